@@ -1,0 +1,52 @@
+// What every part of the engine shares: errors that carry a message, and a few small helpers.
+#ifndef COMMON_H
+#define COMMON_H
+
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define DIVIDE_UP(n, step) (((n) + (step)-1) / (step))
+#define ROUND_UP(n, step) (DIVIDE_UP(n, step) * (step))
+
+// The engine never prints or exits. A function that can fail returns false or NULL and leaves one
+// line here that names the cause.
+typedef struct {
+    char message[512];
+} Error;
+
+__attribute__((format(printf, 2, 3))) static inline void set_error(Error *error, const char *format,
+                                                                   ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error->message, sizeof error->message, format, arguments);
+    va_end(arguments);
+}
+
+// `return FAIL(error, "format", ...)` records the cause and returns false.
+#define FAIL(...) (set_error(__VA_ARGS__), false)
+
+// Bytes that live elsewhere, usually in the model file. There is no terminator.
+typedef struct {
+    const char *data;
+    size_t size;
+} Text;
+
+// The arguments for "%.*s", cut short so that a damaged name cannot fill a message.
+#define TEXT_ARGS(text) (int)MIN((text).size, 80), (text).data
+
+static inline Text text_of(const char *string) {
+    return (Text){string, strlen(string)};
+}
+
+static inline bool text_is(Text text, const char *string) {
+    return text.size == strlen(string) && memcmp(text.data, string, text.size) == 0;
+}
+
+#endif

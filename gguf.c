@@ -1,0 +1,346 @@
+// A GGUF file is a header, a list of keys, a list of tensors, and the tensors' data, aligned.
+// Everything is little-endian and unpadded, so every field is read with memcpy.
+#include "gguf.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+// Far above any real file, and low enough that a damaged count cannot cost time or memory.
+enum {
+    MAX_KEYS = 1 << 16,
+    MAX_TENSORS = 1 << 16,
+    MAX_ALIGNMENT = 1 << 20,
+};
+#define MAX_WEIGHTS ((uint64_t)1 << 40) // in one tensor
+
+typedef struct {
+    const char *name;
+    uint32_t id;
+    uint32_t block_weights, block_bytes; // 0 where the layout is not known here
+    uint32_t tail_bytes;                 // once, after the last block
+} TensorType;
+
+static const TensorType tensor_types[] = {
+    {"F32", 0, 1, 4, 0},           {"F16", 1, 1, 2, 0},       {"Q4_0", 2, 32, 18, 0},
+    {"Q4_1", 3, 32, 20, 0},        {"Q5_0", 6, 32, 22, 0},    {"Q5_1", 7, 32, 24, 0},
+    {"Q8_0", 8, 32, 34, 0},        {"Q2_K", 10, 256, 84, 0},  {"Q3_K", 11, 256, 110, 0},
+    {"Q4_K", 12, 256, 144, 0},     {"Q5_K", 13, 256, 176, 0}, {"Q6_K", 14, 256, 210, 0},
+    {"IQ2_XXS", 16, 0, 0, 0},      {"IQ2_XS", 17, 0, 0, 0},   {"IQ3_XXS", 18, 0, 0, 0},
+    {"IQ1_S", 19, 0, 0, 0},        {"IQ4_NL", 20, 0, 0, 0},   {"IQ3_S", 21, 0, 0, 0},
+    {"IQ2_S", 22, 0, 0, 0},        {"IQ4_XS", 23, 0, 0, 0},   {"IQ1_M", 29, 0, 0, 0},
+    {"BF16", 30, 1, 2, 0},         {"TQ1_0", 34, 256, 54, 0}, {"TQ2_0", 35, 256, 66, 0},
+    {"I2_S", 36, 4, 1, 32},        {"I8_S", 37, 0, 0, 0},     {"TL1", 38, 0, 0, 0},
+    {"TL2 or MXFP4", 39, 0, 0, 0}, {"NVFP4", 40, 0, 0, 0},    {"Q1_0", 41, 128, 18, 0},
+    {"Q2_0", 42, 0, 0, 0},         {"IQ1_BN", 134, 0, 0, 0},  {"IQ2_BN", 135, 0, 0, 0},
+    {"PQ2_0", 142, 0, 0, 0},       {"PTQ1_0", 143, 0, 0, 0},
+};
+
+static const TensorType *find_type(uint32_t id) {
+    static const TensorType unknown = {.name = "unknown"};
+    for (size_t i = 0; i < COUNT(tensor_types); i++)
+        if (tensor_types[i].id == id)
+            return &tensor_types[i];
+    return &unknown;
+}
+
+const char *gguf_type_name(uint32_t tensor_type) {
+    return find_type(tensor_type)->name;
+}
+
+// Bytes in a value of each GgufType. Strings and arrays vary.
+static const uint8_t value_sizes[] = {1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
+
+// The one place where bounds are checked. Past the end, reads give zeros and set `overrun`.
+typedef struct {
+    const uint8_t *data;
+    size_t size, position;
+    bool overrun;
+} Cursor;
+
+static const uint8_t *take(Cursor *cursor, uint64_t count, size_t size) {
+    const uint8_t *start = cursor->data + cursor->position;
+    if (count > (cursor->size - cursor->position) / size)
+        cursor->overrun = true;
+    else
+        cursor->position += (size_t)count * size;
+    return start;
+}
+
+static uint64_t take_uint(Cursor *cursor, size_t size) {
+    uint64_t value = 0;
+    const uint8_t *bytes = take(cursor, 1, size);
+    if (!cursor->overrun)
+        memcpy(&value, bytes, size);
+    return value;
+}
+
+static Text take_text(Cursor *cursor) {
+    uint64_t size = take_uint(cursor, 8);
+    const char *data = (const char *)take(cursor, size, 1);
+    return (Text){data, cursor->overrun ? 0 : (size_t)size};
+}
+
+static bool check_cursor(const Cursor *cursor, const char *part, Error *error) {
+    if (cursor->overrun)
+        return FAIL(error, "the file is cut short or damaged: its %zu bytes end inside the %s",
+                    cursor->size, part);
+    return true;
+}
+
+static bool starts_with(const Cursor *file, size_t offset, const char *start) {
+    size_t length = strlen(start);
+    return file->size >= offset + length && memcmp(file->data + offset, start, length) == 0;
+}
+
+// Names what people tend to download in place of the model.
+static const char *describe_foreign(const Cursor *file) {
+    if (file->size == 0)
+        return "it is empty";
+    if (starts_with(file, 0, "version https://git-lfs"))
+        return "it is a Git LFS pointer; run `git lfs pull`, or download the file itself";
+    if (starts_with(file, 0, "<") || starts_with(file, 0, "\n<"))
+        return "it is a web page; download from the address with /resolve/ in place of /blob/";
+    if (starts_with(file, 8, "{\""))
+        return "it is a safetensors checkpoint; download the model's GGUF version";
+    return "it does not begin with the letters GGUF";
+}
+
+static bool parse_header(Gguf *gguf, Cursor *cursor, Error *error) {
+    if (!starts_with(cursor, 0, "GGUF"))
+        return FAIL(error, "not a GGUF file: %s", describe_foreign(cursor));
+    take(cursor, 4, 1);
+    uint64_t version = take_uint(cursor, 4);
+    uint64_t tensors = take_uint(cursor, 8);
+    uint64_t keys = take_uint(cursor, 8);
+    if (!check_cursor(cursor, "header", error))
+        return false;
+    if (version == 2U << 24 || version == 3U << 24)
+        return FAIL(error, "big-endian GGUF files are not supported");
+    if (version != 2 && version != 3)
+        return FAIL(error, "GGUF version %" PRIu64 " is not supported, only 2 and 3", version);
+    if (keys > MAX_KEYS || tensors > MAX_TENSORS)
+        return FAIL(error,
+                    "the header claims %" PRIu64 " keys and %" PRIu64
+                    " tensors; the limits are %d and %d",
+                    keys, tensors, MAX_KEYS, MAX_TENSORS);
+    gguf->key_count = (size_t)keys;
+    gguf->tensor_count = (size_t)tensors;
+    gguf->keys = calloc(gguf->key_count + 1, sizeof *gguf->keys);
+    gguf->tensors = calloc(gguf->tensor_count + 1, sizeof *gguf->tensors);
+    return (gguf->keys && gguf->tensors) || FAIL(error, "out of memory");
+}
+
+static bool parse_key(GgufKey *key, Cursor *cursor, Error *error) {
+    key->name = take_text(cursor);
+    uint64_t type = take_uint(cursor, 4);
+    uint64_t count = 1;
+    key->is_array = type == GGUF_ARRAY;
+    if (key->is_array) {
+        type = take_uint(cursor, 4);
+        count = take_uint(cursor, 8);
+    }
+    if (type == GGUF_ARRAY)
+        return FAIL(error, "key %.*s is an array of arrays, which is not supported",
+                    TEXT_ARGS(key->name));
+    if (type >= COUNT(value_sizes))
+        return FAIL(error, "key %.*s has the unknown value type %" PRIu64, TEXT_ARGS(key->name),
+                    type);
+    key->type = (GgufType)type;
+    key->count = (size_t)count;
+    key->data = cursor->data + cursor->position;
+    if (type == GGUF_STRING) {
+        for (uint64_t i = 0; i < count && !cursor->overrun; i++)
+            take_text(cursor);
+    } else {
+        take(cursor, count, value_sizes[type]);
+    }
+    return check_cursor(cursor, "metadata", error);
+}
+
+static bool measure_tensor(GgufTensor *tensor, Error *error) {
+    uint64_t weights = 1;
+    for (size_t i = 0; i < COUNT(tensor->shape); i++) {
+        if (tensor->shape[i] == 0 || tensor->shape[i] > MAX_WEIGHTS / weights)
+            return FAIL(error, "tensor %.*s has the impossible dimension %" PRIu64,
+                        TEXT_ARGS(tensor->name), tensor->shape[i]);
+        weights *= tensor->shape[i];
+    }
+    const TensorType *type = find_type(tensor->type);
+    if (type->block_weights == 0)
+        return true;
+    if (tensor->shape[0] % type->block_weights != 0)
+        return FAIL(error, "tensor %.*s has rows of %" PRIu64 ", but %s comes in blocks of %u",
+                    TEXT_ARGS(tensor->name), tensor->shape[0], type->name,
+                    (unsigned)type->block_weights);
+    tensor->size = weights / type->block_weights * type->block_bytes + type->tail_bytes;
+    return true;
+}
+
+static bool parse_tensor(GgufTensor *tensor, Cursor *cursor, Error *error) {
+    tensor->name = take_text(cursor);
+    uint64_t dimensions = take_uint(cursor, 4);
+    if (dimensions > COUNT(tensor->shape))
+        return FAIL(error, "tensor %.*s has %" PRIu64 " dimensions; GGUF allows 4",
+                    TEXT_ARGS(tensor->name), dimensions);
+    for (size_t i = 0; i < COUNT(tensor->shape); i++)
+        tensor->shape[i] = i < dimensions ? take_uint(cursor, 8) : 1;
+    tensor->type = (uint32_t)take_uint(cursor, 4);
+    tensor->offset = take_uint(cursor, 8);
+    return check_cursor(cursor, "list of tensors", error) && measure_tensor(tensor, error);
+}
+
+static int compare_offsets(const void *a, const void *b) {
+    uint64_t left = ((const GgufTensor *)a)->offset, right = ((const GgufTensor *)b)->offset;
+    return (left > right) - (left < right);
+}
+
+static int compare_names(const void *a, const void *b) {
+    Text left = ((const GgufTensor *)a)->name, right = ((const GgufTensor *)b)->name;
+    if (left.size != right.size)
+        return left.size < right.size ? -1 : 1;
+    return memcmp(left.data, right.data, left.size);
+}
+
+// Points each tensor at its data, which follows the cursor at the next multiple of the alignment.
+static bool place_tensors(Gguf *gguf, const Cursor *cursor, Error *error) {
+    int64_t alignment = 32;
+    if (!gguf_int(gguf, "general.alignment", &alignment, error))
+        return false;
+    if (alignment < 8 || alignment > MAX_ALIGNMENT || alignment % 8 != 0)
+        return FAIL(error, "general.alignment is %" PRId64 ", not a multiple of 8 up to %d",
+                    alignment, MAX_ALIGNMENT);
+    uint64_t start = ROUND_UP((uint64_t)cursor->position, (uint64_t)alignment);
+    uint64_t end = 0;
+    qsort(gguf->tensors, gguf->tensor_count, sizeof *gguf->tensors, compare_offsets);
+    for (size_t i = 0; i < gguf->tensor_count; i++) {
+        const GgufTensor *tensor = &gguf->tensors[i];
+        if (tensor->offset % (uint64_t)alignment != 0 || tensor->offset > UINT64_MAX / 2)
+            return FAIL(error, "tensor %.*s has the impossible offset %" PRIu64,
+                        TEXT_ARGS(tensor->name), tensor->offset);
+        if (start + tensor->offset < end)
+            return FAIL(error, "tensor %.*s overlaps the one before it", TEXT_ARGS(tensor->name));
+        end = start + tensor->offset + tensor->size;
+    }
+    if (end > cursor->size)
+        return FAIL(error, "the file is cut short: it has %zu bytes, but its tensors need %" PRIu64,
+                    cursor->size, end);
+    for (size_t i = 0; i < gguf->tensor_count; i++)
+        gguf->tensors[i].data = cursor->data + start + gguf->tensors[i].offset;
+    return true;
+}
+
+static bool index_tensors(Gguf *gguf, Error *error) {
+    qsort(gguf->tensors, gguf->tensor_count, sizeof *gguf->tensors, compare_names);
+    for (size_t i = 1; i < gguf->tensor_count; i++)
+        if (compare_names(&gguf->tensors[i - 1], &gguf->tensors[i]) == 0)
+            return FAIL(error, "tensor %.*s occurs twice", TEXT_ARGS(gguf->tensors[i].name));
+    return true;
+}
+
+bool gguf_parse(Gguf *gguf, const void *buffer, size_t size, Error *error) {
+    Cursor cursor = {.data = buffer, .size = size};
+    *gguf = (Gguf){0};
+    bool ok = parse_header(gguf, &cursor, error);
+    for (size_t i = 0; ok && i < gguf->key_count; i++)
+        ok = parse_key(&gguf->keys[i], &cursor, error);
+    for (size_t i = 0; ok && i < gguf->tensor_count; i++)
+        ok = parse_tensor(&gguf->tensors[i], &cursor, error);
+    ok = ok && place_tensors(gguf, &cursor, error) && index_tensors(gguf, error);
+    if (!ok)
+        gguf_free(gguf);
+    return ok;
+}
+
+void gguf_free(Gguf *gguf) {
+    free(gguf->keys);
+    free(gguf->tensors);
+    *gguf = (Gguf){0};
+}
+
+const GgufKey *gguf_key(const Gguf *gguf, const char *name) {
+    for (size_t i = 0; i < gguf->key_count; i++)
+        if (text_is(gguf->keys[i].name, name))
+            return &gguf->keys[i];
+    return NULL;
+}
+
+const GgufTensor *gguf_tensor(const Gguf *gguf, const char *name) {
+    GgufTensor wanted = {.name = text_of(name)};
+    return bsearch(&wanted, gguf->tensors, gguf->tensor_count, sizeof wanted, compare_names);
+}
+
+// Writers differ in the widths they choose, so values are told apart by kind alone.
+static const char *kind_of(GgufType type) {
+    if (type == GGUF_STRING)
+        return "text";
+    return type == GGUF_F32 || type == GGUF_F64 ? "real number" : "integer";
+}
+
+static bool find_value(const Gguf *gguf, const char *name, GgufType type, bool is_array,
+                       const GgufKey **found, Error *error) {
+    const GgufKey *key = *found = gguf_key(gguf, name);
+    if (key && (key->is_array != is_array || strcmp(kind_of(key->type), kind_of(type)) != 0))
+        return FAIL(error, "key %s has the type %s%s, not %s%s", name, kind_of(key->type),
+                    key->is_array ? " array" : "", kind_of(type), is_array ? " array" : "");
+    return true;
+}
+
+bool gguf_int(const Gguf *gguf, const char *name, int64_t *value, Error *error) {
+    const GgufKey *key;
+    if (!find_value(gguf, name, GGUF_I64, false, &key, error))
+        return false;
+    if (key)
+        *value = gguf_int_at(key, 0);
+    return true;
+}
+
+bool gguf_float(const Gguf *gguf, const char *name, double *value, Error *error) {
+    const GgufKey *key;
+    if (!find_value(gguf, name, GGUF_F64, false, &key, error))
+        return false;
+    if (key && key->type == GGUF_F32) {
+        float single;
+        memcpy(&single, key->data, sizeof single);
+        *value = single;
+    } else if (key) {
+        memcpy(value, key->data, sizeof *value);
+    }
+    return true;
+}
+
+bool gguf_text(const Gguf *gguf, const char *name, Text *value, Error *error) {
+    const GgufKey *key;
+    if (!find_value(gguf, name, GGUF_STRING, false, &key, error))
+        return false;
+    if (key) {
+        const uint8_t *cursor = key->data;
+        *value = gguf_next_text(&cursor);
+    }
+    return true;
+}
+
+bool gguf_array(const Gguf *gguf, const char *name, GgufType type, const GgufKey **array,
+                Error *error) {
+    return find_value(gguf, name, type, true, array, error);
+}
+
+int64_t gguf_int_at(const GgufKey *array, size_t index) {
+    size_t size = value_sizes[array->type];
+    uint64_t bits = 0;
+    memcpy(&bits, array->data + index * size, size);
+    if (array->type == GGUF_I8)
+        return (int8_t)bits;
+    if (array->type == GGUF_I16)
+        return (int16_t)bits;
+    if (array->type == GGUF_I32)
+        return (int32_t)bits;
+    return (int64_t)bits;
+}
+
+Text gguf_next_text(const uint8_t **cursor) {
+    uint64_t size;
+    memcpy(&size, *cursor, sizeof size);
+    Text text = {(const char *)*cursor + sizeof size, (size_t)size};
+    *cursor += sizeof size + text.size;
+    return text;
+}

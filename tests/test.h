@@ -1,0 +1,55 @@
+// The harness of the C tests. Each test program prints one line a test, "ok NAME", "FAIL NAME" or
+// "skip NAME: why", and tests/run.sh adds them up. Programs run from the top of the project.
+#ifndef TEST_H
+#define TEST_H
+
+#include "common.h"
+
+static int failed_checks, failed_tests;
+static const char *skip_reason;
+
+// Records a failure and goes on. It gives the condition back, so that a test can stop early.
+#define CHECK(condition) check_that((condition), __FILE__, __LINE__, "%s", #condition)
+// The same, with a printf message that says which case failed.
+#define CHECKF(condition, ...) check_that((condition), __FILE__, __LINE__, __VA_ARGS__)
+#define RUN(test) (test(), report(#test))
+
+__attribute__((format(printf, 4, 5))) static inline bool
+check_that(bool holds, const char *file, int line, const char *format, ...) {
+    if (holds || ++failed_checks > 5)
+        return holds;
+    va_list arguments;
+    va_start(arguments, format);
+    printf("  %s:%d: ", file, line);
+    vprintf(format, arguments);
+    printf("\n");
+    va_end(arguments);
+    return false;
+}
+
+static inline void skip(const char *reason) {
+    skip_reason = reason;
+}
+
+// Closes the test that has just run.
+static inline void report(const char *name) {
+    if (skip_reason && !failed_checks)
+        printf("skip %s: %s\n", name, skip_reason);
+    else
+        printf("%s %s\n", failed_checks ? "FAIL" : "ok", name);
+    fflush(stdout);
+    failed_tests += failed_checks > 0;
+    failed_checks = 0;
+    skip_reason = NULL;
+}
+
+// Seeded, so that a failure can be repeated (splitmix64).
+static inline uint32_t random_bits(void) {
+    static uint64_t state;
+    uint64_t z = state += 0x9e3779b97f4a7c15;
+    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
+    z = (z ^ z >> 27) * 0x94d049bb133111eb;
+    return (uint32_t)(z >> 32);
+}
+
+#endif

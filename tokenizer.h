@@ -1,0 +1,39 @@
+// Text to token ids and back, from the vocabulary in the model file.
+#ifndef TOKENIZER_H
+#define TOKENIZER_H
+
+#include "gguf.h"
+
+typedef struct Tokenizer Tokenizer;
+
+// A growing list of token ids. Start it zeroed, and free(ids) when done.
+typedef struct {
+    int *ids;
+    size_t count, capacity;
+} Tokens;
+
+bool tokens_push(Tokens *tokens, int id, Error *error);
+
+// The tokenizer copies what it needs, so the file's pages can be released afterwards.
+Tokenizer *tokenizer_open(const Gguf *gguf, Error *error);
+void tokenizer_close(Tokenizer *tokenizer);
+
+int tokenizer_size(const Tokenizer *tokenizer);
+// The token that goes before a prompt, or -1 if this model adds none.
+int tokenizer_bos(const Tokenizer *tokenizer);
+// The token whose text is exactly `text`, or -1.
+int tokenizer_find(const Tokenizer *tokenizer, Text text);
+// Whether `id` ends a reply. Files name one such token at most, and some name the wrong one.
+bool tokenizer_is_stop(const Tokenizer *tokenizer, int id);
+
+// Appends the ids of `text`, without BOS. With `specials`, the text of a control token such as
+// <|eot_id|> counts as that token; without, it stays plain text. Any bytes can be encoded.
+bool tokenizer_encode(const Tokenizer *tokenizer, Text text, bool specials, Tokens *tokens,
+                      Error *error);
+
+// The bytes that `id` stands for; they may begin or end inside a UTF-8 character.
+Text tokenizer_text(const Tokenizer *tokenizer, int id);
+// Control tokens mark structure and are not shown. So do ids past the end of the vocabulary.
+bool tokenizer_is_control(const Tokenizer *tokenizer, int id);
+
+#endif
