@@ -1,0 +1,28 @@
+// The little of Unicode that the engine needs: UTF-8, and the classes by which text is split.
+#ifndef UNICODE_H
+#define UNICODE_H
+
+#include "common.h"
+
+enum {
+    UTF8_INVALID = -1,    // also overlong forms, surrogates, and values above U+10FFFF
+    UTF8_INCOMPLETE = -2, // the text ends inside a character that more bytes could complete
+};
+
+// Decodes the character at the start of a non-empty text and sets *size to the bytes used (at least
+// 1). After an error these are the bytes that could still have begun a character: the "maximal
+// subpart" for which the Unicode standard recommends one U+FFFD.
+int32_t utf8_decode(Text text, size_t *size);
+
+// tools/unicode_table.py uses the same numbers.
+typedef enum {
+    CHAR_OTHER,
+    CHAR_LETTER, // \p{L}
+    CHAR_NUMBER, // \p{N}
+    CHAR_SPACE,  // \s, the White_Space property
+} CharClass;
+
+// The errors of utf8_decode count as CHAR_OTHER.
+CharClass unicode_class(int32_t code);
+
+#endif
