@@ -7,7 +7,7 @@ Python's own unicodedata is as old as the interpreter.
 import sys
 import textwrap
 
-import unicodedata2  # type: ignore[import-not-found]
+import unicodedata2
 
 # CharClass in unicode.h.
 OTHER, LETTER, NUMBER, SPACE = range(4)
