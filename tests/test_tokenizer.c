@@ -1,0 +1,542 @@
+// The splits and a small vocabulary, with answers worked out from the definitions; then the real
+// vocabularies, where they are at hand, with llama.cpp's answers.
+#include "gguf_builder.h"
+#include "pretokenizer.h"
+#include "test.h"
+#include "tokenizer.h"
+
+static Error error;
+
+// Splits
+
+// `marked` is the text with a bar after each piece.
+static void check_split(const char *name, const char *marked) {
+    const Pretokenizer *pretokenizer = pretokenizer_find(text_of(name));
+    char text[100], got[200] = "";
+    size_t size = 0;
+    for (const char *c = marked; *c; c++)
+        if (*c != '|')
+            text[size++] = *c;
+    for (size_t at = 0, length = 0, piece = 1; at < size && piece > 0; at += piece) {
+        piece = pretokenizer->piece_size((Text){text + at, size - at});
+        length +=
+            (size_t)snprintf(got + length, sizeof got - length, "%.*s|", (int)piece, text + at);
+    }
+    CHECKF(strcmp(got, marked) == 0, "%s gives \"%s\", not \"%s\"", name, got, marked);
+}
+
+static void splits_follow_the_patterns(void) {
+    static const char *const in_both[] = {
+        "Hello|,| world|!|",
+        "I|'m|x|'s|x|'t|x|'re|x|'ve|x|'ll|x|'d|x|",
+        "I|'LL|x|'rE|x|'ſ|x|'lx|'r|",
+        "a| '|s|''|s|'|",
+        "(a|((|a|\ta|\u00A0a|\n|a|\r|a|",
+        "a| ...\r\n\n| b|\t|.|",
+        "a|  | b|   |",
+        "a| \n \r\n| | b|\n\n|\t|",
+        "a| | |1|\u3000\u3000|\u3000|!|",
+        "naïve| 歪曲|。Да| 🦙🦙|e|\u0301\u0301|",
+        "a|\xFF\xFE|b|\xFFz| \xE6\xAD|",
+    };
+    for (size_t i = 0; i < COUNT(in_both); i++) {
+        check_split("llama-bpe", in_both[i]);
+        check_split("qwen2", in_both[i]);
+    }
+    check_split("llama-bpe", "123|456|7|a| |1|.|½²٣|4|");
+    check_split("llama3", "123|4|");
+    check_split("llama-v3", "123|4|");
+    check_split("qwen2", "1|2|3|4|a| |1|.|½|²|٣|");
+}
+
+// A small vocabulary. Ids 0 to 255 are the bytes, and those from 256 on are these.
+
+enum {
+    AA = 256,
+    AAAA,
+    AB,
+    BC,
+    ABC,
+    XYZ,
+    SPACE_A,
+    SPACES,
+    E_ACUTE,
+    BOS,
+    END,
+    EOT,
+    TAG,
+    LONG_TAG,
+    WORD,
+    IM_END,
+    PAD,
+    SIZE,
+};
+
+static const struct {
+    const char *spelling;
+    int32_t type;
+} added[] = {
+    {"aa", 1},  {"aaaa", 1},  {"ab", 1},   {"bc", 1},         {"abc", 1},   {"xyz", 1},
+    {"Ġa", 1},  {"ĠĠ", 1},    {"Ã©", 1},   {"<s>", 3},        {"</s>", 3},  {"<|eot_id|>", 3},
+    {"<é>", 4}, {"<é>!!", 3}, {"word", 3}, {"<|im_end|>", 4}, {"[PAD]", 5},
+};
+
+// What goes into the file. A NULL text, a count of 0 or an id of ABSENT leaves its key out.
+enum {
+    ABSENT = -99,
+};
+typedef struct {
+    const char *architecture, *model, *pre;
+    const char *tokens[SIZE], *merges[9];
+    int32_t types[SIZE];
+    size_t token_count, type_count, merge_count;
+    int64_t bos, eos, eot, add_bos;
+} Vocabulary;
+
+static const char *spell_byte(int byte) {
+    static char spellings[256][3];
+    int next = 0x100, code = 0;
+    for (int i = 0; i <= byte; i++)
+        code = (i >= 33 && i <= 126) || (i >= 161 && i != 173) ? i : next++;
+    spellings[byte][0] = (char)(code < 0x80 ? code : 0xC0 | code >> 6);
+    spellings[byte][1] = (char)(code < 0x80 ? 0 : 0x80 | (code & 0x3F));
+    return spellings[byte];
+}
+
+static Vocabulary small(const char *pre) {
+    Vocabulary vocabulary = {
+        .architecture = "llama",
+        .model = "gpt2",
+        .pre = pre,
+        .merges = {"b c", "a a", "a b", "ab c", "aa aa", "Ġ a", "Ġ Ġ", "Ã ©", "b c"},
+        .token_count = SIZE,
+        .type_count = SIZE,
+        .merge_count = 9,
+        .bos = BOS,
+        .eos = END,
+        .eot = ABSENT,
+        .add_bos = ABSENT,
+    };
+    for (int id = 0; id < SIZE; id++) {
+        vocabulary.tokens[id] = id < 256 ? spell_byte(id) : added[id - 256].spelling;
+        vocabulary.types[id] = id < 256 ? 1 : added[id - 256].type;
+    }
+    return vocabulary;
+}
+
+// Frees the file, so that a sanitizer sees it if the tokenizer keeps a pointer into it.
+static Tokenizer *open_file(Bytes file) {
+    Gguf gguf;
+    Tokenizer *tokenizer = NULL;
+    if (CHECK(gguf_parse(&gguf, file.data, file.size, &error)))
+        tokenizer = tokenizer_open(&gguf, &error);
+    gguf_free(&gguf);
+    free(file.data);
+    return tokenizer;
+}
+
+static void add_text(Builder *builder, const char *name, const char *value) {
+    if (value)
+        builder_text(builder, name, value);
+}
+
+static void add_int(Builder *builder, const char *name, GgufType type, int64_t value) {
+    if (value != ABSENT)
+        builder_int(builder, name, type, value);
+}
+
+static void add_array(Builder *builder, const char *name, GgufType type, const void *values,
+                      size_t count) {
+    if (count > 0)
+        builder_array(builder, name, type, values, count);
+}
+
+static Tokenizer *try_open(const Vocabulary *v) {
+    Builder builder = {0};
+    add_text(&builder, "general.architecture", v->architecture);
+    add_text(&builder, "tokenizer.ggml.model", v->model);
+    add_text(&builder, "tokenizer.ggml.pre", v->pre);
+    add_array(&builder, "tokenizer.ggml.tokens", GGUF_STRING, v->tokens, v->token_count);
+    add_array(&builder, "tokenizer.ggml.token_type", GGUF_I32, v->types, v->type_count);
+    add_array(&builder, "tokenizer.ggml.merges", GGUF_STRING, v->merges, v->merge_count);
+    add_int(&builder, "tokenizer.ggml.bos_token_id", GGUF_U32, v->bos);
+    add_int(&builder, "tokenizer.ggml.eos_token_id", GGUF_I64, v->eos);
+    add_int(&builder, "tokenizer.ggml.eot_token_id", GGUF_U32, v->eot);
+    add_int(&builder, "tokenizer.ggml.add_bos_token", GGUF_BOOL, v->add_bos);
+    return open_file(builder_finish(&builder));
+}
+
+// For a vocabulary that must open: no later check would mean anything without it.
+static Tokenizer *must(Tokenizer *tokenizer) {
+    if (!tokenizer) {
+        printf("FAIL tokenizer_open: %s\n", error.message);
+        exit(1);
+    }
+    return tokenizer;
+}
+
+static Tokenizer *open_small(const char *pre) {
+    Vocabulary vocabulary = small(pre);
+    return must(try_open(&vocabulary));
+}
+
+static bool encodes_as(const Tokenizer *tokenizer, Text text, bool specials, const int *ids,
+                       size_t count) {
+    Tokens tokens = {0};
+    bool ok = tokenizer_encode(tokenizer, text, specials, &tokens, &error) && tokens.count == count;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = tokens.ids[i] == ids[i];
+    free(tokens.ids);
+    return ok;
+}
+
+#define CHECK_IDS(tokenizer, string, specials, ...)                                                \
+    CHECKF(encodes_as(tokenizer, text_of(string), specials, (int[]){__VA_ARGS__},                  \
+                      COUNT(((int[]){__VA_ARGS__}))),                                              \
+           "ids of \"%s\"", string)
+
+// Returns the number of tokens.
+static size_t check_round_trip(const Tokenizer *tokenizer, Text text, bool specials) {
+    Tokens tokens = {0};
+    bool ok = tokenizer_encode(tokenizer, text, specials, &tokens, &error);
+    size_t at = 0;
+    for (size_t i = 0; ok && i < tokens.count; i++) {
+        Text part = tokenizer_text(tokenizer, tokens.ids[i]);
+        ok = part.size <= text.size - at && memcmp(text.data + at, part.data, part.size) == 0;
+        at += part.size;
+    }
+    CHECKF(ok && at == text.size, "a text of %zu bytes differs near byte %zu", text.size, at);
+    free(tokens.ids);
+    return tokens.count;
+}
+
+static void check_random_round_trips(const Tokenizer *tokenizer) {
+    static const char *const parts[] = {"a", "b",       "c",          " ",       "\n",
+                                        "'", "1",       "é",          "🦙",    "<é>",
+                                        "!", "<think>", "<|eot_id|>", "\xE6\xAD"};
+    for (int round = 0; round < 1000; round++) {
+        Bytes text = {0};
+        for (int i = 0; i <= round % 50; i++) {
+            const char *part = parts[random_bits() % COUNT(parts)];
+            if (random_bits() % 2)
+                bytes_add(&text, part, strlen(part));
+            else
+                bytes_uint(&text, random_bits(), 1);
+        }
+        check_round_trip(tokenizer, (Text){(char *)text.data, text.size}, random_bits() % 2);
+        free(text.data);
+    }
+}
+
+static void merges_go_by_rank_then_from_the_left(void) {
+    Tokenizer *tokenizer = open_small("qwen2");
+    CHECK(encodes_as(tokenizer, text_of(""), true, NULL, 0));
+    CHECK_IDS(tokenizer, "aaa", false, AA, 'a');
+    CHECK_IDS(tokenizer, "aaaaaaa", false, AAAA, AA, 'a');
+    CHECK_IDS(tokenizer, "aab", false, AA, 'b');
+    CHECK_IDS(tokenizer, "abab", false, AB, AB);
+    // "b c" is first, however often it is repeated; and "a bc" is no merge, though "abc" is a
+    // token.
+    CHECK_IDS(tokenizer, "abc", false, 'a', BC);
+    CHECK_IDS(tokenizer, "xyz", false, 'x', 'y', 'z');
+    CHECK_IDS(tokenizer, " aa", false, ' ', AA);
+    CHECK_IDS(tokenizer, "é   a  a", false, E_ACUTE, SPACES, SPACE_A, ' ', SPACE_A);
+    tokenizer_close(tokenizer);
+}
+
+static void llama_takes_whole_pieces_that_are_tokens(void) {
+    Tokenizer *tokenizer = open_small("llama-bpe");
+    CHECK_IDS(tokenizer, "abc\nxyz\nxyzabc", false, ABC, '\n', XYZ, '\n', 'x', 'y', 'z', 'a', BC);
+    tokenizer_close(tokenizer);
+}
+
+static void special_tokens(void) {
+    Tokenizer *tokenizer = open_small("llama-bpe");
+    CHECK_IDS(tokenizer, "<s>a<s></s>a", true, BOS, 'a', BOS, END, 'a');
+    CHECK_IDS(tokenizer, "<s>", false, '<', 's', '>');
+    CHECK_IDS(tokenizer, "<<s><s", true, '<', BOS, '<', 's');
+    CHECK_IDS(tokenizer, "<é>!!<é>!", true, LONG_TAG, TAG, '!');
+    CHECK_IDS(tokenizer, "<é>!!", false, TAG, '!', '!');
+    CHECK_IDS(tokenizer, "a  <é>", false, 'a', SPACES, TAG);
+    // Nor may a control token slip in as a whole piece.
+    CHECK_IDS(tokenizer, "word", false, 'w', 'o', 'r', 'd');
+    CHECK_IDS(tokenizer, "aworda", true, 'a', WORD, 'a');
+    tokenizer_close(tokenizer);
+}
+
+static void encoding_appends(void) {
+    Tokenizer *tokenizer = open_small("qwen2");
+    Tokens tokens = {0};
+    CHECK(tokens_push(&tokens, BOS, &error));
+    CHECK(tokenizer_encode(tokenizer, text_of("ab"), false, &tokens, &error));
+    CHECK(tokens.count == 2 && tokens.ids[0] == BOS && tokens.ids[1] == AB);
+    free(tokens.ids);
+    tokenizer_close(tokenizer);
+}
+
+static void ids_and_texts(void) {
+    Tokenizer *tokenizer = open_small("qwen2");
+    CHECK(tokenizer_size(tokenizer) == SIZE);
+    for (int byte = 0; byte < 256; byte++) {
+        Text text = tokenizer_text(tokenizer, byte);
+        CHECKF(text.size == 1 && (uint8_t)text.data[0] == byte, "byte %d", byte);
+    }
+    CHECK(text_is(tokenizer_text(tokenizer, SPACE_A), " a"));
+    CHECK(text_is(tokenizer_text(tokenizer, TAG), "<é>"));
+    CHECK(tokenizer_find(tokenizer, text_of(" a")) == SPACE_A);
+    CHECK(tokenizer_find(tokenizer, text_of("<|eot_id|>")) == EOT);
+    CHECK(tokenizer_find(tokenizer, text_of("<s>a")) == -1);
+    CHECK(tokenizer_find(tokenizer, text_of("")) == -1);
+    for (int id = -1; id <= SIZE; id++) {
+        bool shown = (id >= 0 && id <= E_ACUTE) || id == TAG || id == IM_END;
+        CHECKF(tokenizer_is_control(tokenizer, id) == !shown, "id %d", id);
+        // <|im_end|> is not a control token here.
+        CHECKF(tokenizer_is_stop(tokenizer, id) == (id == END || id == EOT), "id %d", id);
+    }
+    CHECK(tokenizer_text(tokenizer, -1).size == 0 && tokenizer_text(tokenizer, SIZE).size == 0);
+    tokenizer_close(tokenizer);
+}
+
+static void stop_tokens(void) {
+    static const char *const texts[] = {"<|eom_id|>", "<|end_of_text|>", "<|im_end|>",
+                                        "<|endoftext|>"};
+    for (size_t i = 0; i < COUNT(texts); i++) {
+        Vocabulary vocabulary = small("qwen2");
+        vocabulary.tokens[EOT] = texts[i];
+        vocabulary.eos = ABSENT;
+        vocabulary.eot = WORD;
+        Tokenizer *tokenizer = must(try_open(&vocabulary));
+        CHECKF(tokenizer_is_stop(tokenizer, EOT), "%s", texts[i]);
+        CHECK(tokenizer_is_stop(tokenizer, WORD) && !tokenizer_is_stop(tokenizer, END));
+        tokenizer_close(tokenizer);
+    }
+}
+
+static int bos_of(const char *pre, int64_t add_bos) {
+    Vocabulary vocabulary = small(pre);
+    vocabulary.add_bos = add_bos;
+    Tokenizer *tokenizer = must(try_open(&vocabulary));
+    int bos = tokenizer_bos(tokenizer);
+    tokenizer_close(tokenizer);
+    return bos;
+}
+
+static void bos_follows_the_file_or_else_the_split(void) {
+    CHECK(bos_of("llama-bpe", ABSENT) == BOS);
+    CHECK(bos_of("llama-bpe", false) == -1);
+    CHECK(bos_of("qwen2", ABSENT) == -1);
+    CHECK(bos_of("qwen2", true) == BOS);
+}
+
+static void bitnet_files_need_not_name_the_split(void) {
+    static const char *const architectures[] = {"bitnet-b1.58", "bitnet-25"};
+    for (size_t i = 0; i < COUNT(architectures); i++) {
+        Vocabulary vocabulary = small(NULL);
+        vocabulary.architecture = architectures[i];
+        Tokenizer *tokenizer = must(try_open(&vocabulary));
+        CHECK_IDS(tokenizer, "xyz", false, XYZ);
+        CHECK(tokenizer_bos(tokenizer) == BOS);
+        tokenizer_close(tokenizer);
+    }
+}
+
+static void tokens_without_types_are_normal(void) {
+    Vocabulary vocabulary = small("qwen2");
+    vocabulary.type_count = 0;
+    Tokenizer *tokenizer = must(try_open(&vocabulary));
+    CHECK_IDS(tokenizer, "<s>ab", true, '<', 's', '>', AB);
+    tokenizer_close(tokenizer);
+}
+
+// Makes one change to a good vocabulary. The error must contain `words`.
+#define CHECK_REFUSED(change, words)                                                               \
+    do {                                                                                           \
+        Vocabulary vocabulary = small("llama-bpe");                                                \
+        vocabulary.change;                                                                         \
+        check_refused(&vocabulary, words);                                                         \
+    } while (0)
+
+static void check_refused(const Vocabulary *vocabulary, const char *words) {
+    Tokenizer *tokenizer = try_open(vocabulary);
+    CHECKF(!tokenizer && strstr(error.message, words), "expected \"%s\", got \"%s\"", words,
+           tokenizer ? "no error" : error.message);
+    tokenizer_close(tokenizer);
+}
+
+static void bad_vocabularies_are_refused(void) {
+    char huge[1026] = "", huge_merge[2000] = "";
+    memset(huge, 'a', sizeof huge - 1);
+    memset(huge_merge, 'a', sizeof huge_merge - 1);
+    huge_merge[1000] = ' ';
+    CHECK_REFUSED(model = NULL, "tokenizer.ggml.model is missing");
+    CHECK_REFUSED(model = "bert", "\"bert\" is not supported");
+    CHECK_REFUSED(pre = NULL, "tokenizer.ggml.pre is missing");
+    CHECK_REFUSED(pre = "tekken", "\"tekken\" is not supported");
+    CHECK_REFUSED(token_count = 0, "tokenizer.ggml.tokens is missing");
+    CHECK_REFUSED(merge_count = 0, "tokenizer.ggml.merges is missing");
+    CHECK_REFUSED(type_count = 5, "273 tokens but 5 token types");
+    CHECK_REFUSED(token_count = 5, "5 tokens but 273 token types");
+    CHECK_REFUSED(types[7] = 259, "token 7 has the unknown type 259");
+    CHECK_REFUSED(types[7] = -1, "token 7 has the unknown type -1");
+    CHECK_REFUSED(tokens[XYZ] = huge, "token 261 has 1025 bytes");
+    CHECK_REFUSED(tokens[0xAD] = "", "no token for the byte 0xAD");
+    CHECK_REFUSED(types['q'] = 3, "no token for the byte 0x71");
+    CHECK_REFUSED(merges[2] = "ab", "merge 2, \"ab\"");
+    CHECK_REFUSED(merges[2] = "", "merge 2");
+    CHECK_REFUSED(merges[2] = " ab", "merge 2");
+    CHECK_REFUSED(merges[2] = "x y", "merge 2");
+    CHECK_REFUSED(merges[2] = "xy z", "merge 2");
+    CHECK_REFUSED(merges[2] = "x yz", "merge 2");
+    CHECK_REFUSED(merges[2] = huge_merge, "merge 2");
+    CHECK_REFUSED(types[E_ACUTE] = 3, "merge 7");
+    CHECK_REFUSED(bos = ABSENT, "bos_token_id is missing");
+    CHECK_REFUSED(bos = SIZE, "bos_token_id is 273");
+    CHECK_REFUSED(eos = -1, "eos_token_id is -1");
+    CHECK_REFUSED(eos = (int64_t)1 << 32, "eos_token_id is 4294967296");
+    CHECK_REFUSED(eot = SIZE, "eot_token_id is 273");
+}
+
+static void any_bytes_come_back(void) {
+    Tokenizer *tokenizer = open_small("llama-bpe");
+    check_random_round_trips(tokenizer);
+    tokenizer_close(tokenizer);
+}
+
+// Each text has a million bytes or so, on which a quadratic algorithm takes some 10^11 steps.
+static void long_runs_finish(void) {
+    static const struct {
+        const char *unit;
+        size_t tokens; // for every four units
+    } runs[] = {
+        {"a", 1},     {" ", 2},   {"7", 4},        {".", 4},          {"\n", 4},
+        {"🦙", 16}, {" \t", 8}, {" \t\r\n", 16}, {"<|eot_id|", 36}, {"<é>", 4},
+    };
+    Tokenizer *tokenizer = open_small("llama-bpe");
+    for (size_t i = 0; i < COUNT(runs); i++) {
+        size_t size = strlen(runs[i].unit), fours = 250000 / size;
+        Bytes text = {0};
+        for (size_t j = 0; j < 4 * fours; j++)
+            bytes_add(&text, runs[i].unit, size);
+        size_t count = check_round_trip(tokenizer, (Text){(char *)text.data, text.size}, true);
+        CHECKF(count == fours * runs[i].tokens, "run %zu gives %zu tokens", i, count);
+        free(text.data);
+    }
+    tokenizer_close(tokenizer);
+}
+
+// The real vocabularies
+
+// The data is NULL if there is no such file. Otherwise a zero byte follows it.
+static Bytes read_shared(const char *name, const char *extension) {
+    char path[100], block[1 << 16];
+    snprintf(path, sizeof path, "../shared/vocab/%s.%s", name, extension);
+    Bytes bytes = {0};
+    FILE *file = fopen(path, "rb");
+    if (!file)
+        return bytes;
+    while (!feof(file) && !ferror(file))
+        bytes_add(&bytes, block, fread(block, 1, sizeof block, file));
+    fclose(file);
+    bytes_add(&bytes, NULL, 1);
+    bytes.size--;
+    return bytes;
+}
+
+static Tokenizer *open_real(const char *name) {
+    Bytes file = read_shared(name, "gguf");
+    if (file.data)
+        return must(open_file(file));
+    skip("the real vocabularies are not here");
+    return NULL;
+}
+
+// Reads one line of ids and moves *line past it.
+static Tokens read_ids(char **line) {
+    Tokens ids = {0};
+    while (**line == ' ' || (**line >= '0' && **line <= '9')) {
+        if (**line == ' ')
+            ++*line;
+        else
+            CHECK(tokens_push(&ids, (int)strtol(*line, line, 10), &error));
+    }
+    *line += **line == '\n';
+    return ids;
+}
+
+// llama.cpp's test vectors: each text ends in a separator and has one line of ids.
+static void check_vectors(const Tokenizer *tokenizer, const char *name) {
+    static const char separator[] = "\n__ggml_vocab_test__\n";
+    Bytes texts = read_shared(name, "inp"), answers = read_shared(name, "out");
+    char *text = (char *)texts.data, *line = (char *)answers.data;
+    int count = 0;
+    for (char *end; text && line && (end = strstr(text, separator)); count++) {
+        Tokens expected = read_ids(&line);
+        CHECKF(encodes_as(tokenizer, (Text){text, (size_t)(end - text)}, false, expected.ids,
+                          expected.count),
+               "%s vector %d", name, count);
+        free(expected.ids);
+        text = end + strlen(separator);
+    }
+    CHECKF(count >= 40 && !*text && !*line, "only %d %s vectors were read", count, name);
+    free(texts.data);
+    free(answers.data);
+}
+
+static void llama3_vocabulary(void) {
+    Tokenizer *tokenizer = open_real("llama3");
+    if (!tokenizer)
+        return;
+    check_vectors(tokenizer, "llama3");
+    check_random_round_trips(tokenizer);
+    CHECK_IDS(tokenizer, "Hello, world!", false, 9906, 11, 1917, 0);
+    CHECK_IDS(tokenizer, " Hello World!", false, 22691, 4435, 0);
+    CHECK_IDS(tokenizer, "3333333", false, 8765, 8765, 18);
+    CHECK_IDS(tokenizer, "    Hello\n    Hello", false, 262, 22691, 198, 262, 22691);
+    CHECK_IDS(tokenizer, " this is 🦙.cpp", false, 420, 374, 11410, 99, 247, 13, 11055);
+    CHECK_IDS(tokenizer, "1 + 1 =", false, 16, 489, 220, 16, 284);
+    CHECK_IDS(tokenizer, "The capital of France is", false, 791, 6864, 315, 9822, 374);
+    CHECK_IDS(tokenizer, "User: Hi<|eot_id|>Assistant: ", true, 1502, 25, 21694, 128009, 72803, 25,
+              220);
+    CHECK(text_is(tokenizer_text(tokenizer, 15722), "\xE6\xAD"));
+    CHECK(text_is(tokenizer_text(tokenizer, 103), "\xAA"));
+    CHECK(tokenizer_bos(tokenizer) == 128000);
+    CHECK(tokenizer_is_stop(tokenizer, 128001) && tokenizer_is_stop(tokenizer, 128009));
+    tokenizer_close(tokenizer);
+}
+
+static void qwen3_vocabulary(void) {
+    Tokenizer *tokenizer = open_real("qwen3");
+    if (!tokenizer)
+        return;
+    check_vectors(tokenizer, "qwen3");
+    check_random_round_trips(tokenizer);
+    CHECK_IDS(tokenizer, "Hello, world!", false, 9707, 11, 1879, 0);
+    CHECK_IDS(tokenizer, " Hello World!", false, 21927, 4337, 0);
+    CHECK_IDS(tokenizer, "3333333", false, 18, 18, 18, 18, 18, 18, 18);
+    CHECK_IDS(tokenizer, "    Hello\n    Hello", false, 262, 21927, 198, 262, 21927);
+    CHECK_IDS(tokenizer, " this is 🦙.cpp", false, 419, 374, 11162, 99, 247, 13, 10821);
+    CHECK_IDS(tokenizer, "<|im_start|><|im_end|>", true, 151644, 151645);
+    CHECK_IDS(tokenizer, "<think></think>", false, 151667, 151668);
+    CHECK(tokenizer_bos(tokenizer) == -1);
+    CHECK(tokenizer_is_stop(tokenizer, 151643) && tokenizer_is_stop(tokenizer, 151645));
+    tokenizer_close(tokenizer);
+}
+
+int main(void) {
+    RUN(splits_follow_the_patterns);
+    RUN(merges_go_by_rank_then_from_the_left);
+    RUN(llama_takes_whole_pieces_that_are_tokens);
+    RUN(special_tokens);
+    RUN(encoding_appends);
+    RUN(ids_and_texts);
+    RUN(stop_tokens);
+    RUN(bos_follows_the_file_or_else_the_split);
+    RUN(bitnet_files_need_not_name_the_split);
+    RUN(tokens_without_types_are_normal);
+    RUN(bad_vocabularies_are_refused);
+    RUN(any_bytes_come_back);
+    RUN(long_runs_finish);
+    RUN(llama3_vocabulary);
+    RUN(qwen3_vocabulary);
+    return failed_tests != 0;
+}
