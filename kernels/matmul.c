@@ -1,0 +1,271 @@
+#include "matmul.h"
+
+// A tile costs the same for 1 token as for 32. Below this many, taking them one by one is faster.
+enum {
+    FEW_TOKENS = 16
+};
+
+_Static_assert((MAX_COLUMNS + 4 * PANEL) * sizeof(int32_t) <= TILE_SCRATCH,
+               "a thread's scratch memory must hold the sums of dot_columns");
+
+// Products of one layout, with the same inputs.
+typedef struct {
+    Workspace *workspace;
+    const Kernels *kernels;
+    const Product *products;
+    int count;
+    Layout layout;
+    int columns;
+    const float *in;
+    int first, tokens; // the inputs now being worked on
+    int panels;        // of all the products together
+    int parts;         // into which the panels of a tile, or the columns of a token, are divided
+    int nonzero;       // entries in workspace->nonzero
+} Job;
+
+void workspace_init(Workspace *workspace, Cpu cpu, int tokens, int size, Arena *arena) {
+    uint64_t padded = ROUND_UP(tokens, TILE_TOKENS);
+    *workspace = (Workspace){
+        .cpu = cpu,
+        .q = arena_alloc(arena, padded * size, sizeof(int16_t)),
+        .steps = arena_alloc(arena, padded * DIVIDE_UP(size, GROUP), sizeof(float)),
+        .prepared = arena_alloc(arena, (uint64_t)FEW_TOKENS * size, PREPARED_PER_COLUMN),
+        .nonzero = arena_alloc(arena, size, sizeof(int)),
+        .scratch = arena_alloc(arena, pool_threads(cpu.pool), TILE_SCRATCH),
+    };
+}
+
+static int panels_in(const Product *product) {
+    return DIVIDE_UP(product->matrix->rows, PANEL);
+}
+
+// Panels are numbered through all the products. Returns the product, and the row within it.
+static const Product *find_panel(const Job *job, int panel, int *row) {
+    const Product *product = job->products;
+    for (; panel >= panels_in(product); product++)
+        panel -= panels_in(product);
+    *row = panel * PANEL;
+    return product;
+}
+
+static int16_t *q_of(const Job *job, int token) {
+    return job->workspace->q + (size_t)token * job->columns;
+}
+
+static float *steps_of(const Job *job, int token) {
+    return job->workspace->steps + (size_t)token * (job->columns / GROUP);
+}
+
+static void *prepared_of(const Job *job, int token) {
+    size_t slot = token - job->first;
+    return job->workspace->prepared + slot * job->columns * PREPARED_PER_COLUMN;
+}
+
+static void *scratch_of(const Job *job, int index) {
+    return job->workspace->scratch + (size_t)index * TILE_SCRATCH;
+}
+
+// BitNet was trained with one scale for all of a token's inputs. Bonsai was not, and has outliers,
+// so there each group gets its own.
+static void quantize_token(void *argument, int token, int thread) {
+    (void)thread;
+    const Job *job = argument;
+    bool signs = job->layout == LAYOUT_PANELS;
+    job->kernels->quantize(q_of(job, token), steps_of(job, token),
+                           job->in + (size_t)token * job->columns, job->columns,
+                           signs ? GROUP : job->columns, signs ? SIGN_LIMIT : TERNARY_LIMIT);
+}
+
+// ---- Many tokens: tiles.
+
+static void tile_task(void *argument, int index, int thread) {
+    const Job *job = argument;
+    int token = index / job->parts * TILE_TOKENS, part = index % job->parts;
+    Tile tile = {
+        .tokens = MIN(TILE_TOKENS, job->tokens - token),
+        .q = q_of(job, token),
+        .steps = steps_of(job, token),
+    };
+    int end = (int)((int64_t)job->panels * (part + 1) / job->parts);
+    for (int p = (int)((int64_t)job->panels * part / job->parts); p < end; p++) {
+        Panel *panel = &tile.panels[tile.panel_count++];
+        const Product *product = find_panel(job, p, &panel->row);
+        panel->matrix = product->matrix;
+        panel->out = product->out + (size_t)token * product->matrix->rows;
+    }
+    job->kernels->multiply_tile(&tile, scratch_of(job, thread));
+}
+
+// Each part builds its own tables, so take the fewest parts that load all threads evenly.
+static void multiply_tiles(Job *job) {
+    Pool *pool = job->workspace->cpu.pool;
+    int blocks = DIVIDE_UP(job->tokens, TILE_TOKENS), threads = pool_threads(pool);
+    job->parts = DIVIDE_UP(job->panels, TILE_PANELS);
+    while (job->parts < job->panels && blocks * job->parts % threads != 0 &&
+           blocks * job->parts < 8 * threads)
+        job->parts++;
+    pool_for(pool, blocks * job->parts, tile_task, job);
+}
+
+// ---- Few tokens: one at a time, while the panel is in the cache.
+
+static void prepare_token(void *argument, int index, int thread) {
+    (void)thread;
+    const Job *job = argument;
+    int token = job->first + index;
+    if (job->layout == LAYOUT_ROWS && job->kernels->prepare_rows)
+        job->kernels->prepare_rows(prepared_of(job, token), q_of(job, token), job->columns);
+    if (job->layout == LAYOUT_PANELS && job->kernels->prepare_panels)
+        job->kernels->prepare_panels(prepared_of(job, token), q_of(job, token), job->columns);
+}
+
+static void multiply_rows(const Job *job, const Product *product, int row, int token,
+                          const Activations *x) {
+    const Matrix *matrix = product->matrix;
+    size_t offset = (size_t)token * matrix->rows;
+    int wanted[PANEL] = {0}, count = 0;
+    for (int r = row; r < MIN(row + PANEL, matrix->rows); r++) {
+        wanted[count] = r;
+        count += !(product->gate && product->gate[offset + r] <= 0);
+    }
+    int32_t sums[PANEL];
+    job->kernels->dot_rows(sums, matrix, wanted, count, x);
+    for (int i = 0; i < count; i++)
+        product->out[offset + wanted[i]] = (float)sums[i] * (matrix->scale * x->steps[0]);
+}
+
+static void multiply_signs(const Job *job, const Product *product, int row, int token,
+                           const Activations *x) {
+    const Matrix *matrix = product->matrix;
+    const uint8_t *blocks = matrix->data + row / PANEL * matrix->stride;
+    float results[PANEL];
+    job->kernels->dot_panel(results, (const SignBlock *)blocks, job->columns / GROUP, x);
+    memcpy(product->out + (size_t)token * matrix->rows + row, results,
+           MIN(PANEL, matrix->rows - row) * sizeof *results);
+}
+
+static void panel_task(void *argument, int panel, int thread) {
+    (void)thread;
+    const Job *job = argument;
+    int row;
+    const Product *product = find_panel(job, panel, &row);
+    for (int t = job->first; t < job->first + job->tokens; t++) {
+        Activations x = {q_of(job, t), steps_of(job, t), prepared_of(job, t)};
+        if (job->layout == LAYOUT_ROWS)
+            multiply_rows(job, product, row, t, &x);
+        else
+            multiply_signs(job, product, row, t, &x);
+    }
+}
+
+// Runs the products together, except that one with a gate waits for those before it.
+static void multiply_panels(const Job *job) {
+    Pool *pool = job->workspace->cpu.pool;
+    pool_for(pool, job->tokens, prepare_token, (void *)job);
+    for (int i = 0; i < job->count;) {
+        Job round = *job;
+        round.products += i;
+        int panels = panels_in(&job->products[i++]);
+        for (; i < job->count && !job->products[i].gate; i++)
+            panels += panels_in(&job->products[i]);
+        pool_for(pool, panels, panel_task, &round);
+    }
+}
+
+static void columns_task(void *argument, int part, int thread) {
+    (void)thread;
+    const Job *job = argument;
+    int start = job->nonzero * part / job->parts, end = job->nonzero * (part + 1) / job->parts;
+    job->kernels->dot_columns(scratch_of(job, part), job->products->matrix,
+                              job->workspace->nonzero + start, end - start, q_of(job, job->first));
+}
+
+// Each thread adds up its share of the columns whose input is not zero.
+static void multiply_columns(Job job, int token) {
+    const Matrix *matrix = job.products->matrix;
+    const int16_t *q = q_of(&job, token);
+    int *nonzero = job.workspace->nonzero, count = 0;
+    for (int c = 0; c < job.columns; c++) {
+        nonzero[count] = c;
+        count += q[c] != 0;
+    }
+    job.first = token;
+    job.nonzero = count;
+    job.parts = pool_threads(job.workspace->cpu.pool);
+    pool_for(job.workspace->cpu.pool, job.parts, columns_task, &job);
+
+    int32_t *restrict sums = scratch_of(&job, 0);
+    for (int part = 1; part < job.parts; part++) {
+        const int32_t *restrict more = scratch_of(&job, part);
+        for (int r = 0; r < matrix->rows; r++)
+            sums[r] += more[r];
+    }
+    float *out = job.products->out + (size_t)token * matrix->rows;
+    float scale = matrix->scale * steps_of(&job, token)[0];
+    for (int r = 0; r < matrix->rows; r++)
+        out[r] = (float)sums[r] * scale;
+}
+
+static void multiply_low_bit(Job *job) {
+    int tokens = job->tokens, tiled = 0;
+    pool_for(job->workspace->cpu.pool, tokens, quantize_token, job);
+    if (job->kernels->multiply_tile) {
+        int rest = tokens % TILE_TOKENS;
+        job->tokens = tiled = rest < FEW_TOKENS ? tokens - rest : tokens;
+        if (tiled > 0)
+            multiply_tiles(job);
+    }
+    if (job->layout == LAYOUT_COLUMNS) {
+        for (int t = tiled; t < tokens; t++)
+            multiply_columns(*job, t);
+        return;
+    }
+    for (job->first = tiled; job->first < tokens; job->first += FEW_TOKENS) {
+        job->tokens = MIN(FEW_TOKENS, tokens - job->first);
+        multiply_panels(job);
+    }
+}
+
+// ---- Float weights.
+
+float dot_floats(const Kernels *kernels, const Matrix *matrix, const void *row, const float *x) {
+    return matrix->layout == LAYOUT_F16 ? kernels->dot_f16(row, x, matrix->columns)
+                                        : kernels->dot_f32(row, x, matrix->columns);
+}
+
+static void floats_task(void *argument, int panel, int thread) {
+    (void)thread;
+    const Job *job = argument;
+    int row;
+    const Product *product = find_panel(job, panel, &row);
+    const Matrix *matrix = product->matrix;
+    for (size_t t = 0; t < (size_t)job->tokens; t++)
+        for (int r = row; r < MIN(row + PANEL, matrix->rows); r++)
+            product->out[t * matrix->rows + r] =
+                dot_floats(job->kernels, matrix, matrix->data + r * matrix->stride,
+                           job->in + t * job->columns);
+}
+
+void multiply(Workspace *workspace, const float *in, int tokens, const Product *products,
+              int count) {
+    for (const Product *end = products + count; products < end;) {
+        Job job = {
+            .workspace = workspace,
+            .kernels = workspace->cpu.kernels,
+            .products = products,
+            .layout = products->matrix->layout,
+            .columns = products->matrix->columns,
+            .in = in,
+            .tokens = tokens,
+        };
+        do { // neighbours of one layout share the quantized inputs and the tables
+            job.panels += panels_in(products++);
+            job.count++;
+        } while (products < end && products->matrix->layout == job.layout &&
+                 job.layout != LAYOUT_COLUMNS);
+        if (job.layout == LAYOUT_F32 || job.layout == LAYOUT_F16)
+            pool_for(workspace->cpu.pool, job.panels, floats_task, &job);
+        else
+            multiply_low_bit(&job);
+    }
+}

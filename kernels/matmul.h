@@ -1,0 +1,33 @@
+// Matrix products: quantizes the inputs, picks the kernel, and shares the rows among the threads.
+#ifndef MATMUL_H
+#define MATMUL_H
+
+#include "kernels.h"
+
+typedef struct {
+    const Matrix *matrix;
+    float *out;        // tokens x matrix->rows
+    const float *gate; // optional, shaped like `out`: where it is <= 0, `out` is not needed
+} Product;
+
+// The scratch memory of products with up to `tokens` inputs of up to `size` floats.
+typedef struct {
+    Cpu cpu;
+    int16_t *q;
+    float *steps;
+    uint8_t *prepared;
+    int *nonzero;     // the columns that a sparse input uses
+    uint8_t *scratch; // TILE_SCRATCH bytes a thread
+} Workspace;
+
+void workspace_init(Workspace *workspace, Cpu cpu, int tokens, int size, Arena *arena);
+
+// Multiplies each of `tokens` inputs by `count` matrices of the same width. A gate may be the
+// output of an earlier product in the list.
+void multiply(Workspace *workspace, const float *in, int tokens, const Product *products,
+              int count);
+
+// One input times one row of an F32 or F16 matrix.
+float dot_floats(const Kernels *kernels, const Matrix *matrix, const void *row, const float *x);
+
+#endif

@@ -1,0 +1,234 @@
+// The weight formats of GGUF files, and how each becomes a Matrix.
+#include "matrix.h"
+
+#include "maths.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+
+// Q1_0 stores each group as an f16 scale and 128 sign bits, lowest first.
+enum {
+    Q1_0_BYTES = 2 + GROUP / 8
+};
+
+static uint16_t half_at(const uint8_t *bytes) {
+    return (uint16_t)(bytes[0] | bytes[1] << 8);
+}
+
+static void decode_f32(float *out, const uint8_t *row, int n, float scale) {
+    (void)scale;
+    memcpy(out, row, n * sizeof *out);
+}
+
+static void decode_f16(float *out, const uint8_t *row, int n, float scale) {
+    (void)scale;
+    for (int i = 0; i < n; i++)
+        out[i] = half_to_float(half_at(row + 2 * i));
+}
+
+static void decode_i2_s(float *out, const uint8_t *row, int n, float scale) {
+    for (int i = 0; i < n; i++)
+        out[i] = (float)(row_code(row, i) - 1) * scale;
+}
+
+static void decode_q1_0(float *out, const uint8_t *row, int n, float scale) {
+    for (int i = 0; i < n; i++) {
+        const uint8_t *group = row + i / GROUP * Q1_0_BYTES;
+        scale = half_to_float(half_at(group));
+        out[i] = group[2 + i % GROUP / 8] >> i % 8 & 1 ? scale : -scale;
+    }
+}
+
+typedef struct {
+    uint32_t type;
+    Layout layout;
+    int weights, bytes; // rows are made of pieces of this size
+    void (*decode)(float *out, const uint8_t *row, int n, float tensor_scale);
+} Format;
+
+static const Format formats[] = {
+    {TENSOR_F32, LAYOUT_F32, LANES, 4 * LANES, decode_f32},
+    {TENSOR_F16, LAYOUT_F16, LANES, 2 * LANES, decode_f16},
+    {TENSOR_I2_S, LAYOUT_ROWS, GROUP, GROUP / 4, decode_i2_s},
+    {TENSOR_Q1_0, LAYOUT_PANELS, GROUP, Q1_0_BYTES, decode_q1_0},
+};
+
+static const Format *format_of(const GgufTensor *tensor) {
+    for (size_t i = 0; i < COUNT(formats); i++)
+        if (formats[i].type == tensor->type)
+            return &formats[i];
+    return NULL;
+}
+
+static size_t row_bytes(const GgufTensor *tensor) {
+    const Format *format = format_of(tensor);
+    return (size_t)tensor->shape[0] / format->weights * format->bytes;
+}
+
+// I2_S has one f32 scale, after the last row.
+static float tensor_scale(const GgufTensor *tensor) {
+    float scale = 1;
+    if (tensor->type == TENSOR_I2_S)
+        memcpy(&scale, tensor->data + tensor->shape[1] * row_bytes(tensor), sizeof scale);
+    return scale;
+}
+
+bool tensor_check(const GgufTensor *tensor, Error *error) {
+    const Format *format = format_of(tensor);
+    if (!format)
+        return FAIL(error,
+                    "tensor %.*s has the unsupported type %s (%" PRIu32
+                    "); bitrun reads I2_S, Q1_0, F16 and F32",
+                    TEXT_ARGS(tensor->name), gguf_type_name(tensor->type), tensor->type);
+    if (tensor->shape[0] % format->weights != 0 || tensor->shape[0] > MAX_COLUMNS)
+        return FAIL(error,
+                    "tensor %.*s has rows of %" PRIu64 "; %s needs a multiple of %d up to %d",
+                    TEXT_ARGS(tensor->name), tensor->shape[0], gguf_type_name(tensor->type),
+                    format->weights, MAX_COLUMNS);
+    return true;
+}
+
+bool tensor_row(const File *file, const GgufTensor *tensor, int row, float *out, void *buffer) {
+    size_t size = row_bytes(tensor);
+    if (!file_copy(file, buffer, tensor->data + row * size, size))
+        return false;
+    format_of(tensor)->decode(out, buffer, (int)tensor->shape[0], tensor_scale(tensor));
+    return true;
+}
+
+// Loading one matrix, in parallel.
+typedef struct {
+    const File *file;
+    Use use;
+    Matrix source;   // as it is in the file
+    uint8_t *target; // where it is rearranged to
+    size_t stride;   // of the target
+    atomic_bool has_code_3;
+} Load;
+
+// Looks through 64 rows. As a side effect their pages are mapped now, on all threads.
+static void find_code_3(void *job, int panel, int thread) {
+    (void)thread;
+    Load *load = job;
+    const Matrix *source = &load->source;
+    const uint8_t *codes = source->data + (size_t)panel * PANEL * source->stride;
+    size_t size = MIN(PANEL, source->rows - panel * PANEL) * source->stride;
+    uint64_t both_bits = 0;
+    for (size_t i = 0; i < size; i += sizeof both_bits) {
+        uint64_t word;
+        memcpy(&word, codes + i, sizeof word);
+        both_bits |= word & word >> 1;
+    }
+    if (both_bits & 0x5555555555555555)
+        atomic_store(&load->has_code_3, true);
+}
+
+static void zip_halves(uint8_t *restrict to, const uint8_t *restrict from) {
+    for (size_t i = 0; i < 128; i++) {
+        to[2 * i] = from[i];
+        to[2 * i + 1] = from[128 + i];
+    }
+}
+
+// Turns 64 lines of `width` bytes into `width` lines of 64, `stride` apart. Four rounds of zipping
+// 16 lines together transpose a square, and compilers turn a zip into two instructions.
+static void transpose_bytes(uint8_t *to, size_t stride, const uint8_t *from, size_t width) {
+    for (size_t square = 0; square < PANEL / 16 * (width / 16); square++) {
+        size_t line = square % (PANEL / 16) * 16, column = square / (PANEL / 16) * 16;
+        uint8_t bytes[2][256];
+        for (size_t i = 0; i < 16; i++)
+            memcpy(&bytes[0][16 * i], from + (line + i) * width + column, 16);
+        for (int round = 0; round < 2; round++) {
+            zip_halves(bytes[1], bytes[0]);
+            zip_halves(bytes[0], bytes[1]);
+        }
+        for (size_t i = 0; i < 16; i++)
+            memcpy(to + (column + i) * stride + line, &bytes[0][16 * i], 16);
+    }
+}
+
+// Adds one group of a row to bits `shift` and up of a byte for each column.
+static void spread_codes(uint8_t *restrict bytes, const uint8_t *restrict codes, int shift) {
+    for (int field = 0; field < 4; field++)
+        for (int j = 0; j < 32; j++)
+            bytes[32 * field + j] |= (uint8_t)((codes[j] >> (6 - 2 * field) & 3) << shift);
+}
+
+// Transposes one group of columns, a cache line of each at a time.
+static void rows_to_columns(void *job, int group, int thread) {
+    (void)thread;
+    const Load *load = job;
+    const Matrix *source = &load->source;
+    const uint8_t *codes = source->data + (size_t)group * GROUP / 4;
+    uint8_t *columns = load->target + (size_t)group * GROUP * load->stride;
+    for (size_t first = 0; first < load->stride; first += PANEL) {
+        uint8_t tile[PANEL][GROUP] = {{0}};
+        for (int k = 0; k < 4; k++) {
+            size_t row = k * load->stride + first;
+            for (size_t j = 0; j < PANEL && row + j < (size_t)source->rows; j++)
+                spread_codes(tile[j], codes + (row + j) * source->stride, 2 * k);
+        }
+        transpose_bytes(columns + first, load->stride, &tile[0][0], GROUP);
+    }
+}
+
+static void q1_0_to_panel(void *job, int panel, int thread) {
+    (void)thread;
+    const Load *load = job;
+    const Matrix *source = &load->source;
+    const uint8_t *rows = source->data + (size_t)panel * PANEL * source->stride;
+    int count = MIN(PANEL, source->rows - panel * PANEL);
+    SignBlock *block = (SignBlock *)(load->target + panel * load->stride);
+    uint8_t signs[PANEL][GROUP / 8] = {{0}};
+    for (int g = 0; g < source->columns / GROUP; g++, block++) {
+        for (int r = 0; r < count; r++) {
+            const uint8_t *group = rows + r * source->stride + (size_t)g * Q1_0_BYTES;
+            block->scales[scale_slot(r)] = half_at(group);
+            memcpy(signs[r], group + 2, sizeof signs[r]);
+        }
+        transpose_bytes(&block->signs[0][0], PANEL, &signs[0][0], GROUP / 8);
+    }
+}
+
+// Moves the matrix into memory of its own, as `lines` of `stride` bytes in another layout.
+static bool rearrange(Matrix *matrix, Load *load, const Loader *loader, Layout layout, int lines,
+                      int tasks, Task *task) {
+    load->target = arena_alloc(loader->arena, lines, load->stride);
+    if (!load->target)
+        return false;
+    pool_for(loader->pool, tasks, task, load);
+    file_release(loader->file, matrix->data, matrix->rows * matrix->stride,
+                 load->use == USE_EMBEDDING);
+    matrix->layout = layout;
+    matrix->data = load->target;
+    matrix->stride = load->stride;
+    return true;
+}
+
+bool matrix_load(Matrix *matrix, const GgufTensor *tensor, Use use, const Loader *loader,
+                 Error *error) {
+    *matrix = (Matrix){
+        .layout = format_of(tensor)->layout,
+        .rows = (int)tensor->shape[1],
+        .columns = (int)tensor->shape[0],
+        .stride = row_bytes(tensor),
+        .data = tensor->data,
+        .scale = tensor_scale(tensor),
+    };
+    Load load = {.file = loader->file, .use = use, .source = *matrix};
+    int panels = DIVIDE_UP(matrix->rows, PANEL), groups = matrix->columns / GROUP;
+    bool ok = true;
+    if (matrix->layout == LAYOUT_ROWS) {
+        pool_for(loader->pool, panels, find_code_3, &load);
+        matrix->has_code_3 = atomic_load(&load.has_code_3);
+    }
+    if (matrix->layout == LAYOUT_ROWS && use == USE_SPARSE_INPUT) {
+        load.stride = ROUND_UP((size_t)DIVIDE_UP(matrix->rows, 4), PANEL);
+        ok = rearrange(matrix, &load, loader, LAYOUT_COLUMNS, matrix->columns, groups,
+                       rows_to_columns);
+    } else if (matrix->layout == LAYOUT_PANELS) {
+        load.stride = groups * sizeof(SignBlock);
+        ok = rearrange(matrix, &load, loader, LAYOUT_PANELS, panels, panels, q1_0_to_panel);
+    }
+    return ok || FAIL(error, "out of memory at tensor %.*s", TEXT_ARGS(tensor->name));
+}

@@ -1,0 +1,73 @@
+// The definition of the weight kernels, in plain C. Every other set must give these bits.
+#include "floats.h"
+
+static float dot_f16(const uint16_t *row, const float *x, int n) {
+    float lanes[LANES] = {0};
+    for (int i = 0; i < n; i += LANES)
+        for (int lane = 0; lane < LANES; lane++)
+            lanes[lane] += half_to_float(row[i + lane]) * x[i + lane];
+    return fold_lanes(lanes);
+}
+
+static void dot_rows(int32_t *sums, const Matrix *matrix, const int *rows, int count,
+                     const Activations *x) {
+    for (int i = 0; i < count; i++) {
+        const uint8_t *codes = matrix->data + rows[i] * matrix->stride;
+        int32_t sum = 0;
+        for (const int16_t *q = x->q; q < x->q + matrix->columns; q += GROUP, codes += 32)
+            for (int j = 0; j < 32; j++)
+                sum += ((codes[j] >> 6) - 1) * q[j] + ((codes[j] >> 4 & 3) - 1) * q[j + 32] +
+                       ((codes[j] >> 2 & 3) - 1) * q[j + 64] + ((codes[j] & 3) - 1) * q[j + 96];
+        sums[i] = sum;
+    }
+}
+
+static void dot_columns(int32_t *restrict sums, const Matrix *matrix, const int *columns, int count,
+                        const int16_t *q) {
+    size_t stride = matrix->stride;
+    memset(sums, 0, 4 * stride * sizeof *sums);
+    for (int i = 0; i < count; i++) {
+        const uint8_t *codes = matrix->data + columns[i] * stride;
+        for (int k = 0; k < 4; k++)
+            for (size_t j = 0; j < stride; j++)
+                sums[k * stride + j] += ((codes[j] >> 2 * k & 3) - 1) * q[columns[i]];
+    }
+}
+
+static void dot_panel(float *out, const SignBlock *blocks, int groups, const Activations *x) {
+    memset(out, 0, PANEL * sizeof *out);
+    for (int g = 0; g < groups; g++) {
+        int32_t sums[PANEL] = {0};
+        for (int c = 0; c < GROUP; c++) {
+            int q = x->q[g * GROUP + c];
+            for (int r = 0; r < PANEL; r++)
+                sums[r] += blocks[g].signs[c / 8][r] >> c % 8 & 1 ? q : -q;
+        }
+        for (int r = 0; r < PANEL; r++) {
+            float scale = half_to_float(blocks[g].scales[scale_slot(r)]);
+            out[r] += (float)sums[r] * (scale * x->steps[g]);
+        }
+    }
+}
+
+static void dot_pairs(int32_t *restrict out, const int16_t *a, const int16_t *b, int m, int n,
+                      int k) {
+    memset(out, 0, (size_t)m * n * sizeof *out);
+    for (int row = 0; row < m; row++, a += k, out += n) {
+        const int16_t *pair = b;
+        for (int i = 0; i < k; i += 2)
+            for (int j = 0; j < n; j++, pair += 2)
+                out[j] = (int32_t)((uint32_t)out[j] + (uint32_t)(a[i] * pair[0]) +
+                                   (uint32_t)(a[i + 1] * pair[1]));
+    }
+}
+
+const Kernels kernels_scalar = {
+    .name = "scalar",
+    FLOAT_KERNELS,
+    .dot_f16 = dot_f16,
+    .dot_rows = dot_rows,
+    .dot_columns = dot_columns,
+    .dot_panel = dot_panel,
+    .dot_pairs = dot_pairs,
+};

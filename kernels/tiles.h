@@ -1,0 +1,258 @@
+// Many tokens times a low-bit matrix, without multiplying.
+//
+// A byte of weights covers 8 one-bit or 4 ternary columns, and has only 256 or 81 values. For each
+// value, a table holds the sum that it gives, as an int16 for each of 32 tokens: one cache line.
+// Every row then costs one load and one addition a byte for all 32 tokens. A pass builds 8 tables
+// and runs all the rows of the tile through them; the more rows, the less the building counts.
+#ifndef TILES_H
+#define TILES_H
+
+#include "vector.h"
+
+enum {
+    TABLES = 8
+};
+
+// An int16 for each token. 32-bit lane t holds token t in its low half, token t + 16 in its high.
+typedef struct {
+    U16 vectors[LINE];
+} Sums;
+
+typedef struct {
+    // Ternary tables leave gaps. The spare entries shift each table against the one before, so
+    // that together they use all the sets of the cache.
+    Sums tables[TABLES][256 + 11];
+    Sums columns[GROUP];      // the activations of the current group
+    float steps[TILE_TOKENS]; // and their steps
+    Sums sums[TILE_PANELS * PANEL];
+    float totals[TILE_PANELS * PANEL][TILE_TOKENS];
+} TileScratch;
+
+_Static_assert(sizeof(TileScratch) <= TILE_SCRATCH, "TILE_SCRATCH is too small");
+
+// to[j][i] = from[i][j] for 32-bit values. The strides are in bytes.
+INLINE void transpose_4x4(void *to, size_t to_stride, const void *from, size_t from_stride) {
+    typedef VECTOR(uint32_t, 16) Four;
+    Four lines[4], next[4];
+    UNROLLED (int i = 0; i < 4; i++)
+        lines[i] = *(const Four *)((const uint8_t *)from + i * from_stride);
+    UNROLLED (int round = 0; round < 2; round++) {
+        UNROLLED (int i = 0; i < 2; i++) {
+            Four a = lines[i], b = lines[i + 2];
+            next[2 * i] = (Four){a[0], b[0], a[1], b[1]};
+            next[2 * i + 1] = (Four){a[2], b[2], a[3], b[3]};
+        }
+        memcpy(lines, next, sizeof lines);
+    }
+    UNROLLED (int i = 0; i < 4; i++)
+        *(Four *)((uint8_t *)to + i * to_stride) = lines[i];
+}
+
+// Turns one group of each token's activations into one Sums for each column.
+static void load_group(TileScratch *scratch, const Tile *tile, size_t columns, size_t group) {
+    const int16_t *q = tile->q + group * GROUP;
+    for (size_t c = 0; c < GROUP; c += 8) {
+        uint32_t pairs[4][TILE_TOKENS]; // two neighbouring columns of one token
+        for (size_t t = 0; t < TILE_TOKENS; t += 4)
+            transpose_4x4(&pairs[0][t], sizeof *pairs, q + t * columns + c, columns * sizeof *q);
+        for (size_t p = 0; p < 4; p++)
+            UNROLLED (int v = 0; v < LINE; v++) {
+                U32 low = ((U32 *)pairs[p])[v], high = ((U32 *)pairs[p])[LINE + v];
+                scratch->columns[c + 2 * p].vectors[v] = (U16)((low & 0xffff) | high << 16);
+                scratch->columns[c + 2 * p + 1].vectors[v] = (U16)(low >> 16 | (high & 0xffff0000));
+            }
+    }
+    for (size_t t = 0; t < TILE_TOKENS; t++)
+        scratch->steps[t] = tile->steps[t * (columns / GROUP) + group];
+}
+
+// The sums that the 16 values of half a byte give. `x` is the column of its lowest bits.
+INLINE void build_half(Sums half[16], const Sums *x, bool ternary) {
+    UNROLLED (int v = 0; v < LINE; v++)
+        UNROLLED (int value = 0; value < 16; value++) {
+            U16 sum = {0};
+            if (ternary) { // higher bits hold the column 32 places before
+                sum = x[0].vectors[v] * (uint16_t)(value % 4 - 1) +
+                      x[-32].vectors[v] * (uint16_t)(value / 4 - 1);
+            } else {
+                UNROLLED (int bit = 0; bit < 4; bit++)
+                    sum += value >> bit & 1 ? x[bit].vectors[v] : -x[bit].vectors[v];
+            }
+            half[value].vectors[v] = sum;
+        }
+}
+
+// Builds the table for byte j of the group. With `codes` = 3, bytes that hold a 3 are left out.
+INLINE void build_table(Sums *restrict table, const Sums *columns, int j, bool ternary, int codes) {
+    Sums low[16], high[16];
+    build_half(low, ternary ? columns + j + 96 : columns + 8 * j, ternary);
+    build_half(high, ternary ? columns + j + 32 : columns + 8 * j + 4, ternary);
+    for (int h = 0; h < 16; h++) {
+        if (h % 4 >= codes || h / 4 >= codes)
+            continue;
+        UNROLLED (int l = 0; l < 16; l++)
+            if (l % 4 < codes && l / 4 < codes)
+                UNROLLED (int v = 0; v < LINE; v++)
+                    table[16 * h + l].vectors[v] = high[h].vectors[v] + low[l].vectors[v];
+    }
+}
+
+// Where one pass over one panel finds its weights, and what it does with the sums.
+typedef struct {
+    const uint8_t *bytes;
+    size_t row_stride, table_stride; // between the bytes of two rows, and of two tables
+    size_t ahead;                    // from a row's bytes to some that will be needed later
+    int first_row, rows;             // in the tile
+    bool start, finish;              // the sums begin at 0; they end up in the totals
+    const float *scales;             // of one-bit rows, at scale_slot(row)
+} Pass;
+
+INLINE void add_to_totals(float *restrict totals, const Sums *sums, const float *scale,
+                          const float *steps) {
+    UNROLLED (int v = 0; v < 2 * LINE; v++) {
+        U16 words = sums->vectors[v % LINE];
+        F32 sum = to_floats(v < LINE ? low_words(words) : high_words(words));
+        if (scale)
+            sum *= *scale * ((const F32 *)steps)[v];
+        ((F32 *)totals)[v] += sum;
+    }
+}
+
+INLINE void run_rows(TileScratch *scratch, Pass pass, bool start, bool finish) {
+    const uint8_t *bytes = pass.bytes;
+    for (int r = 0; r < pass.rows; r++, bytes += pass.row_stride) {
+        if (pass.ahead)
+            prefetch(bytes, pass.ahead);
+        Sums *stored = &scratch->sums[pass.first_row + r], sums;
+        UNROLLED (int v = 0; v < LINE; v++)
+            sums.vectors[v] = start ? (U16){0} : stored->vectors[v];
+        UNROLLED (size_t j = 0; j < TABLES; j++) {
+            const Sums *entry = &scratch->tables[0][0] + bytes[j * pass.table_stride];
+            UNROLLED (int v = 0; v < LINE; v++)
+                sums.vectors[v] += entry[j * COUNT(scratch->tables[0])].vectors[v];
+        }
+        if (finish)
+            add_to_totals(scratch->totals[pass.first_row + r], &sums,
+                          pass.scales ? &pass.scales[scale_slot(r)] : NULL, scratch->steps);
+        else
+            UNROLLED (int v = 0; v < LINE; v++)
+                stored->vectors[v] = sums.vectors[v];
+    }
+}
+
+// Gives each case a loop of its own.
+INLINE void run_pass(TileScratch *scratch, Pass pass) {
+    if (pass.start)
+        run_rows(scratch, pass, true, false);
+    else if (pass.finish)
+        run_rows(scratch, pass, false, true);
+    else
+        run_rows(scratch, pass, false, false);
+}
+
+// Bytes j to j + 7 of a group, as LAYOUT_ROWS would hold them, for a panel of LAYOUT_COLUMNS.
+INLINE void columns_to_bytes(uint8_t bytes[TABLES][PANEL], const Panel *panel, size_t group,
+                             size_t j) {
+    size_t stride = panel->matrix->stride;
+    int shift = (int)(panel->row / stride * 2);
+    const uint8_t *first = panel->matrix->data + (group * GROUP + j) * stride + panel->row % stride;
+    for (size_t t = 0; t < TABLES; t++)
+        UNROLLED (int v = 0; v < LINE; v++) {
+            U16 packed = {0};
+            UNROLLED (size_t field = 0; field < 4; field++) {
+                const U16 *codes = (const U16 *)(first + (32 * field + t) * stride);
+                if (v == 0)
+                    prefetch(codes, GROUP * stride);
+                packed = packed << 2 | (codes[v] >> shift & 0x0303);
+            }
+            ((U16 *)bytes[t])[v] = packed;
+        }
+}
+
+// Runs bytes j to j + 7 of a group of one panel through the tables.
+static void run_panel(TileScratch *scratch, const Panel *panel, Pass pass, size_t group, size_t j) {
+    const Matrix *matrix = panel->matrix;
+    pass.rows = MIN(PANEL, matrix->rows - panel->row);
+    pass.row_stride = 1;
+    pass.table_stride = PANEL;
+    pass.ahead = 0;
+    pass.scales = NULL;
+    if (matrix->layout == LAYOUT_ROWS) {
+        pass.bytes = matrix->data + panel->row * matrix->stride + group * 32 + j;
+        pass.row_stride = matrix->stride;
+        pass.table_stride = 1;
+        pass.ahead = 16 * matrix->stride;
+        run_pass(scratch, pass);
+    } else if (matrix->layout == LAYOUT_COLUMNS) {
+        uint8_t bytes[TABLES][PANEL];
+        columns_to_bytes(bytes, panel, group, j);
+        pass.bytes = &bytes[0][0];
+        run_pass(scratch, pass);
+    } else {
+        const SignBlock *block =
+            (const SignBlock *)(matrix->data + panel->row / PANEL * matrix->stride) + group;
+        for (size_t line = 0; line < TABLES; line++)
+            prefetch(block->signs[j + line], matrix->stride);
+        prefetch(block->scales, matrix->stride + (j ? 64 : 0));
+        float scales[PANEL];
+        UNROLLED (int v = 0; v < PANEL / FLOATS; v++)
+            ((F32 *)scales)[v] = load_halves(block->scales + v * FLOATS);
+        pass.bytes = block->signs[j];
+        pass.scales = scales;
+        run_pass(scratch, pass);
+    }
+}
+
+// Writes a panel's totals out token by token. Ternary totals are integers until here.
+static void store_panel(float totals[PANEL][TILE_TOKENS], const Panel *panel, const Tile *tile) {
+    const Matrix *matrix = panel->matrix;
+    int rows = MIN(PANEL, matrix->rows - panel->row);
+    for (int first = 0; first < tile->tokens; first += 4) {
+        float lines[4][PANEL];
+        for (int r = 0; r < PANEL; r += 4)
+            transpose_4x4(&lines[0][r], sizeof *lines, &totals[r][first], sizeof *totals);
+        for (int t = first; t < MIN(first + 4, tile->tokens); t++) {
+            float step = tile->steps[t * (matrix->columns / GROUP)];
+            float scale = matrix->layout == LAYOUT_PANELS ? 1.0F : matrix->scale * step;
+            float *out = panel->out + (size_t)t * matrix->rows + panel->row;
+            for (int r = 0; r < rows; r++)
+                out[r] = lines[t - first][r] * scale;
+        }
+    }
+}
+
+static void multiply_tile(const Tile *tile, void *memory) {
+    TileScratch *scratch = memory;
+    const Matrix *matrix = tile->panels[0].matrix;
+    bool ternary = matrix->layout != LAYOUT_PANELS, has_code_3 = false;
+    for (int p = 0; p < tile->panel_count; p++)
+        has_code_3 |= tile->panels[p].matrix->has_code_3;
+    // An int16 holds the sum over one group of 255 or of 2 * 127, or over two groups of 127.
+    int span = ternary && !has_code_3 ? 2 : 1;
+    int groups = matrix->columns / GROUP, bytes = ternary ? GROUP / 4 : GROUP / 8;
+
+    memset(scratch->totals, 0, (size_t)tile->panel_count * PANEL * sizeof *scratch->totals);
+    for (int g = 0; g < groups; g++) {
+        load_group(scratch, tile, matrix->columns, g);
+        for (int j = 0; j < bytes; j += TABLES) {
+            for (int t = 0; t < TABLES; t++) {
+                if (!ternary)
+                    build_table(scratch->tables[t], scratch->columns, j + t, false, 4);
+                else if (has_code_3)
+                    build_table(scratch->tables[t], scratch->columns, j + t, true, 4);
+                else
+                    build_table(scratch->tables[t], scratch->columns, j + t, true, 3);
+            }
+            Pass pass = {
+                .start = j == 0 && g % span == 0,
+                .finish = j + TABLES == bytes && ((g + 1) % span == 0 || g + 1 == groups),
+            };
+            for (int p = 0; p < tile->panel_count; p++, pass.first_row += PANEL)
+                run_panel(scratch, &tile->panels[p], pass, g, j);
+        }
+    }
+    for (int p = 0; p < tile->panel_count; p++)
+        store_panel(scratch->totals + p * PANEL, &tile->panels[p], tile);
+}
+
+#endif
