@@ -10,7 +10,7 @@ MODELS ?= models.txt
 
 # These stay when CFLAGS is replaced. Fused multiply-adds would change the bits; the other two
 # -f flags change no result, but let loops with a comparison or a square root be vectorized.
-REQUIRED = -std=c11 -pthread -ffp-contract=off -fno-trapping-math -fno-math-errno
+REQUIRED = -std=c11 -I. -pthread -ffp-contract=off -fno-trapping-math -fno-math-errno
 WARNINGS = -Wall -Wextra
 COMPILE = $(CC) $(REQUIRED) $(WARNINGS) $(CPPFLAGS) $(CFLAGS)
 LINK = $(COMPILE) $(LDFLAGS) -o $@ $(filter-out %.h,$^) -lm $(LDLIBS)

@@ -49,4 +49,12 @@ static inline bool text_is(Text text, const char *string) {
     return text.size == strlen(string) && memcmp(text.data, string, text.size) == 0;
 }
 
+// SplitMix64: 64 random bits from any state, the same on every machine.
+static inline uint64_t next_random(uint64_t *state) {
+    uint64_t z = *state += 0x9e3779b97f4a7c15;
+    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
+    z = (z ^ z >> 27) * 0x94d049bb133111eb;
+    return z ^ z >> 31;
+}
+
 #endif

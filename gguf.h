@@ -57,6 +57,15 @@ typedef struct {
 bool gguf_parse(Gguf *gguf, const void *buffer, size_t size, Error *error);
 void gguf_free(Gguf *gguf);
 
+// KEY("qwen3", "block_count") is "qwen3.block_count", until the end of the enclosing block.
+#define KEY(prefix, name) join_key((char[KEY_SIZE]){0}, prefix, name)
+enum { KEY_SIZE = 96 };
+
+static inline const char *join_key(char key[KEY_SIZE], const char *prefix, const char *name) {
+    snprintf(key, KEY_SIZE, "%s.%s", prefix, name);
+    return key;
+}
+
 // These return NULL if there is no such name.
 const GgufKey *gguf_key(const Gguf *gguf, const char *name);
 const GgufTensor *gguf_tensor(const Gguf *gguf, const char *name);

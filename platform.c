@@ -11,9 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum {
-    CACHE_LINE = 64
-};
+enum { CACHE_LINE = 64 };
 
 static bool read_at(int descriptor, uint8_t *to, size_t offset, size_t size) {
     while (size > 0) {
@@ -113,6 +111,15 @@ void arena_free(Arena *arena) {
         free(block);
     }
     *arena = (Arena){0};
+}
+
+bool is_special_file(const char *path) {
+    struct stat status;
+    return lstat(path, &status) == 0 && !S_ISREG(status.st_mode);
+}
+
+bool is_terminal(FILE *stream) {
+    return isatty(fileno(stream));
 }
 
 double clock_seconds(void) {

@@ -33,6 +33,10 @@ typedef struct {
 void *arena_alloc(Arena *arena, uint64_t count, uint64_t size);
 void arena_free(Arena *arena);
 
+// Whether something other than a plain file has this name: a pipe, a device or a link.
+bool is_special_file(const char *path);
+bool is_terminal(FILE *stream);
+
 double clock_seconds(void);
 int cpu_count(void);
 void cpu_yield(void);

@@ -13,7 +13,6 @@
 enum {
     MAX_TOKENS = 1 << 21,
     MAX_MERGES = 1 << 23,
-    MAX_TOKEN_BYTES = 1 << 10, // as spelled in the file
     MAX_TEXT_BYTES = 1 << 30,
 };
 

@@ -4,6 +4,8 @@
 
 #include "gguf.h"
 
+enum { MAX_TOKEN_BYTES = 1 << 10 }; // as spelled in the file
+
 typedef struct Tokenizer Tokenizer;
 
 // A growing list of token ids. Start it zeroed, and free(ids) when done.

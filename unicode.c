@@ -45,3 +45,11 @@ CharClass unicode_class(int32_t code) {
     }
     return (CharClass)(class_runs[low] & 0xF);
 }
+
+size_t utf8_valid_size(Text text) {
+    size_t valid = 0, size;
+    while (valid < text.size &&
+           utf8_decode((Text){text.data + valid, text.size - valid}, &size) >= 0)
+        valid += size;
+    return valid;
+}

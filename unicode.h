@@ -14,6 +14,9 @@ enum {
 // subpart" for which the Unicode standard recommends one U+FFFD.
 int32_t utf8_decode(Text text, size_t *size);
 
+// The bytes before the first error; all of them if the text is valid UTF-8.
+size_t utf8_valid_size(Text text);
+
 // tools/unicode_table.py uses the same numbers.
 typedef enum {
     CHAR_OTHER,

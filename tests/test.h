@@ -43,13 +43,10 @@ static inline void report(const char *name) {
     skip_reason = NULL;
 }
 
-// Seeded, so that a failure can be repeated (splitmix64).
+// Seeded, so that a failure can be repeated.
 static inline uint32_t random_bits(void) {
     static uint64_t state;
-    uint64_t z = state += 0x9e3779b97f4a7c15;
-    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
-    z = (z ^ z >> 27) * 0x94d049bb133111eb;
-    return (uint32_t)(z >> 32);
+    return (uint32_t)(next_random(&state) >> 32);
 }
 
 #endif

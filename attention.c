@@ -1,0 +1,211 @@
+// Keys, values, queries and softmax weights are int16 with a float step each, so both products are
+// integer sums, exact in any order. That is more precise than an f16 cache, and of the same size.
+//
+// Positions come in fixed blocks of 64. Each block gives a partial result of its own, and these are
+// merged in order. So the bits do not depend on how blocks or tokens are shared among threads.
+#include "attention.h"
+
+#include "kernels/maths.h"
+
+enum { ROWS = 16 }; // queries that pass over a block together
+
+// One key head's part of one block. Both arrays are in the form that dot_pairs takes.
+typedef struct {
+    float key_steps[BLOCK], value_steps[BLOCK];
+    int16_t data[]; // keys as [head_dim / 2][BLOCK][2], then values as [BLOCK / 2][head_dim][2]
+} Block;
+
+// A row is one query head of one token. Those that share a key head are numbered token by token.
+typedef struct {
+    const Attention *attention;
+    int layer, position, tokens;
+    const float *in, *values; // `in` holds the keys or the queries
+    float *out;
+    int group; // query heads for each key head
+    int rows;  // for each key head
+} Job;
+
+static size_t block_size(const Config *config) {
+    return sizeof(Block) + sizeof(int16_t) * 2 * BLOCK * config->head_dim;
+}
+
+static Block *block_at(const Job *job, int block, int kv_head) {
+    const Config *config = job->attention->config;
+    size_t index = ((size_t)block * config->layers + job->layer) * config->kv_heads + kv_head;
+    return (Block *)(job->attention->cache + index * block_size(config));
+}
+
+void attention_init(Attention *attention, Cpu cpu, const Config *config, int context, int batch,
+                    Arena *arena) {
+    uint64_t blocks = DIVIDE_UP(context, BLOCK), queries = (uint64_t)batch * config->heads;
+    *attention = (Attention){
+        .cpu = cpu,
+        .config = config,
+        .cache = arena_alloc(arena, blocks * config->layers * config->kv_heads, block_size(config)),
+        .queries = arena_alloc(arena, queries * config->head_dim, sizeof(int16_t)),
+        .query_steps = arena_alloc(arena, queries, sizeof(float)),
+        .sums = arena_alloc(arena, blocks * config->heads * config->head_dim, sizeof(int32_t)),
+        .softmaxes = arena_alloc(arena, blocks * config->heads, sizeof(Softmax)),
+    };
+}
+
+static void store_task(void *argument, int kv_head, int thread) {
+    (void)thread;
+    const Job *job = argument;
+    const Config *config = job->attention->config;
+    const Kernels *kernels = job->attention->cpu.kernels;
+    int n = config->head_dim;
+    for (int token = 0; token < job->tokens; token++) {
+        size_t start = ((size_t)token * config->kv_heads + kv_head) * n;
+        int slot = (job->position + token) % BLOCK;
+        Block *block = block_at(job, (job->position + token) / BLOCK, kv_head);
+        int16_t q[MAX_HEAD_DIM];
+
+        block->key_steps[slot] = kernels->quantize_length(q, job->in + start, n);
+        for (int i = 0; i < n; i += 2)
+            memcpy(&block->data[i * BLOCK + 2 * slot], &q[i], 2 * sizeof *q);
+
+        kernels->quantize(q, &block->value_steps[slot], job->values + start, n, n, INT16_MAX);
+        int16_t *values = &block->data[(BLOCK + slot / 2 * 2) * n + slot % 2];
+        for (int i = 0; i < n; i++)
+            values[2 * i] = q[i];
+    }
+}
+
+void attention_store(const Attention *attention, int layer, int position, int tokens,
+                     const float *keys, const float *values) {
+    Job job = {attention, layer, position, tokens, keys, .values = values};
+    pool_for(attention->cpu.pool, attention->config->kv_heads, store_task, &job);
+}
+
+// Where a row is in the caller's queries and results.
+static size_t offset_of(const Job *job, int kv_head, int row) {
+    const Config *config = job->attention->config;
+    int token = row / job->group, head = kv_head * job->group + row % job->group;
+    return ((size_t)token * config->heads + head) * config->head_dim;
+}
+
+static void quantize_queries(const Job *job, int kv_head, int first, int count) {
+    const Attention *attention = job->attention;
+    int n = attention->config->head_dim;
+    for (int row = first; row < first + count; row++) {
+        size_t index = (size_t)kv_head * job->rows + row;
+        float step = attention->cpu.kernels->quantize_length(
+            attention->queries + index * n, job->in + offset_of(job, kv_head, row), n);
+        attention->query_steps[index] = step / sqrtf((float)n);
+    }
+}
+
+// The partial results of up to ROWS rows over one block, which each row's position must reach.
+static void attend_block(const Job *job, int block_index, int kv_head, int first, int count,
+                         int32_t *sums, Softmax *softmaxes) {
+    const Attention *attention = job->attention;
+    const Kernels *kernels = attention->cpu.kernels;
+    const Block *block = block_at(job, block_index, kv_head);
+    int n = attention->config->head_dim;
+    size_t index = (size_t)kv_head * job->rows + first;
+    _Alignas(64) int32_t dots[ROWS * BLOCK];
+    _Alignas(64) int16_t weights[ROWS * BLOCK];
+
+    kernels->dot_pairs(dots, attention->queries + index * n, block->data, count, BLOCK, n);
+    for (int i = 0; i < count; i++) {
+        int visible = job->position + (first + i) / job->group + 1 - block_index * BLOCK;
+        softmaxes[i] = kernels->softmax(&weights[i * BLOCK], &dots[i * BLOCK],
+                                        attention->query_steps[index + i], block->key_steps,
+                                        block->value_steps, MIN(visible, BLOCK));
+    }
+    kernels->dot_pairs(sums, weights, &block->data[BLOCK * n], count, n, BLOCK);
+}
+
+// Adds one more block to a row's result. `whole` describes the blocks so far.
+static void merge(const Job *job, float *out, Softmax *whole, const int32_t *sums, Softmax part) {
+    float peak = MAX(whole->peak, part.peak);
+    float keep = exp_float(whole->peak - peak), gain = exp_float(part.peak - peak);
+    whole->peak = peak;
+    whole->total = whole->total * keep + part.total * gain;
+    job->attention->cpu.kernels->blend(out, keep, sums, part.step * gain,
+                                       job->attention->config->head_dim);
+}
+
+static Softmax start_row(const Job *job, float *out) {
+    memset(out, 0, job->attention->config->head_dim * sizeof *out);
+    return (Softmax){.peak = -INFINITY};
+}
+
+static void finish_row(const Job *job, float *out, Softmax whole) {
+    float scale = 1.0F / whole.total;
+    for (int i = 0; i < job->attention->config->head_dim; i++)
+        out[i] *= scale;
+}
+
+// ---- Many tokens: a task takes ROWS rows through all the blocks.
+
+static void rows_task(void *argument, int index, int thread) {
+    (void)thread;
+    const Job *job = argument;
+    int n = job->attention->config->head_dim, tasks = DIVIDE_UP(job->rows, ROWS);
+    int kv_head = index / tasks, first = index % tasks * ROWS, count = MIN(ROWS, job->rows - first);
+    float *outs[ROWS];
+    Softmax wholes[ROWS], parts[ROWS];
+    _Alignas(64) int32_t sums[ROWS * MAX_HEAD_DIM];
+
+    quantize_queries(job, kv_head, first, count);
+    for (int i = 0; i < count; i++) {
+        outs[i] = job->out + offset_of(job, kv_head, first + i);
+        wholes[i] = start_row(job, outs[i]);
+    }
+    int last_position = job->position + (first + count - 1) / job->group;
+    for (int block = 0; block <= last_position / BLOCK; block++) {
+        int early = MAX((block * BLOCK - job->position) * job->group - first, 0); // before it
+        attend_block(job, block, kv_head, first + early, count - early, sums, parts);
+        for (int i = early; i < count; i++)
+            merge(job, outs[i], &wholes[i], &sums[(i - early) * n], parts[i - early]);
+    }
+    for (int i = 0; i < count; i++)
+        finish_row(job, outs[i], wholes[i]);
+}
+
+// ---- One token: there are few heads, so a task takes one block of one key head.
+
+static void block_task(void *argument, int index, int thread) {
+    (void)thread;
+    const Job *job = argument;
+    const Attention *attention = job->attention;
+    int kv_heads = attention->config->kv_heads;
+    for (int first = 0; first < job->group; first += ROWS) {
+        size_t part = (size_t)index * job->group + first;
+        attend_block(job, index / kv_heads, index % kv_heads, first, MIN(ROWS, job->group - first),
+                     attention->sums + part * attention->config->head_dim,
+                     attention->softmaxes + part);
+    }
+}
+
+static void merge_task(void *argument, int head, int thread) {
+    (void)thread;
+    const Job *job = argument;
+    const Attention *attention = job->attention;
+    size_t n = attention->config->head_dim;
+    float *out = job->out + head * n;
+    Softmax whole = start_row(job, out);
+    for (int block = 0; block <= job->position / BLOCK; block++) {
+        size_t part = (size_t)block * attention->config->heads + head;
+        merge(job, out, &whole, attention->sums + part * n, attention->softmaxes[part]);
+    }
+    finish_row(job, out, whole);
+}
+
+void attention_apply(const Attention *attention, int layer, int position, int tokens,
+                     const float *queries, float *out) {
+    const Config *config = attention->config;
+    Pool *pool = attention->cpu.pool;
+    int group = config->heads / config->kv_heads;
+    Job job = {attention, layer, position, tokens, queries, NULL, out, group, tokens * group};
+    if (tokens != 1) {
+        pool_for(pool, config->kv_heads * DIVIDE_UP(job.rows, ROWS), rows_task, &job);
+        return;
+    }
+    for (int kv_head = 0; kv_head < config->kv_heads; kv_head++)
+        quantize_queries(&job, kv_head, 0, group);
+    pool_for(pool, (position / BLOCK + 1) * config->kv_heads, block_task, &job);
+    pool_for(pool, config->heads, merge_task, &job);
+}

@@ -1,0 +1,16 @@
+// What the program reads and writes. Text goes to stdout, everything else to stderr.
+#ifndef CONSOLE_H
+#define CONSOLE_H
+
+#include "options.h"
+
+// The prompt from -p, -f or a pipe, as valid UTF-8. Free prompt->data afterwards.
+bool read_prompt(const Options *options, Text *prompt, Error *error);
+
+// Writes text to stdout at once.
+bool show(Text text, Error *error);
+
+// Writes one line to stderr.
+__attribute__((format(printf, 1, 2))) void note(const char *format, ...);
+
+#endif

@@ -1,0 +1,61 @@
+#include "measure.h"
+
+#include "console.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+bool print_ids(const Tokens *tokens, Error *error) {
+    for (size_t i = 0; i < tokens->count; i++)
+        printf(i ? " %d" : "%d", tokens->ids[i]);
+    return show(text_of("\n"), error);
+}
+
+// Receives one position's logits.
+typedef bool Visitor(void *state, const float *logits, int vocabulary, Error *error);
+
+// Feeds tokens, and shows the visitor the logits after each.
+static bool visit_logits(Transformer *t, const int *ids, int count, Visitor *visit, void *state,
+                         Error *error) {
+    const Config *c = &t->model->config;
+    float *logits = calloc(c->vocabulary, TILE_TOKENS * sizeof *logits);
+    bool ok = logits || FAIL(error, "out of memory");
+    for (int done = 0; ok && done < count; done += t->batch) {
+        int tokens = MIN(t->batch, count - done);
+        const float *states = transformer_feed(t, ids + done, tokens, tokens, error);
+        ok = states != NULL;
+        for (int i = 0; ok && i < tokens; i++) {
+            if (i % TILE_TOKENS == 0)
+                ok = transformer_logits(t, states + (size_t)i * c->dim,
+                                        MIN(TILE_TOKENS, tokens - i), logits, error);
+            const float *row = logits + (size_t)(i % TILE_TOKENS) * c->vocabulary;
+            ok = ok && visit(state, row, c->vocabulary, error);
+        }
+    }
+    free(logits);
+    return ok;
+}
+
+static bool write_row(void *file, const float *logits, int vocabulary, Error *error) {
+    return fwrite(logits, sizeof *logits, vocabulary, file) == (size_t)vocabulary ||
+           FAIL(error, "cannot write the logits: %s", strerror(errno));
+}
+
+// A failure must not cost an earlier file, so the logits go under another name until they are all
+// written. A pipe or a device is written directly.
+bool write_logits(Transformer *transformer, const Tokens *tokens, const char *path, Error *error) {
+    char part[FILENAME_MAX];
+    bool direct = is_special_file(path);
+    if (snprintf(part, sizeof part, direct ? "%s" : "%s.part", path) >= (int)sizeof part)
+        return FAIL(error, "the name of the logits file is too long");
+    FILE *file = fopen(part, "wb");
+    if (!file)
+        return FAIL(error, "cannot write %s: %s", path, strerror(errno));
+    bool ok = visit_logits(transformer, tokens->ids, (int)tokens->count, write_row, file, error);
+    bool closed = fclose(file) == 0;
+    if (ok && (!closed || (!direct && rename(part, path) != 0)))
+        ok = FAIL(error, "cannot write %s: %s", path, strerror(errno));
+    if (!ok && !direct)
+        remove(part);
+    return ok;
+}

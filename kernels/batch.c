@@ -1,0 +1,66 @@
+#include "batch.h"
+
+typedef struct {
+    const Kernels *kernels;
+    float *out;
+    const float *in;
+    int n;
+    const float *weight;
+    int size; // of a head, or of what is normalized together
+    float epsilon;
+    bool squared_relu;
+} Job;
+
+static void add_task(void *argument, int token, int thread) {
+    (void)thread;
+    const Job *job = argument;
+    size_t start = (size_t)token * job->n;
+    job->kernels->add(job->out + start, job->in + start, job->n);
+}
+
+void batch_add(Cpu cpu, float *x, const float *y, int tokens, int n) {
+    pool_for(cpu.pool, tokens, add_task, &(Job){cpu.kernels, x, y, .n = n});
+}
+
+static void norm_task(void *argument, int token, int thread) {
+    (void)thread;
+    const Job *job = argument;
+    size_t start = (size_t)token * job->n;
+    for (size_t i = start; i < start + job->n; i += job->size)
+        job->kernels->rms_norm(job->out + i, job->in + i, job->weight, job->size, job->epsilon);
+}
+
+void batch_norm(Cpu cpu, float *out, const float *in, int tokens, int n, const float *weight,
+                int size, float epsilon) {
+    Job job = {cpu.kernels, out, in, n, weight, size, .epsilon = epsilon};
+    pool_for(cpu.pool, tokens, norm_task, &job);
+}
+
+static void rotate_task(void *argument, int token, int thread) {
+    (void)thread;
+    const Job *job = argument;
+    const float *cosines = job->in + (size_t)token * job->size;
+    size_t start = (size_t)token * job->n;
+    for (size_t i = start; i < start + job->n; i += job->size)
+        job->kernels->rotate(job->out + i, cosines, cosines + job->size / 2, job->size / 2);
+}
+
+void batch_rotate(Cpu cpu, float *heads, int tokens, int n, const float *angles, int head_dim) {
+    Job job = {cpu.kernels, heads, angles, n, .size = head_dim};
+    pool_for(cpu.pool, tokens, rotate_task, &job);
+}
+
+static void gate_task(void *argument, int token, int thread) {
+    (void)thread;
+    const Job *job = argument;
+    size_t start = (size_t)token * job->n;
+    if (job->squared_relu)
+        job->kernels->gate_relu2(job->out + start, job->in + start, job->n);
+    else
+        job->kernels->gate_silu(job->out + start, job->in + start, job->n);
+}
+
+void batch_gate(Cpu cpu, float *gate, const float *up, int tokens, int n, bool squared_relu) {
+    Job job = {cpu.kernels, gate, up, n, .squared_relu = squared_relu};
+    pool_for(cpu.pool, tokens, gate_task, &job);
+}

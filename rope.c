@@ -1,0 +1,88 @@
+#include "rope.h"
+
+#include "kernels/maths.h"
+
+typedef struct {
+    Text scaling;
+    double base, factor, attn_factor;
+    int64_t dimensions, original_context;
+} Settings;
+
+static bool read_settings(Settings *s, const Gguf *gguf, const char *arch, Error *error) {
+    return gguf_text(gguf, KEY(arch, "rope.scaling.type"), &s->scaling, error) &&
+           gguf_float(gguf, KEY(arch, "rope.freq_base"), &s->base, error) &&
+           gguf_float(gguf, KEY(arch, "rope.scaling.factor"), &s->factor, error) &&
+           gguf_float(gguf, KEY(arch, "rope.scaling.attn_factor"), &s->attn_factor, error) &&
+           gguf_int(gguf, KEY(arch, "rope.dimension_count"), &s->dimensions, error) &&
+           gguf_int(gguf, KEY(arch, "rope.scaling.original_context_length"), &s->original_context,
+                    error);
+}
+
+static bool check_settings(const Settings *s, int head_dim, Error *error) {
+    if (s->dimensions != head_dim)
+        return FAIL(error, "RoPE covers %lld of a head's %d elements; only all is supported",
+                    (long long)s->dimensions, head_dim);
+    if (!(s->base >= 2 && s->base < 1e30))
+        return FAIL(error, "the RoPE base %g is impossible", s->base);
+    if (!(s->factor > 1e-3 && s->factor < 1e6 && s->attn_factor > 0 && s->attn_factor < 1e3) ||
+        s->original_context < 1)
+        return FAIL(error, "the RoPE scaling is impossible: factor %g, magnitude %g, context %lld",
+                    s->factor, s->attn_factor, (long long)s->original_context);
+    return text_is(s->scaling, "none") || text_is(s->scaling, "linear") ||
+           text_is(s->scaling, "yarn") ||
+           FAIL(error, "the RoPE scaling \"%.*s\" is not supported", TEXT_ARGS(s->scaling));
+}
+
+// The pair that makes this many full turns over the original context.
+static double pair_that_turns(const Settings *s, double turns) {
+    return (double)s->dimensions * exact_log((double)s->original_context / (2 * PI * turns)) /
+           (2 * exact_log(s->base));
+}
+
+// How much of the slowing down a pair gets. YaRN stretches the context by slowing only the slow
+// pairs, those that turn less than 32 times in it. It applies to short prompts too.
+static double share_slowed(const Settings *s, int pair) {
+    if (!text_is(s->scaling, "yarn"))
+        return text_is(s->scaling, "linear");
+    double first = fmax(floor(pair_that_turns(s, 32)), 0);
+    double last = fmin(ceil(pair_that_turns(s, 1)), (double)s->dimensions - 1);
+    return fmin(fmax((pair - first) / fmax(last - first, 0.001), 0), 1);
+}
+
+bool rope_load(Rope *rope, const Gguf *gguf, const char *architecture, int head_dim, int context,
+               Error *error) {
+    Settings s = {
+        .scaling = text_of("linear"),
+        .base = 10000,
+        .factor = 1,
+        .attn_factor = 1,
+        .dimensions = head_dim,
+        .original_context = context,
+    };
+    if (!read_settings(&s, gguf, architecture, error))
+        return false;
+    if (s.factor == 0) // as llama.cpp reads it: no scaling
+        s.factor = 1;
+    if (!check_settings(&s, head_dim, error))
+        return false;
+
+    rope->pairs = head_dim / 2;
+    for (int i = 0; i < rope->pairs; i++) {
+        double frequency = exact_exp(-exact_log(s.base) * i / rope->pairs);
+        double share = share_slowed(&s, i);
+        rope->frequencies[i] = frequency * (1 - share) + frequency / s.factor * share;
+    }
+    rope->magnitude = s.attn_factor;
+    if (text_is(s.scaling, "yarn") && s.factor > 1)
+        rope->magnitude *= 1 + 0.1 * exact_log(s.factor);
+    return true;
+}
+
+void rope_angles(const Rope *rope, int position, float *angles) {
+    for (int i = 0; i < rope->pairs; i++) {
+        double sine, cosine;
+        exact_sincos(position * rope->frequencies[i], &sine, &cosine);
+        angles[i] = (float)(cosine * rope->magnitude);
+        angles[rope->pairs + i] = (float)(sine * rope->magnitude);
+    }
+}

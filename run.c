@@ -1,0 +1,185 @@
+// bitrun runs 1-bit and ternary language models on a CPU. Start reading here:
+//
+//     load       model.c         a GGUF file (gguf.c) to checked weights
+//     tokenize   tokenizer.c     text to token ids
+//     forward    transformer.c   ids to logits, on the inner loops in kernels/
+//     sample     sampler.c       logits to the next id
+//     print      stream.c        ids to whole characters
+#include "cli/console.h"
+#include "cli/measure.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum {
+    DEFAULT_CONTEXT = 4096,
+    EXIT_USAGE = 2,
+};
+
+typedef struct {
+    Options options;
+    Cpu cpu;
+    Model model;
+    Text prompt;
+    Tokens tokens; // of the prompt
+    Transformer transformer;
+    Sampler sampler;
+    float *logits;
+    Arena arena;
+} Program;
+
+// Feeds tokens to the model, and picks the one that follows them.
+static bool next_token(Program *p, const int *ids, int count, int *next, Error *error) {
+    for (int i = 0; i < count; i++)
+        sampler_accept(&p->sampler, ids[i]);
+    const float *state = transformer_feed(&p->transformer, ids, count, 1, error);
+    if (!state || !transformer_logits(&p->transformer, state, 1, p->logits, error))
+        return false;
+    *next = sampler_pick(&p->sampler, p->logits);
+    return true;
+}
+
+static bool generate(Program *p, Error *error) {
+    const Tokenizer *tokenizer = p->model.tokenizer;
+    const Transformer *transformer = &p->transformer;
+    Stream stream = {.stops = p->options.stops};
+    int prompt_count = (int)p->tokens.count, generated = 0, token;
+    bool full = false;
+
+    double start = clock_seconds();
+    if (!next_token(p, p->tokens.ids, prompt_count, &token, error) ||
+        (!p->options.hide_prompt && !show(p->prompt, error)))
+        return false;
+    double prompt_end = clock_seconds();
+    while (generated != p->options.predict && !tokenizer_is_stop(tokenizer, token)) {
+        if (!tokenizer_is_control(tokenizer, token) &&
+            !show(stream_push(&stream, tokenizer_text(tokenizer, token)), error))
+            return false;
+        if (++generated == p->options.predict || stream.stopped)
+            break;
+        if ((full = transformer->position == transformer->context))
+            break;
+        if (!next_token(p, &token, 1, &token, error))
+            return false;
+    }
+    double end = clock_seconds();
+    if (!show(stream_finish(&stream), error) || !show(text_of("\n"), error))
+        return false;
+
+    if (full)
+        note("stopped: the context of %d tokens is full; -c sets it", transformer->context);
+    int steps = transformer->position - prompt_count;
+    note("prompt: %d tokens, %.1f tokens/s; generation: %d tokens, %.1f tokens/s", prompt_count,
+         prompt_count / (prompt_end - start), generated, steps ? steps / (end - prompt_end) : 0);
+    return true;
+}
+
+static bool tokenize(Program *p, Error *error) {
+    int bos = tokenizer_bos(p->model.tokenizer);
+    return read_prompt(&p->options, &p->prompt, error) &&
+           (bos < 0 || tokens_push(&p->tokens, bos, error)) &&
+           tokenizer_encode(p->model.tokenizer, p->prompt, true, &p->tokens, error);
+}
+
+static bool prepare(Program *p, Error *error) {
+    const Options *options = &p->options;
+    const Config *config = &p->model.config;
+    int context = options->context;
+    if (context <= 0)
+        context = MIN(config->context, context == 0 ? MAX_CONTEXT : DEFAULT_CONTEXT);
+    if (p->tokens.count == 0)
+        return FAIL(error, "the prompt is empty; give one with -p");
+    if (p->tokens.count > (size_t)context)
+        return FAIL(error, "the prompt has %zu tokens, but the context holds %d; -c sets it",
+                    p->tokens.count, context);
+    if (!transformer_init(&p->transformer, &p->model, p->cpu, context, options->batch, error))
+        return false;
+    sampler_init(&p->sampler, options->sampling, p->model.tokenizer, config->vocabulary, &p->arena);
+    p->logits = arena_alloc(&p->arena, config->vocabulary, sizeof *p->logits);
+    if (p->arena.failed)
+        return FAIL(error, "out of memory");
+
+    note("%s: %s, %d layers; kernels %s, %d thread%s, context %d, seed %" PRIu64, options->model,
+         p->model.architecture->name, config->layers, p->cpu.kernels->name, options->threads,
+         options->threads == 1 ? "" : "s", context, options->sampling.seed);
+    if (context > config->context)
+        note("warning: the model was trained for %d tokens, and writes badly past them",
+             config->context);
+    return true;
+}
+
+// Puts the model's path before the message.
+static bool blame_model(const Program *p, Error *error) {
+    Error cause = *error;
+    return FAIL(error, "%s: %s", p->options.model, cause.message);
+}
+
+static bool run(Program *p, Error *error) {
+    const Options *options = &p->options;
+    if (!model_open(&p->model, options->model, !options->no_mmap, error))
+        return blame_model(p, error);
+    if (!tokenize(p, error))
+        return false;
+    if (options->tokenize)
+        return print_ids(&p->tokens, error);
+
+    if (!(p->cpu.pool = pool_create(options->threads, error)))
+        return false;
+    if (!model_load(&p->model, p->cpu, error))
+        return blame_model(p, error);
+    if (!prepare(p, error))
+        return false;
+    if (options->logits_file)
+        return write_logits(&p->transformer, &p->tokens, options->logits_file, error);
+    return generate(p, error);
+}
+
+static void clean_up(Program *p) {
+    arena_free(&p->arena);
+    transformer_free(&p->transformer);
+    free(p->tokens.ids);
+    free((void *)p->prompt.data);
+    model_close(&p->model);
+    pool_destroy(p->cpu.pool);
+}
+
+// Answers the options that need no model. Returns false if there is none of them.
+static bool describe(const Options *options) {
+    if (options->help)
+        fputs(options_help, stdout);
+    else if (options->version)
+        puts("bitrun " VERSION);
+    else if (options->kernels && strcmp(options->kernels, "list") == 0)
+        for (int i = 0; kernels_available(i); i++)
+            puts(kernels_available(i)->name);
+    else
+        return false;
+    return true;
+}
+
+static bool check_usage(Program *p, Error *error) {
+    const Options *options = &p->options;
+    if (!options->model)
+        return FAIL(error, "no model given; try: run models/demo-bitnet.gguf -p \"ROMEO:\"");
+    if (!options->prompt && !options->prompt_file && is_terminal(stdin))
+        return FAIL(error, "no prompt given; use -p TEXT, -f FILE or a pipe");
+    p->cpu.kernels = kernels_choose(options->kernels, error);
+    return p->cpu.kernels != NULL;
+}
+
+int main(int argc, char **argv) {
+    Program program = {0};
+    Error error;
+    bool parsed = options_parse(&program.options, argc, argv, &error);
+    if (parsed && describe(&program.options))
+        return EXIT_SUCCESS;
+    if (!parsed || !check_usage(&program, &error)) {
+        note("error: %s", error.message);
+        return EXIT_USAGE;
+    }
+    bool ok = run(&program, &error);
+    clean_up(&program);
+    if (!ok)
+        note("error: %s", error.message);
+    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+}

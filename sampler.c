@@ -1,0 +1,162 @@
+// Sums run in a fixed order and use our own exponential, so a seed gives the same text everywhere.
+#include "sampler.h"
+
+#include "kernels/maths.h"
+
+void sampler_init(Sampler *sampler, Sampling settings, const Tokenizer *tokenizer, int vocabulary,
+                  Arena *arena) {
+    if (settings.top_k >= vocabulary)
+        settings.top_k = 0;
+    if (settings.temperature <= 0)
+        settings.top_k = 1;
+    *sampler = (Sampler){
+        .settings = settings,
+        .vocabulary = vocabulary,
+        .random = settings.seed,
+        .candidates = arena_alloc(arena, vocabulary, sizeof(Candidate)),
+    };
+    for (int id = 0; settings.ignore_eos && id < vocabulary; id++)
+        if (tokenizer_is_stop(tokenizer, id) && sampler->banned_count < MAX_BANNED)
+            sampler->banned[sampler->banned_count++] = id;
+}
+
+void sampler_accept(Sampler *sampler, int id) {
+    sampler->recent[sampler->seen++ % PENALTY_WINDOW] = id;
+}
+
+// ---- Selection, in a heap whose root is the worst candidate.
+
+static bool is_worse(Candidate a, Candidate b) {
+    return a.logit < b.logit || (a.logit == b.logit && a.id > b.id);
+}
+
+static void sift_down(Candidate *heap, int size, int at, Candidate candidate) {
+    for (int child; (child = 2 * at + 1) < size; at = child) {
+        child += child + 1 < size && is_worse(heap[child + 1], heap[child]);
+        if (!is_worse(heap[child], candidate))
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = candidate;
+}
+
+static void make_heap(Candidate *heap, int size) {
+    for (int at = size / 2 - 1; at >= 0; at--)
+        sift_down(heap, size, at, heap[at]);
+}
+
+// Unlike qsort, this allocates nothing.
+static void sort_best_first(Candidate *candidates, int count) {
+    make_heap(candidates, count);
+    while (--count > 0) {
+        Candidate last = candidates[count];
+        candidates[count] = candidates[0];
+        sift_down(candidates, count, 0, last);
+    }
+}
+
+int select_best(Candidate *best, int count, const float *values, int n) {
+    int found = 0, id = 0;
+    for (; id < n && found < count; id++)
+        if (values[id] > -INFINITY)
+            best[found++] = (Candidate){values[id], id};
+    make_heap(best, found);
+    for (; id < n; id++)
+        if (values[id] > best[0].logit)
+            sift_down(best, found, 0, (Candidate){values[id], id});
+    sort_best_first(best, found);
+    return found;
+}
+
+// ---- Sampling
+
+// The tokens to which the repeat penalty applies, each once.
+static int list_penalized(const Sampler *sampler, int ids[PENALTY_WINDOW]) {
+    int count = 0, recent = (int)MIN(sampler->seen, PENALTY_WINDOW);
+    for (int i = 0; i < recent && sampler->settings.repeat_penalty != 1; i++) {
+        bool listed = false;
+        for (int j = 0; j < count; j++)
+            listed |= ids[j] == sampler->recent[i];
+        if (!listed)
+            ids[count++] = sampler->recent[i];
+    }
+    return count;
+}
+
+static void penalize(const Sampler *sampler, float *logits) {
+    int ids[PENALTY_WINDOW], count = list_penalized(sampler, ids);
+    float penalty = (float)sampler->settings.repeat_penalty;
+    for (int i = 0; i < count; i++) {
+        float *logit = &logits[ids[i]];
+        *logit = *logit > 0 ? *logit / penalty : *logit * penalty;
+    }
+    for (int i = 0; i < sampler->banned_count; i++)
+        logits[sampler->banned[i]] = -INFINITY;
+}
+
+// The best candidates that together have `share` of the probability, in which `total` is all of it.
+static int keep_top_p(const Candidate *sorted, int count, double share, double total) {
+    int kept = 0;
+    for (double sum = 0; kept < count && (kept == 0 || sum < share * total); kept++)
+        sum += exp_float(sorted[kept].logit - sorted[0].logit);
+    return kept;
+}
+
+// Leaves the tokens that pass top-k and top-p in sampler->candidates, and returns their number.
+static int filter(Sampler *sampler, const float *logits, float *peak) {
+    const Sampling *settings = &sampler->settings;
+    Candidate *candidates = sampler->candidates;
+    int count = select_best(candidates, MAX(settings->top_k, 1), logits, sampler->vocabulary);
+    double total = 0;
+    *peak = candidates[0].logit;
+    if (settings->top_k > 0) {
+        for (int i = 0; i < count; i++)
+            total += exp_float(candidates[i].logit - *peak);
+    } else {
+        // Sorting everything is slow. Tokens below this cutoff fail min-p, or are so unlikely that
+        // all of them together fit outside top-p.
+        double cutoff = fmax(settings->min_p, (1 - settings->top_p) / sampler->vocabulary);
+        count = 0;
+        for (int id = 0; id < sampler->vocabulary; id++) {
+            float odds = exp_float(logits[id] - *peak);
+            total += odds;
+            if (odds >= cutoff && logits[id] > -INFINITY)
+                candidates[count++] = (Candidate){logits[id], id};
+        }
+        if (settings->top_p < 1)
+            sort_best_first(candidates, count);
+    }
+    return settings->top_p < 1 ? keep_top_p(candidates, count, settings->top_p, total) : count;
+}
+
+// From 0 up to but not including 1.
+static double uniform(Sampler *sampler) {
+    return (double)(next_random(&sampler->random) >> 11) * 0x1p-53;
+}
+
+// A candidate's chance, relative to the best one's; 0 if it fails min-p.
+static double weight_of(const Sampling *settings, Candidate candidate, float peak) {
+    if (exp_float(candidate.logit - peak) < settings->min_p)
+        return 0;
+    return exp_float((float)fmax((candidate.logit - peak) / settings->temperature, -100));
+}
+
+int sampler_pick(Sampler *sampler, float *logits) {
+    penalize(sampler, logits);
+    float peak;
+    const Candidate *candidates = sampler->candidates;
+    int count = filter(sampler, logits, &peak);
+    if (sampler->settings.temperature <= 0)
+        return candidates[0].id;
+
+    double total = 0;
+    for (int i = 0; i < count; i++)
+        total += weight_of(&sampler->settings, candidates[i], peak);
+    double target = uniform(sampler) * total, sum = 0;
+    for (int i = 0; i < count; i++) {
+        sum += weight_of(&sampler->settings, candidates[i], peak);
+        if (sum > target)
+            return candidates[i].id;
+    }
+    return candidates[0].id;
+}

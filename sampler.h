@@ -1,0 +1,54 @@
+// Logits to one token. The steps and their order are llama.cpp's: the repeat penalty, top-k,
+// top-p, min-p, and last the temperature.
+#ifndef SAMPLER_H
+#define SAMPLER_H
+
+#include "platform.h"
+#include "tokenizer.h"
+
+enum {
+    PENALTY_WINDOW = 64, // the repeat penalty looks at this many of the last tokens
+    MAX_BANNED = 8,
+};
+
+typedef struct {
+    double temperature;    // 0 takes the best token
+    int top_k;             // 0 is off
+    double top_p;          // 1 is off
+    double min_p;          // 0 is off
+    double repeat_penalty; // 1 is off
+    bool ignore_eos;       // never pick a token that would end the text
+    uint64_t seed;
+} Sampling;
+
+#define DEFAULT_SAMPLING                                                                           \
+    ((Sampling){.temperature = 0.8, .top_k = 40, .top_p = 0.95, .min_p = 0.05, .repeat_penalty = 1})
+
+typedef struct {
+    float logit;
+    int id;
+} Candidate;
+
+typedef struct {
+    Sampling settings;
+    int vocabulary;
+    uint64_t random;
+    int recent[PENALTY_WINDOW]; // a ring
+    size_t seen;                // tokens that have gone through it
+    int banned[MAX_BANNED], banned_count;
+    Candidate *candidates;
+} Sampler;
+
+// Check arena->failed afterwards.
+void sampler_init(Sampler *sampler, Sampling settings, const Tokenizer *tokenizer, int vocabulary,
+                  Arena *arena);
+// Tells the repeat penalty of a token, from the prompt or generated.
+void sampler_accept(Sampler *sampler, int id);
+// Changes the logits.
+int sampler_pick(Sampler *sampler, float *logits);
+
+// Finds the `count` highest of n values, best first, and the lower index first among equals.
+// Values of minus infinity are left out. Returns how many were found.
+int select_best(Candidate *best, int count, const float *values, int n);
+
+#endif
