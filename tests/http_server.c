@@ -1,0 +1,99 @@
+// `http_server FILE` serves one file on the loopback address, well or badly, for test_download.sh.
+// It prints its port on stdout, and the path and first byte of each request on stderr.
+//
+//     /file       the file, or the rest of it after "Range: bytes=N-"
+//     /redirect   points to /file
+//     /no-range   always the whole file
+//     /cut        like /file, but hangs up in the middle of the file
+#define _POSIX_C_SOURCE 200809L
+#include <arpa/inet.h>
+#include <netinet/in.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+static char content[1 << 20];
+static size_t content_size;
+
+static void require(bool holds, const char *what) {
+    if (!holds) {
+        perror(what);
+        exit(1);
+    }
+}
+
+static int listen_on_free_port(void) {
+    struct sockaddr_in address = {.sin_family = AF_INET};
+    socklen_t size = sizeof address;
+    inet_pton(AF_INET, "127.0.0.1", &address.sin_addr);
+    int listener = socket(AF_INET, SOCK_STREAM, 0);
+    require(listener >= 0, "socket");
+    require(bind(listener, (struct sockaddr *)&address, size) == 0, "bind");
+    require(listen(listener, 8) == 0, "listen");
+    require(getsockname(listener, (struct sockaddr *)&address, &size) == 0, "getsockname");
+    printf("%d\n", ntohs(address.sin_port));
+    fflush(stdout);
+    return listener;
+}
+
+static void send_empty(FILE *client, const char *status) {
+    fprintf(client, "HTTP/1.0 %s\r\nContent-Length: 0\r\n\r\n", status);
+}
+
+// Promises everything from `start` on, but stops at `end`.
+static void send_content(FILE *client, size_t start, size_t end) {
+    if (start >= content_size) {
+        send_empty(client, "416 Range Not Satisfiable");
+        return;
+    }
+    if (start == 0)
+        fprintf(client, "HTTP/1.0 200 OK\r\n");
+    else
+        fprintf(client, "HTTP/1.0 206 Partial Content\r\nContent-Range: bytes %zu-%zu/%zu\r\n",
+                start, content_size - 1, content_size);
+    fprintf(client, "Content-Length: %zu\r\n\r\n", content_size - start);
+    fwrite(content + start, 1, end - start, client);
+}
+
+static void serve(FILE *request, FILE *client) {
+    char line[1024], path[64] = "";
+    size_t start = 0, middle = content_size / 2;
+    while (fgets(line, sizeof line, request) && strcmp(line, "\r\n") != 0) {
+        sscanf(line, "GET %63s", path);
+        sscanf(line, "Range: bytes=%zu-", &start);
+    }
+    fprintf(stderr, "%s %zu\n", path, start);
+    if (strcmp(path, "/file") == 0)
+        send_content(client, start, content_size);
+    else if (strcmp(path, "/redirect") == 0)
+        send_empty(client, "302 Found\r\nLocation: /file");
+    else if (strcmp(path, "/no-range") == 0)
+        send_content(client, 0, content_size);
+    else if (strcmp(path, "/cut") == 0)
+        send_content(client, start, start < middle ? middle : content_size);
+    else
+        send_empty(client, "404 Not Found");
+}
+
+int main(int argc, char **argv) {
+    FILE *file = argc == 2 ? fopen(argv[1], "rb") : NULL;
+    require(file, "http_server FILE");
+    content_size = fread(content, 1, sizeof content, file);
+    fclose(file);
+    signal(SIGPIPE, SIG_IGN);
+    alarm(60); // in case the test dies before it can stop the server
+    int listener = listen_on_free_port();
+    for (;;) {
+        int connection = accept(listener, NULL, NULL);
+        require(connection >= 0, "accept");
+        FILE *request = fdopen(connection, "r"), *client = fdopen(dup(connection), "w");
+        require(request && client, "fdopen");
+        serve(request, client);
+        fclose(client);
+        fclose(request);
+    }
+}

@@ -1,0 +1,190 @@
+#!/bin/sh
+# tools/download.sh against tests/http_server.c.
+. tests/test.sh
+
+if ! command -v curl >/dev/null; then
+    skip download "curl is not installed"
+    exit
+fi
+# Neither a proxy nor the user's .curlrc may come between curl and the server.
+export no_proxy='*' NO_PROXY='*' CURL_HOME="$TMP"
+: >"$TMP/.curlrc"
+
+# 20,000 numbered lines, so that bytes in the wrong place change the hash.
+awk 'BEGIN { for (i = 0; i < 20000; i++) printf "%09d\n", i }' >"$TMP/content"
+size=200000
+sha256=9eede68c48f64a4472eff7cbc7dd91f9f79dc61bb1825f54a5cfc4032d1dfa52
+
+mkfifo "$TMP/port"
+${EMULATOR:-} "$BUILD/tests/http_server" "$TMP/content" >"$TMP/port" 2>>"$TMP/requests" &
+server=$!
+cleanup() {
+    kill "$server"
+}
+read -r port <"$TMP/port"
+
+cat >"$TMP/list" <<END
+# a comment, then an empty line
+
+file http://127.0.0.1:$port/file $size $sha256 MIT
+redirect http://127.0.0.1:$port/redirect $size $sha256 MIT
+no-range http://127.0.0.1:$port/no-range $size $sha256 MIT
+cut http://127.0.0.1:$port/cut $size $sha256 MIT
+missing http://127.0.0.1:$port/missing $size $sha256 MIT
+other-size http://127.0.0.1:$port/file 200001 $sha256 MIT
+other-hash http://127.0.0.1:$port/file $size 0${sha256%?} MIT
+END
+
+# start NAME: begins a test with no files and no requests.
+start() {
+    rm -rf "$TMP/my models"
+    : >"$TMP/requests"
+    target="$TMP/my models/$1"
+}
+
+# leave_part BYTES: as if an earlier run had stopped there.
+leave_part() {
+    mkdir -p "$TMP/my models"
+    dd if="$TMP/content" of="$target.part" bs="$1" count=1
+}
+
+download() {
+    PATH=${tools:-$PATH} sh tools/download.sh "$TMP/list" "$target" 2>"$TMP/messages"
+}
+
+succeeds() {
+    download
+    cmp "$TMP/content" "$target"
+    [ ! -e "$target.part" ]
+}
+
+# fails_with PATTERN: which the last line must match.
+fails_with() {
+    if download; then false; fi
+    tail -n 1 "$TMP/messages" | grep "$1"
+    [ ! -e "$target" ]
+}
+
+requests_were() {
+    [ "$(paste -s -d , - <"$TMP/requests")" = "$1" ]
+}
+
+# use_only PROGRAM...: hides every other program, apart from the basic ones.
+use_only() {
+    tools=$(mktemp -d "$TMP/bin.XXXXXX")
+    for program in sh cut dirname mkdir mv rm wc "$@"; do
+        ln -s "$(command -v "$program")" "$tools"
+    done
+}
+
+download_saves_the_file() {
+    start file
+    succeeds
+    grep '100.0%' "$TMP/messages"
+}
+
+download_resumes_through_a_redirect() {
+    start redirect
+    leave_part 1000
+    succeeds
+    requests_were "/redirect 1000,/file 1000"
+}
+
+download_resumes_after_an_interruption() {
+    start cut
+    fails_with "interrupted at 100000 of $size bytes"
+    succeeds
+    requests_were "/cut 0,/cut 100000"
+}
+
+download_accepts_a_complete_part() {
+    start file
+    leave_part $size
+    succeeds
+    requests_were ""
+}
+
+download_replaces_an_overlong_part() {
+    start file
+    leave_part $size
+    echo more >>"$target.part"
+    succeeds
+    requests_were "/file 0"
+}
+
+download_replaces_a_corrupt_part() {
+    start file
+    leave_part 1000
+    echo bad >>"$target.part"
+    succeeds
+    requests_were "/file 1004,/file 0"
+}
+
+download_starts_again_if_range_is_ignored() {
+    start no-range
+    leave_part 1000
+    succeeds
+    grep "cannot resume" "$TMP/messages"
+}
+
+download_reports_an_http_error_and_keeps_the_part() {
+    start missing
+    leave_part 1000
+    fails_with "HTTP 404"
+    [ -s "$target.part" ]
+}
+
+download_refuses_the_wrong_size() {
+    start other-size
+    leave_part $size # the server has nothing to add to it
+    fails_with "$size bytes, not 200001"
+    [ ! -e "$target.part" ]
+}
+
+download_refuses_the_wrong_hash() {
+    start other-hash
+    fails_with "wrong sha256"
+    [ ! -e "$target.part" ]
+    requests_were "/file 0"
+}
+
+download_lists_the_known_names() {
+    start fil
+    fails_with "fil is not in .*: file redirect no-range cut missing other-size other-hash$"
+}
+
+download_gives_the_url_without_curl() {
+    start file
+    use_only
+    fails_with "curl is not installed; save http://127.0.0.1:$port/file"
+}
+
+download_works_with_shasum() {
+    start file
+    use_only curl shasum
+    succeeds
+}
+
+model_list_is_well_formed() {
+    line='^[a-z0-9.-]+\.gguf https://[^ ]+ [0-9]+ [0-9a-f]{64} [^ ]+$'
+    [ "$(grep -E -c "$line" models.txt)" = "$(grep -v -c '^#' models.txt)" ]
+}
+
+check download_saves_the_file
+check download_resumes_through_a_redirect
+check download_resumes_after_an_interruption
+check download_accepts_a_complete_part
+check download_replaces_an_overlong_part
+check download_replaces_a_corrupt_part
+check download_starts_again_if_range_is_ignored
+check download_reports_an_http_error_and_keeps_the_part
+check download_refuses_the_wrong_size
+check download_refuses_the_wrong_hash
+check download_lists_the_known_names
+check download_gives_the_url_without_curl
+if command -v shasum >/dev/null; then
+    check download_works_with_shasum
+else
+    skip download_works_with_shasum "shasum is not installed"
+fi
+check model_list_is_well_formed
