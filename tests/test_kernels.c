@@ -1,0 +1,665 @@
+// Every kernel set against scalar, bit for bit; and scalar's float kernels against doubles.
+// test_matmul.c checks scalar's weight kernels against the file formats.
+#include "kernels/kernels.h"
+#include "kernels/maths.h"
+#include "test.h"
+
+#include <stdlib.h>
+
+static const Kernels *scalar;
+
+// ---- Trials. A trial makes its inputs from its number alone, so it can be run twice, with two
+// kernel sets, and all its buffers compared.
+
+enum {
+    PATTERNS = 5, // of weights, and of activations; a round of trials has every pair of them
+    GUARD = 64,
+    UNWRITTEN = 0xa5,
+};
+
+typedef enum {
+    INPUT, // has no guard bytes, so that a sanitizer sees a read past its end
+    INTEGERS,
+    FLOATS,  // every NaN counts as the same
+    SCRATCH, // not compared
+} Role;
+
+typedef struct {
+    uint8_t *data;
+    size_t size, guard;
+    Role role;
+} Buffer;
+
+typedef struct {
+    uint64_t seed;
+    int weights, values; // the patterns
+    Buffer buffers[16];
+    int count;
+} Trial;
+
+static Trial trial_start(int number) {
+    return (Trial){
+        .seed = number, .weights = number % PATTERNS, .values = number / PATTERNS % PATTERNS};
+}
+
+static void trial_free(Trial *trial) {
+    for (Buffer *b = trial->buffers; b < trial->buffers + trial->count; b++)
+        free(b->data - b->guard);
+}
+
+static int between(Trial *trial, int low, int high) {
+    trial->seed = trial->seed * 6364136223846793005U + 1442695040888963407U;
+    return (int)(low + (int64_t)((trial->seed >> 32) * (uint64_t)((int64_t)high - low + 1) >> 32));
+}
+
+static void *buffer(Trial *trial, Role role, size_t count, size_t size) {
+    size_t guard = role == INPUT ? 0 : GUARD, total = count * size + 2 * guard;
+    uint8_t *memory = malloc(total + !total);
+    if (!memory)
+        abort();
+    memset(memory, UNWRITTEN, total);
+    trial->buffers[trial->count++] = (Buffer){memory + guard, count * size, guard, role};
+    return memory + guard;
+}
+
+// Ordinary, huge, tiny (with subnormals), zero, or anything finite.
+static float *floats(Trial *trial, Role role, int n, int pattern) {
+    static const int exponents[PATTERNS][2] = {{122, 130}, {180, 254}, {0, 9}, {0, 0}, {0, 254}};
+    float *x = buffer(trial, role, n, sizeof *x);
+    for (int i = 0; i < n; i++) {
+        uint32_t sign = between(trial, 0, 1), fraction = between(trial, 0, (1 << 23) - 1);
+        uint32_t exponent = between(trial, exponents[pattern][0], exponents[pattern][1]);
+        x[i] = float_from_bits(sign << 31 | exponent << 23 | (pattern == 3 ? 0 : fraction));
+    }
+    return x;
+}
+
+static float *steps(Trial *trial, int n, float size) {
+    float *x = floats(trial, INPUT, n, 0);
+    for (int i = 0; i < n; i++)
+        x[i] = fabsf(x[i]) * size;
+    return x;
+}
+
+// All ordinary, all subnormal, all huge, or anything finite.
+static void fill_halves(Trial *trial, uint16_t *halves, int n) {
+    static const int ranges[][2] = {{0x3000, 0x3fff}, {0, 0x3ff}, {0x7800, 0x7bff}, {0, 0x7bff}};
+    const int *range = ranges[between(trial, 0, COUNT(ranges) - 1)];
+    for (int i = 0; i < n; i++) {
+        int sign = between(trial, 0, 1) << 15;
+        halves[i] = (uint16_t)(sign | between(trial, range[0], range[1]));
+    }
+}
+
+// Random, all +limit, all -limit, zero, or +-limit.
+static int16_t *integers(Trial *trial, int n, int limit, int pattern) {
+    int16_t *q = buffer(trial, INPUT, n, sizeof *q);
+    for (int i = 0; i < n; i++) {
+        int any = between(trial, -limit, limit);
+        q[i] = (int16_t)(int[PATTERNS]){any, limit, -limit, 0, any < 0 ? -limit : limit}[pattern];
+    }
+    return q;
+}
+
+// Random without code 3, all 0, all 2, random, or all 3. As signs, 1 and 4 are all - and all +.
+static uint8_t *codes(Trial *trial, size_t size) {
+    uint8_t *bytes = buffer(trial, INPUT, size, 1);
+    for (size_t i = 0; i < size; i++) {
+        int any = between(trial, 0, 255), threes = any & any >> 1 & 0x55;
+        bytes[i] = (uint8_t)(int[PATTERNS]){any ^ threes << 1, 0, 0xaa, any, 0xff}[trial->weights];
+    }
+    return bytes;
+}
+
+static Matrix low_bit_matrix(Trial *trial, Layout layout, int rows, int groups) {
+    Matrix matrix = {layout, rows, groups * GROUP, .has_code_3 = trial->weights >= 3};
+    matrix.scale = (float)between(trial, 1, 999) / 777;
+    if (layout == LAYOUT_ROWS) {
+        matrix.stride = matrix.columns / 4;
+        matrix.data = codes(trial, rows * matrix.stride + 32);
+    } else if (layout == LAYOUT_COLUMNS) {
+        matrix.stride = (size_t)DIVIDE_UP(rows, 4 * PANEL) * PANEL;
+        matrix.data = codes(trial, matrix.columns * matrix.stride);
+    } else {
+        matrix.stride = groups * sizeof(SignBlock);
+        SignBlock *blocks = (SignBlock *)codes(trial, DIVIDE_UP(rows, PANEL) * matrix.stride);
+        for (int i = 0; i < DIVIDE_UP(rows, PANEL) * groups; i++)
+            fill_halves(trial, blocks[i].scales, PANEL);
+        matrix.data = (const uint8_t *)blocks;
+    }
+    return matrix;
+}
+
+static Activations activations(Trial *trial, int groups, int limit,
+                               void (*prepare)(void *, const int16_t *, int)) {
+    void *prepared = buffer(trial, SCRATCH, (size_t)groups * GROUP, PREPARED_PER_COLUMN);
+    const int16_t *q = integers(trial, groups * GROUP, limit, trial->values);
+    if (prepare)
+        prepare(prepared, q, groups * GROUP);
+    return (Activations){q, steps(trial, groups, 1), prepared};
+}
+
+// An ascending choice of the numbers below n: none, some or all.
+static int *some_of(Trial *trial, int n, int *count) {
+    int *list = buffer(trial, INPUT, n, sizeof *list), odds = between(trial, 0, 11);
+    *count = 0;
+    for (int i = n - 1; i >= 0; i--)
+        if (between(trial, 0, 7) < odds)
+            list[n - ++*count] = i;
+    return list + n - *count;
+}
+
+static int some_length(Trial *trial) {
+    return LANES * between(trial, 1, 16);
+}
+
+static void keep(Trial *trial, float result) {
+    *(float *)buffer(trial, FLOATS, 1, sizeof result) = result;
+}
+
+// ---- One function for each kernel.
+
+static void try_elementwise(void (*kernel)(float *, const float *, int), Trial *trial) {
+    int n = some_length(trial);
+    float *x = floats(trial, FLOATS, n, trial->values);
+    kernel(x, floats(trial, INPUT, n, trial->weights), n);
+}
+
+static void try_add(const Kernels *kernels, Trial *trial) {
+    try_elementwise(kernels->add, trial);
+}
+
+static void try_gate_silu(const Kernels *kernels, Trial *trial) {
+    try_elementwise(kernels->gate_silu, trial);
+}
+
+static void try_gate_relu2(const Kernels *kernels, Trial *trial) {
+    try_elementwise(kernels->gate_relu2, trial);
+}
+
+static void try_rms_norm(const Kernels *kernels, Trial *trial) {
+    int n = some_length(trial);
+    float *x = floats(trial, FLOATS, n, trial->values);
+    float *out = between(trial, 0, 1) ? x : buffer(trial, FLOATS, n, sizeof *out);
+    kernels->rms_norm(out, x, floats(trial, INPUT, n, trial->weights), n, 1e-5F);
+}
+
+static void try_rotate(const Kernels *kernels, Trial *trial) {
+    int pairs = some_length(trial) / 2;
+    float *head = floats(trial, FLOATS, 2 * pairs, trial->values);
+    const float *cosines = floats(trial, INPUT, pairs, trial->weights);
+    kernels->rotate(head, cosines, floats(trial, INPUT, pairs, trial->weights), pairs);
+}
+
+static void try_quantize(const Kernels *kernels, Trial *trial) {
+    int group = some_length(trial), groups = between(trial, 1, 5), n = group * groups;
+    int limit = (int[]){TERNARY_LIMIT, SIGN_LIMIT, INT16_MAX}[trial->weights % 3];
+    int16_t *q = buffer(trial, INTEGERS, n, sizeof *q);
+    float *group_steps = buffer(trial, FLOATS, groups, sizeof *group_steps);
+    kernels->quantize(q, group_steps, floats(trial, INPUT, n, trial->values), n, group, limit);
+}
+
+static void try_quantize_length(const Kernels *kernels, Trial *trial) {
+    int n = some_length(trial);
+    int16_t *q = buffer(trial, INTEGERS, n, sizeof *q);
+    keep(trial, kernels->quantize_length(q, floats(trial, INPUT, n, trial->values), n));
+}
+
+static void try_softmax(const Kernels *kernels, Trial *trial) {
+    int16_t *weights = buffer(trial, INTEGERS, BLOCK, sizeof *weights);
+    int32_t *dots = buffer(trial, INPUT, BLOCK, sizeof *dots);
+    const int16_t *q = integers(trial, BLOCK, INT16_MAX, trial->values);
+    for (int i = 0; i < BLOCK; i++)
+        dots[i] = q[i] * INT16_MAX;
+    const float *key_steps = steps(trial, BLOCK, 1e-4F), *value_steps = steps(trial, BLOCK, 1e-4F);
+    float query_step = (float[PATTERNS]){1e-6F, 1e-5F, 1e-4F, 1e12F, 1e-30F}[trial->weights];
+    int count = between(trial, 0, 3) ? between(trial, 1, BLOCK) : BLOCK;
+    Softmax result = kernels->softmax(weights, dots, query_step, key_steps, value_steps, count);
+    keep(trial, result.peak);
+    keep(trial, result.total);
+    keep(trial, result.step);
+}
+
+static void try_blend(const Kernels *kernels, Trial *trial) {
+    int n = some_length(trial);
+    float *out = floats(trial, FLOATS, n, trial->values);
+    const float *factors = floats(trial, INPUT, 2, trial->weights);
+    int32_t *sums = buffer(trial, INPUT, n, sizeof *sums);
+    for (int i = 0; i < n; i++)
+        sums[i] = between(trial, -INT32_MAX, INT32_MAX) / (1 << i % 31);
+    kernels->blend(out, factors[0], sums, factors[1], n);
+}
+
+static void try_dot_f32(const Kernels *kernels, Trial *trial) {
+    int n = some_length(trial);
+    const float *row = floats(trial, INPUT, n, trial->weights);
+    keep(trial, kernels->dot_f32(row, floats(trial, INPUT, n, trial->values), n));
+}
+
+static void try_dot_f16(const Kernels *kernels, Trial *trial) {
+    int n = some_length(trial);
+    uint16_t *row = buffer(trial, INPUT, n, sizeof *row);
+    fill_halves(trial, row, n);
+    keep(trial, kernels->dot_f16(row, floats(trial, INPUT, n, trial->values), n));
+}
+
+static void try_dot_rows(const Kernels *kernels, Trial *trial) {
+    int groups = between(trial, 0, 15) ? between(trial, 1, 55) : MAX_COLUMNS / GROUP, count;
+    Matrix matrix = low_bit_matrix(trial, LAYOUT_ROWS, between(trial, 1, 9), groups);
+    Activations x = activations(trial, groups, TERNARY_LIMIT, kernels->prepare_rows);
+    const int *rows = some_of(trial, matrix.rows, &count);
+    kernels->dot_rows(buffer(trial, INTEGERS, count, sizeof(int32_t)), &matrix, rows, count, &x);
+}
+
+static void try_dot_columns(const Kernels *kernels, Trial *trial) {
+    int groups = between(trial, 1, 3), count;
+    Matrix matrix = low_bit_matrix(trial, LAYOUT_COLUMNS, between(trial, 1, 700), groups);
+    const int16_t *q = integers(trial, matrix.columns, TERNARY_LIMIT, trial->values);
+    const int *columns = some_of(trial, matrix.columns, &count);
+    int32_t *sums = buffer(trial, INTEGERS, 4 * matrix.stride, sizeof *sums);
+    kernels->dot_columns(sums, &matrix, columns, count, q);
+}
+
+static void try_dot_panel(const Kernels *kernels, Trial *trial) {
+    int groups = between(trial, 1, 7);
+    Matrix matrix = low_bit_matrix(trial, LAYOUT_PANELS, PANEL, groups);
+    Activations x = activations(trial, groups, SIGN_LIMIT, kernels->prepare_panels);
+    float *out = buffer(trial, FLOATS, PANEL, sizeof *out);
+    kernels->dot_panel(out, (const SignBlock *)matrix.data, groups, &x);
+}
+
+static void try_dot_pairs(const Kernels *kernels, Trial *trial) {
+    int m = between(trial, 1, 5), n = some_length(trial), k = 2 * between(trial, 1, 128);
+    const int16_t *a = integers(trial, m * k, INT16_MAX, trial->values);
+    const int16_t *b = integers(trial, k * n, INT16_MAX, trial->weights);
+    kernels->dot_pairs(buffer(trial, INTEGERS, (size_t)m * n, sizeof(int32_t)), a, b, m, n, k);
+}
+
+// ---- Tiles. Scalar has no tile kernel: its kernels for one token define the result.
+
+enum {
+    TILE_GROUPS = 5,
+    TILE_ROWS = 3 * PANEL, // at most; one stride of LAYOUT_COLUMNS covers them
+};
+
+static void multiply_token(float *out, const Matrix *matrix, const Activations *x) {
+    int all[TILE_GROUPS * GROUP];
+    int32_t sums[4 * PANEL] = {0};
+    float results[TILE_ROWS];
+    for (size_t i = 0; i < COUNT(all); i++)
+        all[i] = (int)i;
+    if (matrix->layout == LAYOUT_ROWS)
+        scalar->dot_rows(sums, matrix, all, matrix->rows, x);
+    if (matrix->layout == LAYOUT_COLUMNS)
+        scalar->dot_columns(sums, matrix, all, matrix->columns, x->q);
+    for (int r = 0; r < matrix->rows; r++)
+        results[r] = (float)sums[r] * (matrix->scale * x->steps[0]);
+    for (int r = 0; matrix->layout == LAYOUT_PANELS && r < matrix->rows; r += PANEL) {
+        const uint8_t *blocks = matrix->data + r / PANEL * matrix->stride;
+        scalar->dot_panel(results + r, (const SignBlock *)blocks, matrix->columns / GROUP, x);
+    }
+    memcpy(out, results, matrix->rows * sizeof *out);
+}
+
+static void try_tile(const Kernels *kernels, Trial *trial, Layout layout, int limit) {
+    int groups = between(trial, 1, TILE_GROUPS);
+    Matrix matrix = low_bit_matrix(trial, layout, between(trial, 1, TILE_ROWS), groups);
+    Tile tile = {.tokens = between(trial, 1, TILE_TOKENS)};
+    tile.q = integers(trial, TILE_TOKENS * matrix.columns, limit, trial->values);
+    tile.steps = steps(trial, TILE_TOKENS * groups, 1);
+    float *out = buffer(trial, FLOATS, (size_t)tile.tokens * matrix.rows, sizeof *out);
+    for (int row = 0; row < matrix.rows; row += PANEL)
+        tile.panels[tile.panel_count++] = (Panel){&matrix, row, out};
+    if (kernels->multiply_tile) {
+        kernels->multiply_tile(&tile, buffer(trial, SCRATCH, TILE_SCRATCH, 1));
+        return;
+    }
+    for (size_t t = 0; t < (size_t)tile.tokens; t++) {
+        Activations x = {tile.q + t * matrix.columns, tile.steps + t * groups, NULL};
+        multiply_token(out + t * matrix.rows, &matrix, &x);
+    }
+}
+
+static void try_tile_of_rows(const Kernels *kernels, Trial *trial) {
+    try_tile(kernels, trial, LAYOUT_ROWS, TERNARY_LIMIT);
+}
+
+static void try_tile_of_columns(const Kernels *kernels, Trial *trial) {
+    try_tile(kernels, trial, LAYOUT_COLUMNS, TERNARY_LIMIT);
+}
+
+static void try_tile_of_panels(const Kernels *kernels, Trial *trial) {
+    try_tile(kernels, trial, LAYOUT_PANELS, SIGN_LIMIT);
+}
+
+// ---- The comparison with scalar.
+
+typedef struct {
+    const char *name;
+    void (*run)(const Kernels *kernels, Trial *trial);
+    int rounds;
+} Comparison;
+
+static const Comparison comparisons[] = {
+    {"add", try_add, 4},
+    {"rms_norm", try_rms_norm, 8},
+    {"rotate", try_rotate, 8},
+    {"gate_silu", try_gate_silu, 8},
+    {"gate_relu2", try_gate_relu2, 8},
+    {"quantize", try_quantize, 8},
+    {"quantize_length", try_quantize_length, 8},
+    {"softmax", try_softmax, 16},
+    {"blend", try_blend, 8},
+    {"dot_f32", try_dot_f32, 16},
+    {"dot_f16", try_dot_f16, 16},
+    {"dot_rows", try_dot_rows, 8},
+    {"dot_columns", try_dot_columns, 4},
+    {"dot_panel", try_dot_panel, 4},
+    {"dot_pairs", try_dot_pairs, 4},
+    {"tile_of_rows", try_tile_of_rows, 3},
+    {"tile_of_columns", try_tile_of_columns, 2},
+    {"tile_of_panels", try_tile_of_panels, 2},
+};
+
+static bool guards_hold(const Trial *trial) {
+    bool ok = true;
+    for (const Buffer *b = trial->buffers; b < trial->buffers + trial->count; b++)
+        for (size_t i = 0; i < b->guard; i++)
+            ok &= (b->data - b->guard)[i] == UNWRITTEN && b->data[b->size + i] == UNWRITTEN;
+    return ok;
+}
+
+static bool same_buffers(const Buffer *a, const Buffer *b) {
+    if (a->role != FLOATS)
+        return a->role == SCRATCH || memcmp(a->data, b->data, a->size) == 0;
+    const float *x = (const float *)a->data, *y = (const float *)b->data;
+    bool same = true;
+    for (size_t i = 0; i < a->size / sizeof *x; i++)
+        same &= float_bits(x[i]) == float_bits(y[i]) || (isnan(x[i]) && isnan(y[i]));
+    return same;
+}
+
+static void compare_with_scalar(const Comparison *comparison, int number) {
+    Trial wanted = trial_start(number);
+    comparison->run(scalar, &wanted);
+    CHECKF(guards_hold(&wanted), "scalar writes out of bounds in trial %d", number);
+    const Kernels *kernels;
+    for (int set = 1; (kernels = kernels_available(set)); set++) {
+        Trial got = trial_start(number);
+        comparison->run(kernels, &got);
+        CHECKF(guards_hold(&got), "%s writes out of bounds in trial %d", kernels->name, number);
+        for (int i = 0; i < wanted.count; i++)
+            CHECKF(same_buffers(&wanted.buffers[i], &got.buffers[i]),
+                   "%s differs in buffer %d of trial %d", kernels->name, i, number);
+        trial_free(&got);
+    }
+    trial_free(&wanted);
+}
+
+static void run_comparison(const Comparison *comparison) {
+    for (int number = 0; number < comparison->rounds * PATTERNS * PATTERNS; number++)
+        compare_with_scalar(comparison, number);
+    if (!kernels_available(1))
+        skip("this CPU runs only the scalar set");
+    char name[64];
+    snprintf(name, sizeof name, "%s_equals_scalar", comparison->name);
+    report(name);
+}
+
+// ---- Scalar against double precision.
+
+enum {
+    N = 208 // 13 times LANES
+};
+
+#define CHECK_NEAR(got, wanted, error)                                                             \
+    CHECKF(fabs((double)(got) - (wanted)) <= (error), "%s is %.17g, not %.17g", #got,              \
+           (double)(got), (double)(wanted))
+
+static void fill(float *x, int n, double size) {
+    for (int i = 0; i < n; i++)
+        x[i] = (float)((random_bits() / 0x1p31 - 1) * size);
+}
+
+static double half_value(int half) {
+    int exponent = half >> 10 & 31, fraction = half & 1023;
+    double size = exponent ? ldexp(1024 + fraction, exponent - 25) : ldexp(fraction, -24);
+    if (exponent == 31)
+        size = fraction ? NAN : INFINITY;
+    return half >> 15 ? -size : size;
+}
+
+static void half_to_float_is_exact_for_every_value(void) {
+    for (int half = 0; half < 1 << 16; half++) {
+        float got = half_to_float((uint16_t)half), wanted = (float)half_value(half);
+        CHECKF(isnan(wanted) ? isnan(got) : float_bits(got) == float_bits(wanted), "0x%04x", half);
+    }
+}
+
+static void exp_float_is_within_two_units(void) {
+    for (int i = -64000; i <= 88000; i++) {
+        float x = (float)i / 1000;
+        double wanted = exp(x);
+        CHECK_NEAR(exp_float(x), wanted, ldexp(2, ilogb(wanted) - 23));
+    }
+    CHECK(exp_float(0) == 1 && isnan(exp_float(NAN)));
+    CHECK(exp_float(-64.01F) == 0 && exp_float(-1e30F) == 0 && exp_float(-INFINITY) == 0);
+    CHECK_NEAR(exp_float(1e30F), exp(88), 1e32);
+}
+
+static void exact_functions_match_the_c_library(void) {
+    for (int i = -5000; i <= 5000; i++) {
+        double x = i / 7.3, angle = i * abs(i) / 191.0, sine, cosine;
+        CHECK_NEAR(exact_exp(x), exp(x), exp(x) * 4e-16 * (2 + fabs(x)));
+        CHECK_NEAR(exact_log(exp(x)), log(exp(x)), 4e-16 * (2 + fabs(x)));
+        exact_sincos(angle, &sine, &cosine);
+        CHECK_NEAR(sine, sin(angle), 4e-16 * (2 + fabs(angle)) + 1e-15);
+        CHECK_NEAR(cosine, cos(angle), 4e-16 * (2 + fabs(angle)) + 4e-15);
+    }
+    CHECK(exact_exp(0) == 1 && exact_log(1) == 0);
+}
+
+static void add_and_blend_match_doubles(void) {
+    float x[N], y[N], sum[N], blended[N];
+    int32_t sums[N];
+    fill(x, N, 1);
+    fill(y, N, 1);
+    for (int i = 0; i < N; i++)
+        sums[i] = (int32_t)random_bits();
+    scalar->add(memcpy(sum, x, sizeof x), y, N);
+    scalar->blend(memcpy(blended, x, sizeof x), 0.75F, sums, 0x1p-31F, N);
+    for (int i = 0; i < N; i++) {
+        CHECK_NEAR(sum[i], (double)x[i] + y[i], 2e-7);
+        CHECK_NEAR(blended[i], x[i] * 0.75 + sums[i] * 0x1p-31, 3e-7);
+    }
+}
+
+static void float_dot_products_match_doubles(void) {
+    float row[N], x[N];
+    uint16_t halves[N];
+    fill(row, N, 1);
+    fill(x, N, 1);
+    double of_floats = 0, of_halves = 0;
+    for (int n = 1; n <= N; n++) {
+        halves[n - 1] = (uint16_t)(random_bits() & 0xbbff); // below 1
+        of_floats += (double)row[n - 1] * x[n - 1];
+        of_halves += half_value(halves[n - 1]) * x[n - 1];
+        if (n % LANES == 0) {
+            CHECK_NEAR(scalar->dot_f32(row, x, n), of_floats, 1e-5);
+            CHECK_NEAR(scalar->dot_f16(halves, x, n), of_halves, 1e-5);
+        }
+    }
+}
+
+static void rms_norm_matches_doubles(void) {
+    static const double sizes[] = {1, 1e6, 1e-3, 0}; // epsilon matters for the last two
+    for (size_t s = 0; s < COUNT(sizes); s++) {
+        float x[N], weight[N], out[N];
+        fill(x, N, sizes[s]);
+        fill(weight, N, 1);
+        double squares = 0;
+        for (int i = 0; i < N; i++)
+            squares += (double)x[i] * x[i];
+        scalar->rms_norm(out, x, weight, N, 1e-5F);
+        for (int i = 0; i < N; i++)
+            CHECK_NEAR(out[i], x[i] / sqrt(squares / N + 1e-5) * weight[i], 1e-6);
+    }
+}
+
+static void rotate_adds_the_angle_to_each_point(void) {
+    float head[N], cosines[N / 2], sines[N / 2];
+    for (int i = 0; i < N / 2; i++) {
+        head[i] = (float)(3 * cos(i));
+        head[i + N / 2] = (float)(3 * sin(i));
+        cosines[i] = (float)cos(0.3 * i);
+        sines[i] = (float)sin(0.3 * i);
+    }
+    scalar->rotate(head, cosines, sines, N / 2);
+    for (int i = 0; i < N / 2; i++) {
+        CHECK_NEAR(head[i], 3 * cos(1.3 * i), 1e-6);
+        CHECK_NEAR(head[i + N / 2], 3 * sin(1.3 * i), 1e-6);
+    }
+}
+
+static void gates_match_doubles(void) {
+    for (int size = 1; size <= 1000; size *= 10) {
+        float gate[N], up[N], silu[N], relu2[N];
+        fill(gate, N, size);
+        fill(up, N, 1);
+        scalar->gate_silu(memcpy(silu, gate, sizeof gate), up, N);
+        scalar->gate_relu2(memcpy(relu2, gate, sizeof gate), up, N);
+        for (int i = 0; i < N; i++) {
+            double smooth = gate[i] / (1 + exp(-gate[i])) * up[i];
+            double squared = pow(fmax(gate[i], 0), 2) * up[i];
+            CHECK_NEAR(silu[i], smooth, 5e-7 * fabs(smooth) + 1e-30);
+            CHECK_NEAR(relu2[i], squared, 2e-7 * fabs(squared));
+        }
+    }
+}
+
+static void quantize_scales_each_group_to_the_limit(void) {
+    static const double sizes[] = {1, 3e38, 1e-3, 1e-6, 1e-40, 0};
+    float x[COUNT(sizes)][N], group_steps[COUNT(sizes)];
+    int16_t q[COUNT(sizes)][N];
+    for (size_t g = 0; g < COUNT(sizes); g++)
+        fill(x[g], N, sizes[g]);
+    scalar->quantize((int16_t *)q, group_steps, (float *)x, COUNT(sizes) * N, N, 127);
+    for (size_t g = 0; g < COUNT(sizes); g++) {
+        double step = 1e-5 / 127;
+        for (int i = 0; i < N; i++)
+            step = fmax(step, fabsf(x[g][i]) / 127.0);
+        CHECK_NEAR(group_steps[g], step, 2e-7 * step);
+        for (int i = 0; i < N; i++)
+            CHECK_NEAR(q[g][i], x[g][i] / step, 0.5001);
+    }
+}
+
+static void quantize_rounds_ties_to_even(void) {
+    static const float x[LANES] = {-127, 0.5F, 1.5F, 2.5F, -0.5F, -1.5F, -2.5F, 126.5F};
+    static const int16_t wanted[LANES] = {-127, 0, 2, 2, 0, -2, -2, 126};
+    int16_t q[LANES];
+    float step;
+    scalar->quantize(q, &step, x, LANES, LANES, 127);
+    CHECK(step == 1 && memcmp(q, wanted, sizeof q) == 0);
+}
+
+// A vector with one large element comes closest to the end of an int16.
+static void quantize_length_scales_to_32767(void) {
+    for (int trial = 0; trial < 200; trial++) {
+        float x[N] = {0};
+        int16_t q[N];
+        fill(x, trial % 2 ? N : 1, pow(10, trial % 17 - 4));
+        double squares = 1e-20;
+        for (int i = 0; i < N; i++)
+            squares += (double)x[i] * x[i];
+        double step = sqrt(squares) / 32767;
+        CHECK_NEAR(scalar->quantize_length(q, x, N), step, 4e-7 * step);
+        for (int i = 0; i < N; i++)
+            CHECK_NEAR(q[i], x[i] / step, 0.51);
+    }
+}
+
+static void check_softmax(int count, float query_step, int32_t lowest_dot) {
+    int32_t dots[BLOCK];
+    int16_t weights[BLOCK];
+    float key_steps[BLOCK], value_steps[BLOCK];
+    double scores[BLOCK], peak = -INFINITY, total = 0, sum = 0;
+    for (int i = 0; i < BLOCK; i++) { // the scores are exact even as floats
+        dots[i] = lowest_dot + (int32_t)(random_bits() % 1000);
+        key_steps[i] = i < count ? (float)(1 + random_bits() % 8) / 8 : NAN;
+        value_steps[i] = i < count ? (float)(1 + random_bits() % 100) / 1000 : NAN;
+        scores[i] = (double)dots[i] * key_steps[i] * query_step;
+        peak = fmax(peak, scores[i]);
+    }
+    for (int i = 0; i < BLOCK; i++) {
+        total += i < count ? exp(scores[i] - peak) : 0;
+        sum += scores[i] = i < count ? exp(scores[i] - peak) * value_steps[i] : 0;
+    }
+    Softmax got = scalar->softmax(weights, dots, query_step, key_steps, value_steps, count);
+    CHECK_NEAR(got.peak, peak, 0);
+    CHECK_NEAR(got.total, total, 1e-6 * total);
+    CHECK_NEAR(got.step, sum / 32767, 1e-6 * sum / 32767);
+    for (int i = 0; i < BLOCK; i++)
+        CHECK_NEAR(weights[i], scores[i] / sum * 32767, 0.52);
+}
+
+static void softmax_matches_doubles(void) {
+    for (int count = 1; count <= BLOCK; count++) {
+        check_softmax(count, 0x1p-7F, -500);
+        check_softmax(count, 0x1p-7F, -2000); // all below zero
+        check_softmax(count, 0x1p20F, -500);  // far beyond the range of e^x
+    }
+}
+
+static void dot_pairs_is_a_matrix_product(void) {
+    enum { ROWS = 3, COLUMNS = 48, DEPTH = 10 };
+    int16_t a[ROWS][DEPTH], pairs[DEPTH / 2][COLUMNS][2];
+    int32_t out[ROWS][COLUMNS];
+    for (int i = 0; i < DEPTH; i++) {
+        for (int r = 0; r < ROWS; r++)
+            a[r][i] = (int16_t)((int16_t)random_bits() / 8);
+        for (int c = 0; c < COLUMNS; c++)
+            pairs[i / 2][c][i % 2] = (int16_t)random_bits();
+    }
+    scalar->dot_pairs((int32_t *)out, (int16_t *)a, (int16_t *)pairs, ROWS, COLUMNS, DEPTH);
+    for (int r = 0; r < ROWS; r++)
+        for (int c = 0; c < COLUMNS; c++) {
+            double sum = 0;
+            for (int i = 0; i < DEPTH; i++)
+                sum += (double)a[r][i] * pairs[i / 2][c][i % 2];
+            CHECK_NEAR(out[r][c], sum, 0);
+        }
+}
+
+static void sets_are_chosen_by_name_and_the_last_by_default(void) {
+    Error error;
+    const Kernels *last = NULL;
+    for (int i = 0; kernels_available(i); i++) {
+        last = kernels_available(i);
+        CHECK(kernels_choose(last->name, &error) == last);
+    }
+    CHECK(strcmp(scalar->name, "scalar") == 0 && kernels_choose(NULL, &error) == last);
+    CHECK(!kernels_choose("mmx", &error) && strstr(error.message, "\"mmx\"") &&
+          strstr(error.message, " scalar"));
+}
+
+int main(void) {
+    scalar = kernels_available(0);
+    for (size_t i = 0; i < COUNT(comparisons); i++)
+        run_comparison(&comparisons[i]);
+    RUN(half_to_float_is_exact_for_every_value);
+    RUN(exp_float_is_within_two_units);
+    RUN(exact_functions_match_the_c_library);
+    RUN(add_and_blend_match_doubles);
+    RUN(float_dot_products_match_doubles);
+    RUN(rms_norm_matches_doubles);
+    RUN(rotate_adds_the_angle_to_each_point);
+    RUN(gates_match_doubles);
+    RUN(quantize_scales_each_group_to_the_limit);
+    RUN(quantize_rounds_ties_to_even);
+    RUN(quantize_length_scales_to_32767);
+    RUN(softmax_matches_doubles);
+    RUN(dot_pairs_is_a_matrix_product);
+    RUN(sets_are_chosen_by_name_and_the_last_by_default);
+    return failed_tests > 0;
+}

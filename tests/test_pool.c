@@ -1,0 +1,146 @@
+// The thread pool. No test measures time: a deadline only turns a hang into a failure.
+#define _POSIX_C_SOURCE 200809L // nanosleep
+#include "kernels/pool.h"
+#include "platform.h"
+#include "test.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum {
+    MOST_INDICES = 1000,
+    DEADLINE = 20, // seconds
+};
+
+// The arrays are plain memory, so that a thread sanitizer checks the pool's ordering.
+typedef struct {
+    int threads, count;
+    int slow_index;
+    int runs[MOST_INDICES];
+    int runs_of_thread[MAX_THREADS];
+    atomic_int started;
+    atomic_bool out_of_range, gave_up;
+} Loop;
+
+static Pool *create(int threads) {
+    Error error;
+    Pool *pool = pool_create(threads, &error);
+    if (!pool) {
+        printf("FAIL pool_create: %s\n", error.message);
+        exit(1);
+    }
+    CHECK(pool_threads(pool) == threads);
+    return pool;
+}
+
+static void nap(long microseconds) {
+    nanosleep(&(struct timespec){.tv_nsec = microseconds * 1000}, NULL);
+}
+
+static void record(void *job, int index, int thread) {
+    Loop *loop = job;
+    if (index < 0 || index >= loop->count || thread < 0 || thread >= loop->threads) {
+        loop->out_of_range = true;
+        return;
+    }
+    loop->runs[index]++;
+    loop->runs_of_thread[thread]++;
+}
+
+static void await_all_indices(Loop *loop) {
+    double end = clock_seconds() + DEADLINE;
+    while (loop->started < loop->count && !loop->gave_up) {
+        nap(100);
+        if (clock_seconds() > end)
+            loop->gave_up = true;
+    }
+}
+
+// One index lasts until all the others have begun, and a little longer.
+static void record_slowly(void *job, int index, int thread) {
+    Loop *loop = job;
+    loop->started++;
+    if (index == loop->slow_index) {
+        await_all_indices(loop);
+        nap(2000);
+    }
+    record(job, index, thread);
+}
+
+// Needs as many threads as there are indices.
+static void meet(void *job, int index, int thread) {
+    Loop *loop = job;
+    loop->started++;
+    await_all_indices(loop);
+    nap(thread ? 2000 : 0); // the caller finishes first, and has to wait
+    record(job, index, thread);
+}
+
+static void check_loop(Pool *pool, int count, Task *task, int slow_index) {
+    Loop loop = {.threads = pool_threads(pool), .count = count, .slow_index = slow_index};
+    pool_for(pool, count, task, &loop);
+    int once = 0, total = 0, working = 0;
+    for (int i = 0; i < count; i++)
+        once += loop.runs[i] == 1;
+    for (int i = 0; i < loop.threads; i++) {
+        total += loop.runs_of_thread[i];
+        working += loop.runs_of_thread[i] > 0;
+    }
+    CHECKF(once == count && total == count, "%d threads ran %d of %d indices once, in %d runs",
+           loop.threads, once, count, total);
+    CHECK(!loop.out_of_range);
+    CHECK(!loop.gave_up);
+    CHECK(task != meet || working == count);
+}
+
+static void every_index_runs_exactly_once(void) {
+    for (int threads = 1; threads <= 5; threads++) {
+        Pool *pool = create(threads);
+        for (int count = 0; count <= MOST_INDICES; count += 1 + count / 8)
+            check_loop(pool, count, record, 0);
+        pool_destroy(pool);
+    }
+}
+
+// Workers often arrive when their loop is over and another has begun.
+static void short_loops_follow_each_other(void) {
+    Pool *pool = create(3);
+    for (int i = 0; i < 20000; i++)
+        check_loop(pool, (int)(random_bits() % 40), record, 0);
+    pool_destroy(pool);
+}
+
+static void others_take_the_share_of_a_slow_thread(void) {
+    Pool *pool = create(3);
+    for (int slow_index = 0; slow_index < 60; slow_index += 10)
+        check_loop(pool, 60, record_slowly, slow_index);
+    pool_destroy(pool);
+}
+
+static void sleeping_threads_wake_to_work_and_to_end(void) {
+    Pool *pool = create(3);
+    for (int i = 0; i < 3; i++) {
+        check_loop(pool, 3, meet, 0);
+        nap(150000);
+    }
+    pool_destroy(pool);
+}
+
+static void more_threads_than_cores_all_take_part(void) {
+    int threads = MIN(cpu_count() + 14, MAX_THREADS);
+    Pool *pool = create(threads);
+    check_loop(pool, threads, meet, 0);
+    for (int count = 0; count < 200; count++)
+        check_loop(pool, count, record, 0);
+    pool_destroy(pool);
+}
+
+int main(void) {
+    RUN(every_index_runs_exactly_once);
+    RUN(short_loops_follow_each_other);
+    RUN(others_take_the_share_of_a_slow_thread);
+    RUN(sleeping_threads_wake_to_work_and_to_end);
+    RUN(more_threads_than_cores_all_take_part);
+    return failed_tests > 0;
+}
