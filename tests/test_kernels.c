@@ -545,9 +545,10 @@ static void quantize_scales_each_group_to_the_limit(void) {
         fill(x[g], N, sizes[g]);
     scalar->quantize((int16_t *)q, group_steps, (float *)x, COUNT(sizes) * N, N, 127);
     for (size_t g = 0; g < COUNT(sizes); g++) {
-        double step = 1e-5 / 127;
-        for (int i = 0; i < N; i++)
-            step = fmax(step, fabsf(x[g][i]) / 127.0);
+        float largest = 1e-5F;
+        for (int i = 0; i < N; i++) // with fmax here, gcc 12 for AArch64 crashes
+            largest = MAX(largest, fabsf(x[g][i]));
+        double step = largest / 127.0;
         CHECK_NEAR(group_steps[g], step, 2e-7 * step);
         for (int i = 0; i < N; i++)
             CHECK_NEAR(q[g][i], x[g][i] / step, 0.5001);

@@ -1,11 +1,12 @@
 // Matrix products from GGUF bytes to results, on every kernel set. The decoders here follow the
 // descriptions of the formats and share no code with the engine.
-#define _POSIX_C_SOURCE 200809L // mkstemp
+#define _POSIX_C_SOURCE 200809L // mkstemp, nanosleep
 #include "gguf_builder.h"
 #include "kernels/matmul.h"
 #include "test.h"
 
 #include <math.h>
+#include <time.h>
 #include <unistd.h>
 
 // ---- The formats. Weights are numbered through the whole tensor, which has `total` of them.
@@ -416,6 +417,9 @@ static void check_call(Cpu cpu, const Part *parts, int count, const Weights *wei
     for (int i = 0; i < count; i++)
         products[i] = (Product){&weights[i].matrix, output_new((size_t)tokens * parts[i].rows),
                                 parts[i].gated ? products[i - 1].out : NULL};
+    for (int i = 0; i < count; i++) // a gate that is read too early is closed
+        for (int j = 0; j < tokens * parts[i].rows; j++)
+            products[i].out[j] = -1;
     run_products(cpu, in, tokens, products, count);
     for (int i = 0; i < count; i++)
         check_bits(cpu, &weights[i], tokens, products[i].out, wanted[i], products[i].gate);
@@ -462,6 +466,27 @@ static void gated_products_are_right_where_the_gate_is_open(void) {
         {Q1_0, 9, USE_DENSE, false},   {I2_S, 9, USE_DENSE, true},   {Q1_0, 9, USE_DENSE, true},
     };
     check_together(parts, COUNT(parts));
+}
+
+static void slow_dot_rows(int32_t *sums, const Matrix *matrix, const int *rows, int count,
+                          const Activations *x) {
+    nanosleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
+    cpus[0].kernels->dot_rows(sums, matrix, rows, count, x);
+}
+
+// A slow kernel gives the other threads time to reach the second product.
+static void a_gated_product_waits_for_its_gate(void) {
+    static const Part parts[] = {{I2_S, 64, USE_DENSE, false}, {I2_S, 64, USE_DENSE, true}};
+    Kernels slow = *cpus[0].kernels;
+    slow.dot_rows = slow_dot_rows;
+    Weights weights = random_weights(&formats[I2_S], 64, 128);
+    load(&weights, USE_DENSE);
+    float *in = random_inputs(&weights, 1), *wanted = one_by_one(&weights, in, 1);
+    check_call((Cpu){&slow, cpus[1].pool}, parts, 2, (Weights[]){weights, weights}, in, 1,
+               (float *[]){wanted, wanted});
+    free(in);
+    free(wanted);
+    weights_free(&weights);
 }
 
 static void unusable_tensors_are_refused(void) {
@@ -655,6 +680,7 @@ int main(void) {
     }
     RUN(products_of_mixed_formats_share_a_call);
     RUN(gated_products_are_right_where_the_gate_is_open);
+    RUN(a_gated_product_waits_for_its_gate);
     RUN(unusable_tensors_are_refused);
     RUN(every_kernel_set_writes_the_sum);
     RUN(each_of_128_weights_meets_its_own_activation);

@@ -4,6 +4,7 @@
 #include "platform.h"
 #include "test.h"
 
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <time.h>
@@ -22,6 +23,12 @@ typedef struct {
     atomic_int started;
     atomic_bool out_of_range, gave_up;
 } Loop;
+
+// Stands in for the system's, and returns at once as that does on an idle machine. On a busy one,
+// the pool's threads would yield for seconds before they sleep, and waking would go untested.
+int sched_yield(void) {
+    return 0;
+}
 
 static Pool *create(int threads) {
     Error error;
