@@ -226,3 +226,10 @@ bool model_load(Model *model, Cpu cpu, Error *error) {
             return false;
     return check_all_used(&reader);
 }
+
+bool model_build_screen(Model *model, Cpu cpu, Error *error) {
+    const GgufTensor *head = gguf_tensor(&model->gguf, "output.weight");
+    Loader loader = {&model->file, cpu.pool, &model->arena};
+    return screen_build(&model->screen, &model->head, head ? head : model->embedding, cpu.kernels,
+                        &loader, error);
+}

@@ -4,6 +4,7 @@
 
 #include "kernels/kernels.h"
 #include "rope.h"
+#include "screen.h"
 #include "tokenizer.h"
 
 // The few ways in which the supported transformers differ.
@@ -44,6 +45,7 @@ typedef struct {
     Layer *layers;
     const float *output_norm;
     Matrix head; // one row for each token
+    Screen screen;
     Arena arena;
 } Model;
 
@@ -51,6 +53,8 @@ typedef struct {
 bool model_open(Model *model, const char *path, bool map, Error *error);
 // Checks the shapes and makes the weights ready to run.
 bool model_load(Model *model, Cpu cpu, Error *error);
+// Optional: builds the shortcut through the head, which speeds up generation.
+bool model_build_screen(Model *model, Cpu cpu, Error *error);
 void model_close(Model *model);
 
 #endif

@@ -5,6 +5,7 @@
 //     forward    transformer.c   ids to logits, on the inner loops in kernels/
 //     sample     sampler.c       logits to the next id
 //     print      stream.c        ids to whole characters
+#include "cli/bench.h"
 #include "cli/console.h"
 #include "cli/measure.h"
 
@@ -22,32 +23,18 @@ typedef struct {
     Model model;
     Text prompt;
     Tokens tokens; // of the prompt
-    Transformer transformer;
-    Sampler sampler;
-    float *logits;
-    Arena arena;
+    Generator generator;
 } Program;
-
-// Feeds tokens to the model, and picks the one that follows them.
-static bool next_token(Program *p, const int *ids, int count, int *next, Error *error) {
-    for (int i = 0; i < count; i++)
-        sampler_accept(&p->sampler, ids[i]);
-    const float *state = transformer_feed(&p->transformer, ids, count, 1, error);
-    if (!state || !transformer_logits(&p->transformer, state, 1, p->logits, error))
-        return false;
-    *next = sampler_pick(&p->sampler, p->logits);
-    return true;
-}
 
 static bool generate(Program *p, Error *error) {
     const Tokenizer *tokenizer = p->model.tokenizer;
-    const Transformer *transformer = &p->transformer;
+    const Transformer *transformer = &p->generator.transformer;
     Stream stream = {.stops = p->options.stops};
     int prompt_count = (int)p->tokens.count, generated = 0, token;
     bool full = false;
 
     double start = clock_seconds();
-    if (!next_token(p, p->tokens.ids, prompt_count, &token, error) ||
+    if (!generator_next(&p->generator, p->tokens.ids, prompt_count, &token, error) ||
         (!p->options.hide_prompt && !show(p->prompt, error)))
         return false;
     double prompt_end = clock_seconds();
@@ -59,7 +46,7 @@ static bool generate(Program *p, Error *error) {
             break;
         if ((full = transformer->position == transformer->context))
             break;
-        if (!next_token(p, &token, 1, &token, error))
+        if (!generator_next(&p->generator, &token, 1, &token, error))
             return false;
     }
     double end = clock_seconds();
@@ -87,22 +74,21 @@ static bool prepare(Program *p, Error *error) {
     int context = options->context;
     if (context <= 0)
         context = MIN(config->context, context == 0 ? MAX_CONTEXT : DEFAULT_CONTEXT);
-    if (p->tokens.count == 0)
+    if (options->bench)
+        context = bench_context(options);
+    else if (p->tokens.count == 0)
         return FAIL(error, "the prompt is empty; give one with -p");
     if (p->tokens.count > (size_t)context)
         return FAIL(error, "the prompt has %zu tokens, but the context holds %d; -c sets it",
                     p->tokens.count, context);
-    if (!transformer_init(&p->transformer, &p->model, p->cpu, context, options->batch, error))
+    if (!generator_init(&p->generator, &p->model, p->cpu, context, options->batch,
+                        options->sampling, error))
         return false;
-    sampler_init(&p->sampler, options->sampling, p->model.tokenizer, config->vocabulary, &p->arena);
-    p->logits = arena_alloc(&p->arena, config->vocabulary, sizeof *p->logits);
-    if (p->arena.failed)
-        return FAIL(error, "out of memory");
 
     note("%s: %s, %d layers; kernels %s, %d thread%s, context %d, seed %" PRIu64, options->model,
          p->model.architecture->name, config->layers, p->cpu.kernels->name, options->threads,
          options->threads == 1 ? "" : "s", context, options->sampling.seed);
-    if (context > config->context)
+    if (context > config->context && !options->bench)
         note("warning: the model was trained for %d tokens, and writes badly past them",
              config->context);
     return true;
@@ -118,25 +104,28 @@ static bool run(Program *p, Error *error) {
     const Options *options = &p->options;
     if (!model_open(&p->model, options->model, !options->no_mmap, error))
         return blame_model(p, error);
-    if (!tokenize(p, error))
+    if (!options->bench && !tokenize(p, error))
         return false;
     if (options->tokenize)
         return print_ids(&p->tokens, error);
 
     if (!(p->cpu.pool = pool_create(options->threads, error)))
         return false;
-    if (!model_load(&p->model, p->cpu, error))
+    bool screen = !options->full_head && !options->logits_file;
+    if (!model_load(&p->model, p->cpu, error) ||
+        (screen && !model_build_screen(&p->model, p->cpu, error)))
         return blame_model(p, error);
     if (!prepare(p, error))
         return false;
+    if (options->bench)
+        return bench(&p->generator, options, error);
     if (options->logits_file)
-        return write_logits(&p->transformer, &p->tokens, options->logits_file, error);
+        return write_logits(&p->generator.transformer, &p->tokens, options->logits_file, error);
     return generate(p, error);
 }
 
 static void clean_up(Program *p) {
-    arena_free(&p->arena);
-    transformer_free(&p->transformer);
+    generator_free(&p->generator);
     free(p->tokens.ids);
     free((void *)p->prompt.data);
     model_close(&p->model);
@@ -161,7 +150,7 @@ static bool check_usage(Program *p, Error *error) {
     const Options *options = &p->options;
     if (!options->model)
         return FAIL(error, "no model given; try: run models/demo-bitnet.gguf -p \"ROMEO:\"");
-    if (!options->prompt && !options->prompt_file && is_terminal(stdin))
+    if (!options->prompt && !options->prompt_file && !options->bench && is_terminal(stdin))
         return FAIL(error, "no prompt given; use -p TEXT, -f FILE or a pipe");
     p->cpu.kernels = kernels_choose(options->kernels, error);
     return p->cpu.kernels != NULL;

@@ -46,7 +46,7 @@ static void make_heap(Candidate *heap, int size) {
 }
 
 // Unlike qsort, this allocates nothing.
-static void sort_best_first(Candidate *candidates, int count) {
+void sort_best_first(Candidate *candidates, int count) {
     make_heap(candidates, count);
     while (--count > 0) {
         Candidate last = candidates[count];
@@ -92,6 +92,22 @@ static void penalize(const Sampler *sampler, float *logits) {
     }
     for (int i = 0; i < sampler->banned_count; i++)
         logits[sampler->banned[i]] = -INFINITY;
+}
+
+// Each penalized or banned token may make room for one more. Top-p without top-k depends on the
+// sum over all tokens.
+Reach sampler_reach(const Sampler *sampler) {
+    const Sampling *settings = &sampler->settings;
+    Reach reach = {0};
+    reach.id_count = list_penalized(sampler, reach.ids);
+    int displaced = reach.id_count + sampler->banned_count;
+    if (settings->top_k > 0) {
+        reach.top = settings->top_k + displaced;
+    } else if (settings->top_p >= 1 && settings->min_p > 0) {
+        reach.top = 1 + displaced;
+        reach.gap = 0.01F - (float)exact_log(settings->min_p); // a little more, for rounding
+    }
+    return reach;
 }
 
 // The best candidates that together have `share` of the probability, in which `total` is all of it.

@@ -39,16 +39,26 @@ typedef struct {
     Candidate *candidates;
 } Sampler;
 
+// The logits that can matter to the next pick: those no lower than the top-th best less `gap`, and
+// those of `ids`. The others may be minus infinity. If `top` is 0, all of them matter.
+typedef struct {
+    int top;
+    float gap;
+    int ids[PENALTY_WINDOW], id_count;
+} Reach;
+
 // Check arena->failed afterwards.
 void sampler_init(Sampler *sampler, Sampling settings, const Tokenizer *tokenizer, int vocabulary,
                   Arena *arena);
 // Tells the repeat penalty of a token, from the prompt or generated.
 void sampler_accept(Sampler *sampler, int id);
+Reach sampler_reach(const Sampler *sampler);
 // Changes the logits.
 int sampler_pick(Sampler *sampler, float *logits);
 
 // Finds the `count` highest of n values, best first, and the lower index first among equals.
 // Values of minus infinity are left out. Returns how many were found.
 int select_best(Candidate *best, int count, const float *values, int n);
+void sort_best_first(Candidate *candidates, int count);
 
 #endif

@@ -24,6 +24,8 @@ const char options_help[] =
     "  --no-display-prompt   print only the new text\n"
     "  --no-mmap     read the file into memory instead of mapping it\n"
     "  --kernels NAME        use this kernel set; `list` shows those that this CPU can run\n"
+    "  --full-head   compute every logit; slower, and the text is the same\n"
+    "  --bench       measure speed: -p N (512), -n N (128), -d DEPTH, -r REPETITIONS (5), --json\n"
     "  --tokenize    print the prompt's token ids\n"
     "  --logits FILE         write the logits after each prompt token, as f32\n"
     "  -ngl N (ignored)   --help   --version\n";
@@ -87,7 +89,7 @@ static bool parse_arguments(Options *options, const Flag *flags, char **argument
         if (!flag && name[0] == '-')
             return FAIL(error, "there is no option %s; see --help", name);
         if (!flag && options->model)
-            return FAIL(error, "unexpected argument \"%s\"; a prompt goes after -p, in quotes",
+            return FAIL(error, "unexpected argument \"%.80s\"; a prompt goes after -p, in quotes",
                         name);
         if (!flag)
             options->model = name;
@@ -115,6 +117,20 @@ static bool choose_seed(uint64_t *seed, const char *text, Error *error) {
     return true;
 }
 
+static bool settle_bench(Options *o, Error *error) {
+    if (!o->bench)
+        return !(o->depth || o->repetitions || o->json) ||
+               FAIL(error, "-d, -r and --json go with --bench");
+    if (o->predict < 0)
+        o->predict = 128;
+    if (o->predict > MAX_CONTEXT / 2)
+        return FAIL(error, "--bench generates %d tokens at most", MAX_CONTEXT / 2);
+    if (o->repetitions == 0)
+        o->repetitions = 5;
+    Flag tokens = {.integer = &o->bench_prompt, .max = MAX_CONTEXT / 2.0};
+    return parse_number(&tokens, "with --bench, -p", o->prompt ? o->prompt : "512", error);
+}
+
 bool options_parse(Options *options, int argc, char **argv, Error *error) {
     Options *o = options;
     *o = (Options){.predict = -1, .context = -1, .batch = 256, .sampling = DEFAULT_SAMPLING};
@@ -140,6 +156,11 @@ bool options_parse(Options *options, int argc, char **argv, Error *error) {
         {{"--no-mmap"}, .on = &o->no_mmap},
         {{"-ngl", "--n-gpu-layers"}, .integer = &ignored, .min = -1, .max = INT_MAX},
         {{"--kernels"}, .text = &o->kernels},
+        {{"--full-head"}, .on = &o->full_head},
+        {{"--bench"}, .on = &o->bench},
+        {{"-d", "--depth"}, .integer = &o->depth, .max = MAX_CONTEXT / 2.0},
+        {{"-r", "--repetitions"}, .integer = &o->repetitions, .min = 1, .max = MAX_REPETITIONS},
+        {{"--json"}, .on = &o->json},
         {{"--tokenize"}, .on = &o->tokenize},
         {{"--logits"}, .text = &o->logits_file},
         {{"-h", "--help"}, .on = &o->help},
@@ -152,5 +173,5 @@ bool options_parse(Options *options, int argc, char **argv, Error *error) {
         return FAIL(error, "give the prompt with -p or with -f, not both");
     if (o->threads < 1)
         o->threads = MIN(cpu_count(), MAX_THREADS);
-    return choose_seed(&o->sampling.seed, seed, error);
+    return settle_bench(o, error) && choose_seed(&o->sampling.seed, seed, error);
 }

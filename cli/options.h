@@ -7,6 +7,8 @@
 
 #define VERSION "0.1.0"
 
+enum { MAX_REPETITIONS = 100 };
+
 typedef struct {
     const char *model;
     const char *prompt, *prompt_file;
@@ -16,11 +18,14 @@ typedef struct {
     const char *kernels;
     Sampling sampling;
     Stops stops;
-    bool no_mmap, hide_prompt;
+    bool no_mmap, hide_prompt, full_head;
 
     // Instead of generating:
     const char *logits_file;
-    bool tokenize, help, version;
+    bool tokenize, bench, help, version;
+
+    int bench_prompt, depth, repetitions; // for --bench, where -p and -n are numbers of tokens
+    bool json;
 } Options;
 
 bool options_parse(Options *options, int argc, char **argv, Error *error);

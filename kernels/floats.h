@@ -139,10 +139,42 @@ static void blend(float *restrict out, float keep, const int32_t *restrict sums,
         out[i] = out[i] * keep + (float)sums[i] * step;
 }
 
+static inline void butterflies(float *restrict to, const float *restrict from, int half) {
+    for (ptrdiff_t i = 0; i < half; i++) {
+        to[2 * i] = from[i] + from[half + i];
+        to[2 * i + 1] = from[i] - from[half + i];
+    }
+}
+
+// A Walsh-Hadamard transform in the form that suits any even n: after flipping signs, each pass
+// spreads every element over twice as many places. It is orthogonal, times sqrt(2) a pass.
+static void mix(float *restrict x, float *restrict spare, const float *restrict signs, int n,
+                int passes) {
+    float *from = passes % 2 ? spare : x;
+    for (int i = 0; i < n; i++)
+        from[i] = x[i] * signs[i];
+    for (int left = passes; left > 0; left--)
+        butterflies(left % 2 ? x : spare, left % 2 ? spare : x, n / 2);
+}
+
+// Rounds x to the four levels (code - 1.5) * step, as a row of LAYOUT_ROWS, and leaves the rest.
+static void take_codes(uint8_t *restrict codes, float *restrict x, int n, float step) {
+    for (const float *end = x + n; x < end; x += GROUP, codes += 32) {
+        int32_t levels[GROUP];
+        for (int i = 0; i < GROUP; i++) {
+            levels[i] = (x[i] > -step) + (x[i] > 0) + (x[i] > step);
+            x[i] -= ((float)levels[i] - 1.5F) * step;
+        }
+        for (int j = 0; j < 32; j++)
+            codes[j] = (uint8_t)(levels[j] << 6 | levels[j + 32] << 4 | levels[j + 64] << 2 |
+                                 levels[j + 96]);
+    }
+}
+
 // For a kernel set's table.
 #define FLOAT_KERNELS                                                                              \
     .add = add, .rms_norm = rms_norm, .rotate = rotate, .gate_silu = gate_silu,                    \
     .gate_relu2 = gate_relu2, .quantize = quantize, .quantize_length = quantize_length,            \
-    .softmax = softmax, .blend = blend, .dot_f32 = dot_f32
+    .softmax = softmax, .blend = blend, .mix = mix, .take_codes = take_codes, .dot_f32 = dot_f32
 
 #endif

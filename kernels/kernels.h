@@ -61,6 +61,8 @@ typedef struct {
     Softmax (*softmax)(int16_t *weights, const int32_t *dots, float query_step,
                        const float *key_steps, const float *value_steps, int count);
     void (*blend)(float *out, float keep, const int32_t *sums, float step, int n);
+    void (*mix)(float *x, float *spare, const float *signs, int n, int passes);
+    void (*take_codes)(uint8_t *codes, float *x, int n, float step);
     float (*dot_f32)(const float *row, const float *x, int n);
     float (*dot_f16)(const uint16_t *row, const float *x, int n);
 

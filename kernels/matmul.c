@@ -1,9 +1,7 @@
 #include "matmul.h"
 
 // A tile costs the same for 1 token as for 32. Below this many, taking them one by one is faster.
-enum {
-    FEW_TOKENS = 16
-};
+enum { FEW_TOKENS = 16 };
 
 _Static_assert((MAX_COLUMNS + 4 * PANEL) * sizeof(int32_t) <= TILE_SCRATCH,
                "a thread's scratch memory must hold the sums of dot_columns");
@@ -20,7 +18,6 @@ typedef struct {
     int first, tokens; // the inputs now being worked on
     int panels;        // of all the products together
     int parts;         // into which the panels of a tile, or the columns of a token, are divided
-    int nonzero;       // entries in workspace->nonzero
 } Job;
 
 void workspace_init(Workspace *workspace, Cpu cpu, int tokens, int size, Arena *arena) {
@@ -175,7 +172,8 @@ static void multiply_panels(const Job *job) {
 static void columns_task(void *argument, int part, int thread) {
     (void)thread;
     const Job *job = argument;
-    int start = job->nonzero * part / job->parts, end = job->nonzero * (part + 1) / job->parts;
+    int count = job->workspace->nonzero_count;
+    int start = count * part / job->parts, end = count * (part + 1) / job->parts;
     job->kernels->dot_columns(scratch_of(job, part), job->products->matrix,
                               job->workspace->nonzero + start, end - start, q_of(job, job->first));
 }
@@ -190,7 +188,7 @@ static void multiply_columns(Job job, int token) {
         count += q[c] != 0;
     }
     job.first = token;
-    job.nonzero = count;
+    job.workspace->nonzero_count = count;
     job.parts = pool_threads(job.workspace->cpu.pool);
     pool_for(job.workspace->cpu.pool, job.parts, columns_task, &job);
 
@@ -246,6 +244,17 @@ static void floats_task(void *argument, int panel, int thread) {
                            job->in + t * job->columns);
 }
 
+// The bytes that one token's product has read.
+static uint64_t bytes_of(const Workspace *workspace, const Product *product) {
+    const Matrix *matrix = product->matrix;
+    int lines = matrix->layout == LAYOUT_PANELS ? panels_in(product) : matrix->rows;
+    if (matrix->layout == LAYOUT_COLUMNS)
+        lines = workspace->nonzero_count;
+    for (int r = 0; product->gate && matrix->layout == LAYOUT_ROWS && r < matrix->rows; r++)
+        lines -= product->gate[r] <= 0;
+    return (uint64_t)lines * matrix->stride;
+}
+
 void multiply(Workspace *workspace, const float *in, int tokens, const Product *products,
               int count) {
     for (const Product *end = products + count; products < end;) {
@@ -267,5 +276,7 @@ void multiply(Workspace *workspace, const float *in, int tokens, const Product *
             pool_for(workspace->cpu.pool, job.panels, floats_task, &job);
         else
             multiply_low_bit(&job);
+        for (int i = 0; tokens == 1 && i < job.count; i++)
+            workspace->bytes_read += bytes_of(workspace, &job.products[i]);
     }
 }

@@ -16,8 +16,9 @@ typedef struct {
     int16_t *q;
     float *steps;
     uint8_t *prepared;
-    int *nonzero;     // the columns that a sparse input uses
-    uint8_t *scratch; // TILE_SCRATCH bytes a thread
+    int *nonzero, nonzero_count; // the columns that a sparse input uses
+    uint8_t *scratch;            // TILE_SCRATCH bytes a thread
+    uint64_t bytes_read;         // of weights, by single tokens; for the benchmark
 } Workspace;
 
 void workspace_init(Workspace *workspace, Cpu cpu, int tokens, int size, Arena *arena);

@@ -7,9 +7,7 @@
 #include <stdatomic.h>
 
 // Q1_0 stores each group as an f16 scale and 128 sign bits, lowest first.
-enum {
-    Q1_0_BYTES = 2 + GROUP / 8
-};
+enum { Q1_0_BYTES = 2 + GROUP / 8 };
 
 static uint16_t half_at(const uint8_t *bytes) {
     return (uint16_t)(bytes[0] | bytes[1] << 8);

@@ -4,9 +4,7 @@
 
 #include "../common.h"
 
-enum {
-    MAX_THREADS = 512
-};
+enum { MAX_THREADS = 512 };
 
 typedef struct Pool Pool;
 

@@ -7,9 +7,7 @@
 #include "tiles.h"
 #include "vector.h"
 
-enum {
-    AHEAD = 2048
-}; // bytes between a prefetch and its use
+enum { AHEAD = 4096 }; // bytes between a prefetch and its use
 
 static float dot_f16(const uint16_t *row, const float *x, int n) {
     F32 lanes[LINE] = {0};
@@ -31,9 +29,7 @@ typedef struct {
 } PreparedRows;
 
 static void prepare_rows(void *prepared, const int16_t *q, int n) {
-    enum {
-        RUN = MIN(WIDTH, 32)
-    }; // columns that stay together
+    enum { RUN = MIN(WIDTH, 32) }; // columns that stay together
     PreparedRows *out = prepared;
     // A vector that is wider than a group may reach past the row, and must meet zeros there.
     if (n % (4 * WIDTH) != 0)
@@ -94,9 +90,7 @@ static void dot_rows(int32_t *sums, const Matrix *matrix, const int *rows, int c
 
 // ---- Ternary columns: interleave two columns, and multiply bytes by their two activations.
 
-enum {
-    PAIRS = 8
-}; // of columns at a time: 8 * 2 * 12 * 127 fits an int16
+enum { PAIRS = 8 }; // of columns at a time: 8 * 2 * 12 * 127 fits an int16
 
 typedef struct {
     const uint8_t *codes[2 * PAIRS];

@@ -9,9 +9,7 @@
 
 #include "vector.h"
 
-enum {
-    TABLES = 8
-};
+enum { TABLES = 8 };
 
 // An int16 for each token. 32-bit lane t holds token t in its low half, token t + 16 in its high.
 typedef struct {

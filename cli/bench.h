@@ -1,0 +1,12 @@
+// --bench: prompt and generation speed, as llama-bench defines them.
+#ifndef BENCH_H
+#define BENCH_H
+
+#include "../generator.h"
+#include "options.h"
+
+// The context that the benchmark needs.
+int bench_context(const Options *options);
+bool bench(Generator *generator, const Options *options, Error *error);
+
+#endif

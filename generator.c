@@ -1,0 +1,30 @@
+#include "generator.h"
+
+bool generator_init(Generator *g, const Model *model, Cpu cpu, int context, int batch,
+                    Sampling sampling, Error *error) {
+    if (!transformer_init(&g->transformer, model, cpu, context, batch, error))
+        return false;
+    Arena *arena = &g->transformer.arena;
+    sampler_init(&g->sampler, sampling, model->tokenizer, model->config.vocabulary, arena);
+    g->logits = arena_alloc(arena, model->config.vocabulary, sizeof *g->logits);
+    return !arena->failed || FAIL(error, "out of memory");
+}
+
+void generator_free(Generator *g) {
+    transformer_free(&g->transformer);
+}
+
+bool generator_next(Generator *g, const int *ids, int count, int *next, Error *error) {
+    Transformer *t = &g->transformer;
+    const float *state = transformer_feed(t, ids, count, 1, error);
+    if (!state)
+        return false;
+    for (int i = 0; i < count; i++)
+        sampler_accept(&g->sampler, ids[i]);
+    Reach reach = sampler_reach(&g->sampler);
+    if (!screen_logits(&t->model->screen, &t->workspace, state, &reach, g->logits) &&
+        !transformer_logits(t, state, 1, g->logits, error))
+        return false;
+    *next = sampler_pick(&g->sampler, g->logits);
+    return true;
+}

@@ -1,0 +1,238 @@
+// Rows and states are first rotated by the same random-looking orthogonal matrix. That keeps their
+// dot products and spreads any outlier over all elements. An estimate's error is then a sum of
+// thousands of unrelated terms: close to Gaussian, with a deviation that is known for each row.
+//
+// So the margin is a probability, not a proof: a Gaussian falls 6 deviations short once in 10^9
+// times. As a check on that model, every exact logit is compared with its estimate.
+#include "screen.h"
+
+#include <math.h>
+#include <stdatomic.h>
+
+#define MARGIN 6.0F
+
+enum {
+    CHUNK = 1024,  // rows in a task
+    MAX_TOP = 256, // for a longer reach, the whole head is as fast
+    SEEDS = 4,     // rows that are tried for each place in the reach, to find its lower edge
+};
+
+// Pads a vector to the planes' width, flips random signs, and mixes it. Its length grows by
+// sqrt(2) a pass. `x` needs room for twice the width.
+static void rotate(const Screen *screen, const Kernels *kernels, float *x) {
+    int n = screen->planes[0].codes.columns;
+    memset(x + screen->head->columns, 0, (n - screen->head->columns) * sizeof *x);
+    kernels->mix(x, x + n, screen->signs, n, screen->passes);
+}
+
+// ---- Building
+
+typedef struct {
+    const Screen *screen;
+    const Kernels *kernels;
+    const GgufTensor *tensor;
+    float *scratch; // twice the width for each thread
+    atomic_bool failed;
+} Build;
+
+static void encode_row(const Screen *screen, const Kernels *kernels, int row, const float *weights,
+                       float *rest) {
+    int n = screen->planes[0].codes.columns;
+    float length2 = kernels->dot_f32(weights, weights, n) + 1e-30F, rest2 = length2;
+    memcpy(rest, weights, n * sizeof *rest);
+    for (const Plane *plane = screen->planes; plane < screen->planes + 2; plane++) {
+        // For Gaussian values, the best step of four levels is their deviation.
+        plane->steps[row] = sqrtf(rest2 / (float)n);
+        kernels->take_codes((uint8_t *)plane->codes.data + row * plane->codes.stride, rest, n,
+                            plane->steps[row]);
+        rest2 = kernels->dot_f32(rest, rest, n) + 1e-30F;
+        // The states that matter point along the row, so the error must be at right angles to it.
+        float overlap = kernels->dot_f32(rest, weights, n);
+        float gain = length2 / (length2 - overlap);
+        float error2 = gain * gain * (length2 - 2 * overlap + rest2) - length2;
+        plane->gains[row] = gain;
+        plane->errors[row] = sqrtf(MAX(error2, length2 / 100) / (float)n); // see prepare_state
+    }
+}
+
+static void build_task(void *argument, int chunk, int thread) {
+    Build *build = argument;
+    const Screen *screen = build->screen;
+    size_t n = screen->planes[0].codes.columns;
+    float *weights = build->scratch + 2 * n * thread;
+    for (int row = chunk * CHUNK; row < MIN((chunk + 1) * CHUNK, screen->head->rows); row++) {
+        if (!tensor_row(screen->file, build->tensor, row, weights, weights + n))
+            atomic_store(&build->failed, true);
+        rotate(screen, build->kernels, weights);
+        encode_row(screen, build->kernels, row, weights, weights + n);
+    }
+}
+
+bool screen_build(Screen *screen, const Matrix *head, const GgufTensor *tensor,
+                  const Kernels *kernels, const Loader *loader, Error *error) {
+    if (head->layout != LAYOUT_F16 && head->layout != LAYOUT_F32)
+        return true;
+    int n = ROUND_UP(head->columns, GROUP), rows = head->rows;
+    Arena *arena = loader->arena;
+    *screen = (Screen){loader->file, head, .signs = arena_alloc(arena, n, sizeof(float))};
+    for (Plane *plane = screen->planes; plane < screen->planes + 2; plane++)
+        *plane = (Plane){
+            .codes = {LAYOUT_ROWS, rows, n, n / 4, .data = arena_alloc(arena, rows + 1, n / 4)},
+            .steps = arena_alloc(arena, rows, sizeof(float)),
+            .gains = arena_alloc(arena, rows, sizeof(float)),
+            .errors = arena_alloc(arena, rows, sizeof(float)),
+        };
+    float *scratch = arena_alloc(arena, pool_threads(loader->pool), 2 * sizeof(float) * n);
+    if (arena->failed)
+        return FAIL(error, "out of memory for the head's shortcut; --full-head needs none");
+
+    while (2 << screen->passes <= n)
+        screen->passes++;
+    uint64_t random = 0;
+    for (int i = 0; i < n; i++)
+        screen->signs[i] = next_random(&random) & 1 ? 1.0F : -1.0F;
+    Build build = {screen, kernels, tensor, .scratch = scratch};
+    pool_for(loader->pool, DIVIDE_UP(rows, CHUNK), build_task, &build);
+    return !atomic_load(&build.failed) || FAIL(error, "cannot read the head");
+}
+
+// ---- Screening
+
+typedef struct {
+    const Screen *screen;
+    Workspace *workspace;
+    const float *state;
+    Activations x; // the state, rotated and rounded to int8
+    float step;    // the value of 1 in the product of x and a rotated row
+    float offset;  // dot_rows takes 1 off each code, and this takes off the other half
+    float margin;  // times a row's error
+    float edge;    // no logit below this is within reach
+    float *logits; // until its turn comes, a row holds the first plane's product
+    Candidate seeds[SEEDS * MAX_TOP];
+    atomic_int refined, exact; // rows, for the benchmark
+    atomic_bool failed;
+} Search;
+
+static void prepare_state(Search *search) {
+    const Screen *screen = search->screen;
+    const Workspace *workspace = search->workspace;
+    const Kernels *kernels = workspace->cpu.kernels;
+    int n = screen->planes[0].codes.columns, sum = 0;
+    float *x = (float *)workspace->scratch, step, shrink = 1.0F / (float)(1 << screen->passes);
+    memcpy(x, search->state, screen->head->columns * sizeof *x);
+    rotate(screen, kernels, x);
+    kernels->quantize(workspace->q, &step, x, n, n, TERNARY_LIMIT);
+    if (kernels->prepare_rows)
+        kernels->prepare_rows(workspace->prepared, workspace->q, n);
+    for (int i = 0; i < n; i++)
+        sum += workspace->q[i];
+    search->x = (Activations){workspace->q, NULL, workspace->prepared};
+    search->step = step * shrink;
+    search->offset = (float)sum / 2;
+    // Rounding adds a variance of step^2 / 12 an element, which meets the whole row, and that is at
+    // most 10 times its error.
+    search->margin =
+        MARGIN * shrink * sqrtf(kernels->dot_f32(x, x, n) + 10 * (float)n * step * step);
+}
+
+// Adds one plane's products to the listed rows.
+static void add_plane(const Search *search, const Plane *plane, const int *rows, int count) {
+    int32_t sums[CHUNK];
+    search->workspace->cpu.kernels->dot_rows(sums, &plane->codes, rows, count, &search->x);
+    for (int i = 0; i < count; i++)
+        search->logits[rows[i]] +=
+            ((float)sums[i] - search->offset) * (plane->steps[rows[i]] * search->step);
+}
+
+// Drops the rows that are out of reach from the list, and returns how many remain. A NaN remains.
+static int keep_reachable(const Search *search, const Plane *plane, int *rows, int count) {
+    int kept = 0;
+    for (int i = 0; i < count; i++) {
+        int row = rows[i];
+        float highest =
+            search->logits[row] * plane->gains[row] + plane->errors[row] * search->margin;
+        if (highest < search->edge)
+            search->logits[row] = -INFINITY;
+        else
+            rows[kept++] = row;
+    }
+    return kept;
+}
+
+// A copied row leaves no page of the head resident, but costs a system call.
+static float exact_logit(Search *search, int row, bool copy, int thread) {
+    const Matrix *head = search->screen->head;
+    const uint8_t *weights = head->data + row * head->stride;
+    uint8_t *buffer = search->workspace->scratch + (size_t)thread * TILE_SCRATCH;
+    if (copy && file_copy(search->screen->file, buffer, weights, head->stride))
+        weights = buffer;
+    float logit = dot_floats(search->workspace->cpu.kernels, head, weights, search->state);
+    if (!isfinite(logit))
+        atomic_store(&search->failed, true);
+    return logit;
+}
+
+static int list_chunk(const Search *search, int chunk, int rows[CHUNK]) {
+    int count = MIN(CHUNK, search->screen->head->rows - chunk * CHUNK);
+    for (int i = 0; i < CHUNK; i++)
+        rows[i] = chunk * CHUNK + i;
+    return count;
+}
+
+static void estimate_task(void *argument, int chunk, int thread) {
+    (void)thread;
+    const Search *search = argument;
+    int rows[CHUNK], count = list_chunk(search, chunk, rows);
+    memset(search->logits + rows[0], 0, count * sizeof *search->logits);
+    add_plane(search, &search->screen->planes[0], rows, count);
+}
+
+static void seed_task(void *argument, int index, int thread) {
+    Search *search = argument;
+    search->seeds[index].logit = exact_logit(search, search->seeds[index].id, true, thread);
+}
+
+static void refine_task(void *argument, int chunk, int thread) {
+    Search *search = argument;
+    const Plane *coarse = &search->screen->planes[0], *fine = coarse + 1;
+    int rows[CHUNK], count = list_chunk(search, chunk, rows);
+    count = keep_reachable(search, coarse, rows, count);
+    atomic_fetch_add(&search->refined, count);
+    add_plane(search, fine, rows, count);
+    count = keep_reachable(search, fine, rows, count);
+    atomic_fetch_add(&search->exact, count);
+    for (int i = 0; i < count; i++) {
+        int row = rows[i];
+        float estimate = search->logits[row] * fine->gains[row];
+        search->logits[row] = exact_logit(search, row, count < CHUNK / 4, thread);
+        if (!(fabsf(search->logits[row] - estimate) <= fine->errors[row] * search->margin))
+            atomic_store(&search->failed, true);
+    }
+}
+
+bool screen_logits(const Screen *screen, Workspace *workspace, const float *state,
+                   const Reach *reach, float *logits) {
+    if (!screen->head || reach->top == 0 || reach->top > MAX_TOP)
+        return false;
+    Pool *pool = workspace->cpu.pool;
+    int rows = screen->head->rows, chunks = DIVIDE_UP(rows, CHUNK);
+    Search search = {screen, workspace, state, .logits = logits};
+    prepare_state(&search);
+    pool_for(pool, chunks, estimate_task, &search);
+
+    // The top-th best of any exact logits is no higher than that of all of them.
+    int seeds = select_best(search.seeds, SEEDS * reach->top, logits, rows);
+    if (seeds < reach->top)
+        return false;
+    pool_for(pool, seeds, seed_task, &search);
+    sort_best_first(search.seeds, seeds);
+    search.edge = search.seeds[reach->top - 1].logit - reach->gap;
+
+    pool_for(pool, chunks, refine_task, &search);
+    for (int i = 0; i < reach->id_count; i++)
+        logits[reach->ids[i]] = exact_logit(&search, reach->ids[i], true, 0);
+    workspace->bytes_read +=
+        (rows + atomic_load(&search.refined)) * screen->planes[0].codes.stride +
+        (seeds + atomic_load(&search.exact)) * screen->head->stride;
+    return !atomic_load(&search.failed);
+}
