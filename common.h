@@ -27,6 +27,10 @@ __attribute__((format(printf, 2, 3))) static inline void set_error(Error *error,
     va_start(arguments, format);
     vsnprintf(error->message, sizeof error->message, format, arguments);
     va_end(arguments);
+    // A quoted name or argument must not break the line, or send escape codes to a terminal.
+    for (char *c = error->message; *c; c++)
+        if ((unsigned char)*c < ' ')
+            *c = ' ';
 }
 
 // `return FAIL(error, "format", ...)` records the cause and returns false.
