@@ -200,7 +200,7 @@ static void prepare_panels(void *prepared, const int16_t *q, int n) {
                     int16_t product = (int16_t)(signs[bit][index] * q[4 * t + bit]);
                     entry = (int16_t)(entry + MAX(product, 0));
                 }
-                entries[t][0][index] = entry & 31;
+                entries[t][0][index] = (int16_t)(entry & 31);
                 entries[t][1][index] = (int16_t)(entry >> 5);
             }
         for (size_t i = 0; i < sizeof group->tables; i++)

@@ -60,11 +60,13 @@ static void send_content(FILE *client, size_t start, size_t end) {
 }
 
 static void serve(FILE *request, FILE *client) {
+    static const char range[] = "Range: bytes=";
     char line[1024], path[64] = "";
     size_t start = 0, middle = content_size / 2;
     while (fgets(line, sizeof line, request) && strcmp(line, "\r\n") != 0) {
         sscanf(line, "GET %63s", path);
-        sscanf(line, "Range: bytes=%zu-", &start);
+        if (strncmp(line, range, strlen(range)) == 0)
+            start = strtoul(line + strlen(range), NULL, 10);
     }
     fprintf(stderr, "%s %zu\n", path, start);
     if (strcmp(path, "/file") == 0)

@@ -18,7 +18,8 @@ static bool parse(const void *data, size_t size) {
     parsed = malloc(size + !size);
     if (!parsed)
         abort();
-    memcpy(parsed, data, size);
+    if (data)
+        memcpy(parsed, data, size);
     set_error(&error, "accepted");
     return gguf_parse(&gguf, parsed, size, &error);
 }

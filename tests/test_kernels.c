@@ -627,7 +627,7 @@ static void dot_pairs_is_a_matrix_product(void) {
         for (int c = 0; c < COLUMNS; c++) {
             double sum = 0;
             for (int i = 0; i < DEPTH; i++)
-                sum += (double)a[r][i] * pairs[i / 2][c][i % 2];
+                sum += (double)a[r][i] * pairs[i >> 1][c][i & 1];
             CHECK_NEAR(out[r][c], sum, 0);
         }
 }
