@@ -44,7 +44,9 @@ INLINE I32 finish_codes(I32 partial) {
 
 #include "simd.h"
 
-const Kernels kernels_avx512 = {.name = "avx512", SIMD_KERNELS};
+#include "vnni.h"
+
+const Kernels kernels_avx512 = {.name = "avx512", SIMD_KERNELS, .multiply_panel = multiply_panel};
 #else
 const Kernels kernels_avx512 = {0}; // the compiler or the target lacks these instructions
 #endif

@@ -12,11 +12,15 @@ enum {
     TERNARY_LIMIT = 127,    // activations that meet ternary weights are int8, as BitNet was trained
     SIGN_LIMIT = 255,       // for one-bit weights: the most of which 128 add up within an int16
     TILE_TOKENS = 32,       // tokens that multiply_tile takes at once: a cache line of int16
-    TILE_PANELS = 32,       // and the most panels
-    TILE_SCRATCH = 1 << 20, // the bytes of scratch memory that it may use
-    PREPARED_PER_COLUMN = 9, // the most bytes that a prepare kernel writes
-    BLOCK = 64,              // positions that attention takes at once
+    TILE_PANELS = 48,       // and the most panels
+    TILE_SCRATCH = 1 << 21, // the bytes of scratch memory that it may use
+    MANY_TOKENS = 128,      // the most that multiply_panel takes
+    BLOCK = 64,             // positions that attention takes at once
 };
+
+// The most bytes that prepare_rows and prepare_panels write for n columns.
+#define PREPARED_ROWS_SIZE(n) ((size_t)(n) + 192)
+#define PREPARED_PANELS_SIZE(n) ((size_t)(n)*9)
 
 // One token's input to a low-bit matrix: x[i] is about q[i] * step.
 typedef struct {
@@ -39,6 +43,14 @@ typedef struct {
     const int16_t *q;   // 32 x columns; those past `tokens` are read and ignored
     const float *steps; // 32 x columns / GROUP, likewise
 } Tile;
+
+// The inputs of many tokens to a ternary matrix, each as prepare_rows gave it.
+typedef struct {
+    const uint8_t *prepared;
+    size_t stride;      // from one token's to the next
+    const float *steps; // tokens x columns / GROUP
+    int tokens;
+} Batch;
 
 // Attention over some of the positions, before the division by `total`.
 typedef struct {
@@ -80,6 +92,8 @@ typedef struct {
 
     // Many tokens times a low-bit matrix. Optional: without it, tokens go one by one.
     void (*multiply_tile)(const Tile *tile, void *scratch);
+    // Optional, and only for ternary weights: taken in preference to tiles.
+    void (*multiply_panel)(const Panel *panel, const Batch *batch, void *scratch);
 
     // out (m x n) = a (m x k) times b (k x n), where b is stored as k / 2 x n pairs: rows 2i and
     // 2i + 1 interleaved. n is a multiple of LANES. Sums wrap; the caller keeps them in range.

@@ -1,7 +1,10 @@
 #include "matmul.h"
 
-// A tile costs the same for 1 token as for 32. Below this many, taking them one by one is faster.
-enum { FEW_TOKENS = 16 };
+// Below these many tokens, taking them one by one is faster.
+enum {
+    FEW_TOKENS = 16,   // a tile costs the same for 1 token as for 32
+    FEW_FOR_PANEL = 6, // multiply_panel unpacks the weights first
+};
 
 _Static_assert((MAX_COLUMNS + 4 * PANEL) * sizeof(int32_t) <= TILE_SCRATCH,
                "a thread's scratch memory must hold the sums of dot_columns");
@@ -26,7 +29,9 @@ void workspace_init(Workspace *workspace, Cpu cpu, int tokens, int size, Arena *
         .cpu = cpu,
         .q = arena_alloc(arena, padded * size, sizeof(int16_t)),
         .steps = arena_alloc(arena, padded * DIVIDE_UP(size, GROUP), sizeof(float)),
-        .prepared = arena_alloc(arena, (uint64_t)FEW_TOKENS * size, PREPARED_PER_COLUMN),
+        .prepared = arena_alloc(
+            arena, 1,
+            MAX(FEW_TOKENS * PREPARED_PANELS_SIZE(size), MANY_TOKENS * PREPARED_ROWS_SIZE(size))),
         .nonzero = arena_alloc(arena, size, sizeof(int)),
         .scratch = arena_alloc(arena, pool_threads(cpu.pool), TILE_SCRATCH),
     };
@@ -53,9 +58,13 @@ static float *steps_of(const Job *job, int token) {
     return job->workspace->steps + (size_t)token * (job->columns / GROUP);
 }
 
+static size_t prepared_size(const Job *job) {
+    return job->layout == LAYOUT_PANELS ? PREPARED_PANELS_SIZE(job->columns)
+                                        : PREPARED_ROWS_SIZE(job->columns);
+}
+
 static void *prepared_of(const Job *job, int token) {
-    size_t slot = token - job->first;
-    return job->workspace->prepared + slot * job->columns * PREPARED_PER_COLUMN;
+    return job->workspace->prepared + (token - job->first) * prepared_size(job);
 }
 
 static void *scratch_of(const Job *job, int index) {
@@ -73,7 +82,36 @@ static void quantize_token(void *argument, int token, int thread) {
                            signs ? GROUP : job->columns, signs ? SIGN_LIMIT : TERNARY_LIMIT);
 }
 
-// ---- Many tokens: tiles.
+static void prepare_token(void *argument, int index, int thread) {
+    (void)thread;
+    const Job *job = argument;
+    int token = job->first + index;
+    void (*prepare)(void *, const int16_t *, int) =
+        job->layout == LAYOUT_PANELS ? job->kernels->prepare_panels : job->kernels->prepare_rows;
+    if (prepare)
+        prepare(prepared_of(job, token), q_of(job, token), job->columns);
+}
+
+// ---- Many tokens: tiles, or a panel at a time for all of them.
+
+static void batch_task(void *argument, int index, int thread) {
+    const Job *job = argument;
+    Panel panel;
+    const Product *product = find_panel(job, index, &panel.row);
+    panel.matrix = product->matrix;
+    panel.out = product->out + (size_t)job->first * product->matrix->rows;
+    Batch batch = {job->workspace->prepared, prepared_size(job), steps_of(job, job->first),
+                   job->tokens};
+    job->kernels->multiply_panel(&panel, &batch, scratch_of(job, thread));
+}
+
+static void multiply_batches(Job job) {
+    for (int tokens = job.tokens; job.first < tokens; job.first += job.tokens) {
+        job.tokens = MIN(MANY_TOKENS, tokens - job.first);
+        pool_for(job.workspace->cpu.pool, job.tokens, prepare_token, &job);
+        pool_for(job.workspace->cpu.pool, job.panels, batch_task, &job);
+    }
+}
 
 static void tile_task(void *argument, int index, int thread) {
     const Job *job = argument;
@@ -105,16 +143,6 @@ static void multiply_tiles(Job *job) {
 }
 
 // ---- Few tokens: one at a time, while the panel is in the cache.
-
-static void prepare_token(void *argument, int index, int thread) {
-    (void)thread;
-    const Job *job = argument;
-    int token = job->first + index;
-    if (job->layout == LAYOUT_ROWS && job->kernels->prepare_rows)
-        job->kernels->prepare_rows(prepared_of(job, token), q_of(job, token), job->columns);
-    if (job->layout == LAYOUT_PANELS && job->kernels->prepare_panels)
-        job->kernels->prepare_panels(prepared_of(job, token), q_of(job, token), job->columns);
-}
 
 static void multiply_rows(const Job *job, const Product *product, int row, int token,
                           const Activations *x) {
@@ -207,6 +235,10 @@ static void multiply_columns(Job job, int token) {
 static void multiply_low_bit(Job *job) {
     int tokens = job->tokens, tiled = 0;
     pool_for(job->workspace->cpu.pool, tokens, quantize_token, job);
+    if (job->kernels->multiply_panel && job->layout != LAYOUT_PANELS && tokens >= FEW_FOR_PANEL) {
+        multiply_batches(*job);
+        return;
+    }
     if (job->kernels->multiply_tile) {
         int rest = tokens % TILE_TOKENS;
         job->tokens = tiled = rest < FEW_TOKENS ? tokens - rest : tokens;

@@ -2,27 +2,27 @@
 //
 // A byte of weights covers 8 one-bit or 4 ternary columns, and has only 256 or 81 values. For each
 // value, a table holds the sum that it gives, as an int16 for each of 32 tokens: one cache line.
-// Every row then costs one load and one addition a byte for all 32 tokens. A pass builds 8 tables
-// and runs all the rows of the tile through them; the more rows, the less the building counts.
+// Every row then costs one load and one addition a byte for all 32 tokens. The tables of one group
+// are built, and all the rows of the tile run through them; the more rows, the less building
+// counts.
 #ifndef TILES_H
 #define TILES_H
 
 #include "vector.h"
-
-enum { TABLES = 8 };
 
 // An int16 for each token. 32-bit lane t holds token t in its low half, token t + 16 in its high.
 typedef struct {
     U16 vectors[LINE];
 } Sums;
 
+// Ternary tables leave gaps. The spare entries shift each table against the one before, so that
+// together they use all the sets of the cache.
+enum { ENTRIES = 256 + 11 };
+
 typedef struct {
-    // Ternary tables leave gaps. The spare entries shift each table against the one before, so
-    // that together they use all the sets of the cache.
-    Sums tables[TABLES][256 + 11];
+    Sums tables[GROUP / 4][ENTRIES];
     Sums columns[GROUP];      // the activations of the current group
     float steps[TILE_TOKENS]; // and their steps
-    Sums sums[TILE_PANELS * PANEL];
     float totals[TILE_PANELS * PANEL][TILE_TOKENS];
 } TileScratch;
 
@@ -95,20 +95,27 @@ INLINE void build_table(Sums *restrict table, const Sums *columns, int j, bool t
     }
 }
 
-// Where one pass over one panel finds its weights, and what it does with the sums.
-typedef struct {
-    const uint8_t *bytes;
-    size_t row_stride, table_stride; // between the bytes of two rows, and of two tables
-    size_t ahead;                    // from a row's bytes to some that will be needed later
-    int first_row, rows;             // in the tile
-    bool start, finish;              // the sums begin at 0; they end up in the totals
-    const float *scales;             // of one-bit rows, at scale_slot(row)
-} Pass;
+// The sum of a row over one group: at most 128 * 255, or 128 * 2 * 127, so it fits an int16.
+INLINE Sums look_up(const TileScratch *scratch, const uint8_t *bytes, size_t stride, size_t count) {
+    enum { CHAINS = 4 / LINE }; // independent additions, which hide their latency
+    Sums sums[CHAINS] = {0};
+    UNROLLED (size_t j = 0; j < count; j++) {
+        const Sums *entry = &scratch->tables[0][0] + bytes[j * stride];
+        UNROLLED (int v = 0; v < LINE; v++) {
+            sums[j % CHAINS].vectors[v] += entry[j * ENTRIES].vectors[v];
+            PIN(sums[j % CHAINS].vectors[v]);
+        }
+    }
+    UNROLLED (int chain = 1; chain < CHAINS; chain++)
+        UNROLLED (int v = 0; v < LINE; v++)
+            sums[0].vectors[v] += sums[chain].vectors[v];
+    return sums[0];
+}
 
-INLINE void add_to_totals(float *restrict totals, const Sums *sums, const float *scale,
+INLINE void add_to_totals(float *restrict totals, Sums sums, const float *scale,
                           const float *steps) {
     UNROLLED (int v = 0; v < 2 * LINE; v++) {
-        U16 words = sums->vectors[v % LINE];
+        U16 words = sums.vectors[v % LINE];
         F32 sum = to_floats(v < LINE ? low_words(words) : high_words(words));
         if (scale)
             sum *= *scale * ((const F32 *)steps)[v];
@@ -116,88 +123,53 @@ INLINE void add_to_totals(float *restrict totals, const Sums *sums, const float 
     }
 }
 
-INLINE void run_rows(TileScratch *scratch, Pass pass, bool start, bool finish) {
-    const uint8_t *bytes = pass.bytes;
-    for (int r = 0; r < pass.rows; r++, bytes += pass.row_stride) {
-        if (pass.ahead)
-            prefetch(bytes, pass.ahead);
-        Sums *stored = &scratch->sums[pass.first_row + r], sums;
-        UNROLLED (int v = 0; v < LINE; v++)
-            sums.vectors[v] = start ? (U16){0} : stored->vectors[v];
-        UNROLLED (size_t j = 0; j < TABLES; j++) {
-            const Sums *entry = &scratch->tables[0][0] + bytes[j * pass.table_stride];
-            UNROLLED (int v = 0; v < LINE; v++)
-                sums.vectors[v] += entry[j * COUNT(scratch->tables[0])].vectors[v];
-        }
-        if (finish)
-            add_to_totals(scratch->totals[pass.first_row + r], &sums,
-                          pass.scales ? &pass.scales[scale_slot(r)] : NULL, scratch->steps);
-        else
-            UNROLLED (int v = 0; v < LINE; v++)
-                stored->vectors[v] = sums.vectors[v];
+// The next three run one group of one panel through the tables.
+typedef float Totals[TILE_TOKENS];
+
+static void run_rows(const TileScratch *scratch, Totals *totals, const Panel *panel, size_t group) {
+    const Matrix *matrix = panel->matrix;
+    const uint8_t *bytes = matrix->data + panel->row * matrix->stride + group * 32;
+    for (int r = 0; r < MIN(PANEL, matrix->rows - panel->row); r++, bytes += matrix->stride) {
+        prefetch(bytes, 16 * matrix->stride + 31);
+        add_to_totals(totals[r], look_up(scratch, bytes, 1, GROUP / 4), NULL, NULL);
     }
 }
 
-// Gives each case a loop of its own.
-INLINE void run_pass(TileScratch *scratch, Pass pass) {
-    if (pass.start)
-        run_rows(scratch, pass, true, false);
-    else if (pass.finish)
-        run_rows(scratch, pass, false, true);
-    else
-        run_rows(scratch, pass, false, false);
-}
-
-// Bytes j to j + 7 of a group, as LAYOUT_ROWS would hold them, for a panel of LAYOUT_COLUMNS.
-INLINE void columns_to_bytes(uint8_t bytes[TABLES][PANEL], const Panel *panel, size_t group,
-                             size_t j) {
+// First packs the codes into the bytes that LAYOUT_ROWS would hold.
+static void run_columns(const TileScratch *scratch, Totals *totals, const Panel *panel,
+                        size_t group) {
     size_t stride = panel->matrix->stride;
     int shift = (int)(panel->row / stride * 2);
-    const uint8_t *first = panel->matrix->data + (group * GROUP + j) * stride + panel->row % stride;
-    for (size_t t = 0; t < TABLES; t++)
+    const uint8_t *first = panel->matrix->data + group * GROUP * stride + panel->row % stride;
+    uint8_t bytes[GROUP / 4][PANEL];
+    for (size_t j = 0; j < GROUP / 4; j++)
         UNROLLED (int v = 0; v < LINE; v++) {
             U16 packed = {0};
             UNROLLED (size_t field = 0; field < 4; field++) {
-                const U16 *codes = (const U16 *)(first + (32 * field + t) * stride);
-                if (v == 0)
-                    prefetch(codes, GROUP * stride);
+                const U16 *codes = (const U16 *)(first + (32 * field + j) * stride);
                 packed = packed << 2 | (codes[v] >> shift & 0x0303);
             }
-            ((U16 *)bytes[t])[v] = packed;
+            ((U16 *)bytes[j])[v] = packed;
         }
+    for (size_t r = 0; r < PANEL; r++) {
+        prefetch(first, (GROUP + 2 * r) * stride);
+        prefetch(first, (GROUP + 2 * r + 1) * stride);
+        add_to_totals(totals[r], look_up(scratch, &bytes[0][r], PANEL, GROUP / 4), NULL, NULL);
+    }
 }
 
-// Runs bytes j to j + 7 of a group of one panel through the tables.
-static void run_panel(TileScratch *scratch, const Panel *panel, Pass pass, size_t group, size_t j) {
+static void run_signs(const TileScratch *scratch, Totals *totals, const Panel *panel,
+                      size_t group) {
     const Matrix *matrix = panel->matrix;
-    pass.rows = MIN(PANEL, matrix->rows - panel->row);
-    pass.row_stride = 1;
-    pass.table_stride = PANEL;
-    pass.ahead = 0;
-    pass.scales = NULL;
-    if (matrix->layout == LAYOUT_ROWS) {
-        pass.bytes = matrix->data + panel->row * matrix->stride + group * 32 + j;
-        pass.row_stride = matrix->stride;
-        pass.table_stride = 1;
-        pass.ahead = 16 * matrix->stride;
-        run_pass(scratch, pass);
-    } else if (matrix->layout == LAYOUT_COLUMNS) {
-        uint8_t bytes[TABLES][PANEL];
-        columns_to_bytes(bytes, panel, group, j);
-        pass.bytes = &bytes[0][0];
-        run_pass(scratch, pass);
-    } else {
-        const SignBlock *block =
-            (const SignBlock *)(matrix->data + panel->row / PANEL * matrix->stride) + group;
-        for (size_t line = 0; line < TABLES; line++)
-            prefetch(block->signs[j + line], matrix->stride);
-        prefetch(block->scales, matrix->stride + (j ? 64 : 0));
-        float scales[PANEL];
-        UNROLLED (int v = 0; v < PANEL / FLOATS; v++)
-            ((F32 *)scales)[v] = load_halves(block->scales + v * FLOATS);
-        pass.bytes = block->signs[j];
-        pass.scales = scales;
-        run_pass(scratch, pass);
+    const SignBlock *block =
+        (const SignBlock *)(matrix->data + panel->row / PANEL * matrix->stride) + group;
+    float scales[PANEL];
+    UNROLLED (int v = 0; v < PANEL / FLOATS; v++)
+        ((F32 *)scales)[v] = load_halves(block->scales + v * FLOATS);
+    for (int r = 0; r < PANEL; r++) {
+        prefetch(block, matrix->stride + r * (sizeof *block / PANEL));
+        add_to_totals(totals[r], look_up(scratch, &block->signs[0][r], PANEL, GROUP / 8),
+                      &scales[scale_slot(r)], scratch->steps);
     }
 }
 
@@ -225,28 +197,26 @@ static void multiply_tile(const Tile *tile, void *memory) {
     bool ternary = matrix->layout != LAYOUT_PANELS, has_code_3 = false;
     for (int p = 0; p < tile->panel_count; p++)
         has_code_3 |= tile->panels[p].matrix->has_code_3;
-    // An int16 holds the sum over one group of 255 or of 2 * 127, or over two groups of 127.
-    int span = ternary && !has_code_3 ? 2 : 1;
-    int groups = matrix->columns / GROUP, bytes = ternary ? GROUP / 4 : GROUP / 8;
 
     memset(scratch->totals, 0, (size_t)tile->panel_count * PANEL * sizeof *scratch->totals);
-    for (int g = 0; g < groups; g++) {
+    for (int g = 0; g < matrix->columns / GROUP; g++) {
         load_group(scratch, tile, matrix->columns, g);
-        for (int j = 0; j < bytes; j += TABLES) {
-            for (int t = 0; t < TABLES; t++) {
-                if (!ternary)
-                    build_table(scratch->tables[t], scratch->columns, j + t, false, 4);
-                else if (has_code_3)
-                    build_table(scratch->tables[t], scratch->columns, j + t, true, 4);
-                else
-                    build_table(scratch->tables[t], scratch->columns, j + t, true, 3);
-            }
-            Pass pass = {
-                .start = j == 0 && g % span == 0,
-                .finish = j + TABLES == bytes && ((g + 1) % span == 0 || g + 1 == groups),
-            };
-            for (int p = 0; p < tile->panel_count; p++, pass.first_row += PANEL)
-                run_panel(scratch, &tile->panels[p], pass, g, j);
+        for (int j = 0; j < (ternary ? GROUP / 4 : GROUP / 8); j++) {
+            if (!ternary)
+                build_table(scratch->tables[j], scratch->columns, j, false, 4);
+            else if (has_code_3)
+                build_table(scratch->tables[j], scratch->columns, j, true, 4);
+            else
+                build_table(scratch->tables[j], scratch->columns, j, true, 3);
+        }
+        for (int p = 0; p < tile->panel_count; p++) {
+            Totals *totals = scratch->totals + p * PANEL;
+            if (matrix->layout == LAYOUT_ROWS)
+                run_rows(scratch, totals, &tile->panels[p], g);
+            else if (matrix->layout == LAYOUT_COLUMNS)
+                run_columns(scratch, totals, &tile->panels[p], g);
+            else
+                run_signs(scratch, totals, &tile->panels[p], g);
         }
     }
     for (int p = 0; p < tile->panel_count; p++)

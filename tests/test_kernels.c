@@ -132,7 +132,7 @@ static Matrix low_bit_matrix(Trial *trial, Layout layout, int rows, int groups) 
 
 static Activations activations(Trial *trial, int groups, int limit,
                                void (*prepare)(void *, const int16_t *, int)) {
-    void *prepared = buffer(trial, SCRATCH, (size_t)groups * GROUP, PREPARED_PER_COLUMN);
+    void *prepared = buffer(trial, SCRATCH, (size_t)groups * GROUP, PREPARED_PANELS_SIZE(1));
     const int16_t *q = integers(trial, groups * GROUP, limit, trial->values);
     if (prepare)
         prepare(prepared, q, groups * GROUP);
@@ -243,6 +243,19 @@ static void try_dot_f16(const Kernels *kernels, Trial *trial) {
     keep(trial, kernels->dot_f16(row, floats(trial, INPUT, n, trial->values), n));
 }
 
+static void try_mix(const Kernels *kernels, Trial *trial) {
+    int n = GROUP * between(trial, 1, 5);
+    float *x = floats(trial, FLOATS, n, trial->values), *spare = buffer(trial, SCRATCH, n, 4);
+    const float *signs = floats(trial, INPUT, n, 0);
+    kernels->mix(x, spare, signs, n, between(trial, 1, 9));
+}
+
+static void try_take_codes(const Kernels *kernels, Trial *trial) {
+    int n = GROUP * between(trial, 1, 5);
+    float *x = floats(trial, FLOATS, n, trial->values), step = *steps(trial, 1, 1);
+    kernels->take_codes(buffer(trial, INTEGERS, n / 4, 1), x, n, step);
+}
+
 static void try_dot_rows(const Kernels *kernels, Trial *trial) {
     int groups = between(trial, 0, 15) ? between(trial, 1, 55) : MAX_COLUMNS / GROUP, count;
     Matrix matrix = low_bit_matrix(trial, LAYOUT_ROWS, between(trial, 1, 9), groups);
@@ -320,6 +333,27 @@ static void try_tile(const Kernels *kernels, Trial *trial, Layout layout, int li
     }
 }
 
+static void try_batch(const Kernels *kernels, Trial *trial) {
+    int groups = between(trial, 1, TILE_GROUPS), tokens = between(trial, 1, 15);
+    Layout layout = between(trial, 0, 1) ? LAYOUT_ROWS : LAYOUT_COLUMNS;
+    Matrix matrix = low_bit_matrix(trial, layout, between(trial, 1, TILE_ROWS), groups);
+    size_t n = matrix.columns, size = PREPARED_ROWS_SIZE(n);
+    const int16_t *q = integers(trial, tokens * matrix.columns, TERNARY_LIMIT, trial->values);
+    uint8_t *prepared = buffer(trial, SCRATCH, tokens, size);
+    Batch batch = {prepared, size, steps(trial, tokens * groups, 1), tokens};
+    float *out = buffer(trial, FLOATS, (size_t)tokens * matrix.rows, sizeof *out);
+    for (size_t t = 0; t < (size_t)tokens; t++) {
+        Activations x = {q + t * n, batch.steps + t * groups, NULL};
+        if (kernels->multiply_panel)
+            kernels->prepare_rows(prepared + t * size, x.q, matrix.columns);
+        else
+            multiply_token(out + t * matrix.rows, &matrix, &x);
+    }
+    for (int row = 0; kernels->multiply_panel && row < matrix.rows; row += PANEL)
+        kernels->multiply_panel(&(Panel){&matrix, row, out}, &batch,
+                                buffer(trial, SCRATCH, TILE_SCRATCH, 1));
+}
+
 static void try_tile_of_rows(const Kernels *kernels, Trial *trial) {
     try_tile(kernels, trial, LAYOUT_ROWS, TERNARY_LIMIT);
 }
@@ -350,12 +384,15 @@ static const Comparison comparisons[] = {
     {"quantize_length", try_quantize_length, 8},
     {"softmax", try_softmax, 16},
     {"blend", try_blend, 8},
+    {"mix", try_mix, 2},
+    {"take_codes", try_take_codes, 2},
     {"dot_f32", try_dot_f32, 16},
     {"dot_f16", try_dot_f16, 16},
     {"dot_rows", try_dot_rows, 8},
     {"dot_columns", try_dot_columns, 4},
     {"dot_panel", try_dot_panel, 4},
     {"dot_pairs", try_dot_pairs, 4},
+    {"multiply_panel", try_batch, 2},
     {"tile_of_rows", try_tile_of_rows, 3},
     {"tile_of_columns", try_tile_of_columns, 2},
     {"tile_of_panels", try_tile_of_panels, 2},

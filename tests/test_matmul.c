@@ -326,7 +326,7 @@ static void odd_shapes(const Format *format) {
 }
 
 static void several_tiles_of_rows(const Format *format) {
-    check_shape(format, 2048 + 65, 1, (int[]){1, 17, 0});
+    check_shape(format, TILE_PANELS * PANEL + 65, 1, (int[]){1, 17, 0});
 }
 
 static void long_rows(const Format *format) {
