@@ -1,12 +1,14 @@
 # make          builds ./run
 # make demo     writes some Shakespeare with the two small models in models/
 # make test     runs the tests
+# make bench    measures speed on random weights; PEER=path/to/llama-bench runs in turn with it
 # make models/NAME.gguf   downloads a model that models.txt lists
 
 CFLAGS ?= -O3
 BUILD ?= build
 RUN ?= ./run
 MODELS ?= models.txt
+CASES ?= bitnet-2b bonsai-1.7b
 
 # These stay when CFLAGS is replaced. Fused multiply-adds would change the bits; the other two
 # -f flags change no result, but let loops with a comparison or a square root be vectorized.
@@ -52,11 +54,14 @@ demo: $(RUN)
 test: $(RUN) $(TESTS) $(BUILD)/tests/http_server $(BUILD)/tools/random_model
 	@BUILD=$(BUILD) RUN=$(RUN) sh tests/run.sh $(TESTS) $(wildcard tests/test_*.sh)
 
+bench: $(RUN) $(BUILD)/tools/random_model
+	@BUILD=$(BUILD) RUN=$(RUN) sh tools/bench.sh $(CASES)
+
 models/%.gguf:
 	@sh tools/download.sh $(MODELS) $@
 
 clean:
 	rm -rf $(BUILD) $(RUN)
 
-.PHONY: demo test clean FORCE
+.PHONY: demo test bench clean FORCE
 -include $(wildcard $(BUILD)/*.d $(BUILD)/*/*.d)

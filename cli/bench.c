@@ -10,6 +10,7 @@
 enum {
     STREAM_BYTES = 1 << 29, // far more than a cache holds
     STREAM_PIECE = 1 << 20,
+    AHEAD = 8192, // of a prefetch
 };
 
 typedef struct {
@@ -38,7 +39,7 @@ static void read_task(void *buffer, int piece, int thread) {
     (void)thread;
     const volatile uint8_t *bytes = (uint8_t *)buffer + (size_t)piece * STREAM_PIECE;
     for (size_t i = 0; i < STREAM_PIECE; i += 64) {
-        __builtin_prefetch((const uint8_t *)bytes + i + 8192);
+        __builtin_prefetch((const uint8_t *)bytes + i + AHEAD);
         (void)bytes[i];
     }
 }
@@ -56,7 +57,7 @@ typedef struct {
     Generator *generator;
     const Options *options;
     const int *ids;
-    uint8_t *stream;
+    uint8_t *stream; // to measure the bandwidth on; NULL if nothing is generated
     Spread prompt, generation, bandwidth;
     double bytes_per_token;
 } Bench;
@@ -75,7 +76,7 @@ static bool time_tokens(const Bench *b, int count, int step, double *speed, Erro
     for (int done = 0, next; done < count; done += step)
         if (!generator_next(b->generator, b->ids + done, step, &next, error))
             return false;
-    *speed = count / (clock_seconds() - start);
+    *speed = count > 0 ? count / (clock_seconds() - start) : 0;
     return true;
 }
 
@@ -91,7 +92,7 @@ static bool measure(Bench *b, Error *error) {
     for (int i = 0; i < o->repetitions; i++) {
         if (!time_tokens(b, o->bench_prompt, o->bench_prompt, &prompts[i], error))
             return false;
-        streams[i] = stream_speed(t->cpu.pool, b->stream);
+        streams[i] = b->stream ? stream_speed(t->cpu.pool, b->stream) : 0;
         t->workspace.bytes_read = 0;
         if (!time_tokens(b, o->predict, 1, &generations[i], error))
             return false;
@@ -104,7 +105,7 @@ static bool measure(Bench *b, Error *error) {
 }
 
 static double share_of_bandwidth(const Bench *b) {
-    return b->bytes_per_token * b->generation.median / b->bandwidth.median;
+    return b->stream ? b->bytes_per_token * b->generation.median / b->bandwidth.median : 0;
 }
 
 static void print_row(const char *test, int tokens, int depth, Spread speed) {
@@ -120,11 +121,12 @@ static void print_table(const Bench *b) {
     const Options *o = b->options;
     print_row("pp", o->bench_prompt, o->depth, b->prompt);
     print_row("tg", o->predict, o->depth, b->generation);
+    if (!b->stream)
+        return;
     printf("%-14s %8.2f GB/s      (%.2f to %.2f)\n", "memory", b->bandwidth.median / 1e9,
            b->bandwidth.low / 1e9, b->bandwidth.high / 1e9);
-    if (o->predict > 0)
-        printf("generation reads %.0f MB a token, at %.0f%% of the memory bandwidth\n",
-               b->bytes_per_token / 1e6, 100 * share_of_bandwidth(b));
+    printf("generation reads %.0f MB a token, at %.0f%% of the memory bandwidth\n",
+           b->bytes_per_token / 1e6, 100 * share_of_bandwidth(b));
 }
 
 static void print_json_test(const char *name, int tokens, Spread speed) {
@@ -151,13 +153,15 @@ bool bench(Generator *generator, const Options *options, Error *error) {
     const Transformer *t = &generator->transformer;
     Arena arena = {0};
     int *ids = arena_alloc(&arena, t->context, sizeof *ids);
-    Bench b = {generator, options, ids, .stream = arena_alloc(&arena, STREAM_BYTES + 8192, 1)};
+    Bench b = {generator, options, .ids = ids};
+    if (options->predict > 0)
+        b.stream = arena_alloc(&arena, STREAM_BYTES + AHEAD, 1);
     bool ok = !arena.failed || FAIL(error, "out of memory: the benchmark needs 540 MB more");
     if (ok) {
         uint64_t random = 0;
         for (int i = 0; i < t->context; i++)
             ids[i] = (int)(next_random(&random) % t->model->config.vocabulary);
-        pool_for(t->cpu.pool, STREAM_BYTES / STREAM_PIECE, fill_task, b.stream);
+        pool_for(t->cpu.pool, b.stream ? STREAM_BYTES / STREAM_PIECE : 0, fill_task, b.stream);
         ok = measure(&b, error);
     }
     if (ok)
