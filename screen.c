@@ -136,8 +136,10 @@ static void prepare_state(Search *search) {
 }
 
 // Adds one plane's products to the listed rows.
-static void add_plane(const Search *search, const Plane *plane, const int *rows, int count) {
+static void add_plane(const Search *search, const Plane *plane, int *rows, int count) {
     int32_t sums[CHUNK];
+    for (int i = count; count > 0 && i < count + LOOKAHEAD; i++)
+        rows[i] = MIN(rows[i - 1] + 1, plane->codes.rows - 1);
     search->workspace->cpu.kernels->dot_rows(sums, &plane->codes, rows, count, &search->x);
     for (int i = 0; i < count; i++)
         search->logits[rows[i]] +=
@@ -182,7 +184,7 @@ static int list_chunk(const Search *search, int chunk, int rows[CHUNK]) {
 static void estimate_task(void *argument, int chunk, int thread) {
     (void)thread;
     const Search *search = argument;
-    int rows[CHUNK], count = list_chunk(search, chunk, rows);
+    int rows[CHUNK + LOOKAHEAD], count = list_chunk(search, chunk, rows);
     memset(search->logits + rows[0], 0, count * sizeof *search->logits);
     add_plane(search, &search->screen->planes[0], rows, count);
 }
@@ -195,7 +197,7 @@ static void seed_task(void *argument, int index, int thread) {
 static void refine_task(void *argument, int chunk, int thread) {
     Search *search = argument;
     const Plane *coarse = &search->screen->planes[0], *fine = coarse + 1;
-    int rows[CHUNK], count = list_chunk(search, chunk, rows);
+    int rows[CHUNK + LOOKAHEAD], count = list_chunk(search, chunk, rows);
     count = keep_reachable(search, coarse, rows, count);
     atomic_fetch_add(&search->refined, count);
     add_plane(search, fine, rows, count);

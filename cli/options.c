@@ -15,7 +15,7 @@ const char options_help[] =
     "  -n N          tokens to generate (until the model stops or the context is full)\n"
     "  -t N          threads (all CPUs)\n"
     "  -c N          context in tokens (the model's, up to 4096; 0 for all of it)\n"
-    "  -b N          prompt tokens in one pass (256)\n"
+    "  -b N          prompt tokens in one pass (128)\n"
     "  --temp X      temperature (0.8); 0 always takes the best token\n"
     "  --top-k N (40)   --top-p X (0.95)   --min-p X (0.05)   --repeat-penalty X (1)\n"
     "  -s, --seed N  the same seed gives the same text on every machine (random)\n"
@@ -133,7 +133,7 @@ static bool settle_bench(Options *o, Error *error) {
 
 bool options_parse(Options *options, int argc, char **argv, Error *error) {
     Options *o = options;
-    *o = (Options){.predict = -1, .context = -1, .batch = 256, .sampling = DEFAULT_SAMPLING};
+    *o = (Options){.predict = -1, .context = -1, .batch = 128, .sampling = DEFAULT_SAMPLING};
     const char *seed = "-1";
     int ignored;
     const Flag flags[] = {

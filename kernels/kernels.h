@@ -15,6 +15,7 @@ enum {
     TILE_PANELS = 48,       // and the most panels
     TILE_SCRATCH = 1 << 21, // the bytes of scratch memory that it may use
     MANY_TOKENS = 128,      // the most that multiply_panel takes
+    LOOKAHEAD = 16, // see dot_rows
     BLOCK = 64,             // positions that attention takes at once
 };
 
@@ -81,7 +82,8 @@ typedef struct {
     // One token times a low-bit matrix. The prepare kernels are optional.
     void (*prepare_rows)(void *prepared, const int16_t *q, int n);
     void (*prepare_panels)(void *prepared, const int16_t *q, int n);
-    // sums[i] = the sum of (code - 1) * q over row rows[i].
+    // sums[i] = the sum of (code - 1) * q over row rows[i]. LOOKAHEAD more rows follow the
+    // `count` in the list: those that will be wanted next, to be fetched from memory.
     void (*dot_rows)(int32_t *sums, const Matrix *matrix, const int *rows, int count,
                      const Activations *x);
     // sums[r] = the sum of (code - 1) * q over the listed columns of row r, for 4 * stride rows.

@@ -2,12 +2,13 @@
 
 // Below these many tokens, taking them one by one is faster.
 enum {
-    FEW_TOKENS = 16,   // a tile costs the same for 1 token as for 32
-    FEW_FOR_PANEL = 6, // multiply_panel unpacks the weights first
+    FEW_FOR_TILE = 16, // a tile costs the same for 1 token as for 32
+    FEW_FOR_BATCH = 6, // multiply_panel unpacks the weights first
 };
 
-_Static_assert((MAX_COLUMNS + 4 * PANEL) * sizeof(int32_t) <= TILE_SCRATCH,
-               "a thread's scratch memory must hold the sums of dot_columns");
+_Static_assert((MAX_COLUMNS + 4 * PANEL) * sizeof(int32_t) <= TILE_SCRATCH &&
+                   PREPARED_PANELS_SIZE(MAX_COLUMNS) <= TILE_SCRATCH,
+               "a thread's scratch memory must hold what one token needs");
 
 // Products of one layout, with the same inputs.
 typedef struct {
@@ -21,6 +22,7 @@ typedef struct {
     int first, tokens; // the inputs now being worked on
     int panels;        // of all the products together
     int parts;         // into which the panels of a tile, or the columns of a token, are divided
+    bool *prepared;    // for each thread: whether its scratch memory holds those inputs
 } Job;
 
 void workspace_init(Workspace *workspace, Cpu cpu, int tokens, int size, Arena *arena) {
@@ -29,9 +31,7 @@ void workspace_init(Workspace *workspace, Cpu cpu, int tokens, int size, Arena *
         .cpu = cpu,
         .q = arena_alloc(arena, padded * size, sizeof(int16_t)),
         .steps = arena_alloc(arena, padded * DIVIDE_UP(size, GROUP), sizeof(float)),
-        .prepared = arena_alloc(
-            arena, 1,
-            MAX(FEW_TOKENS * PREPARED_PANELS_SIZE(size), MANY_TOKENS * PREPARED_ROWS_SIZE(size))),
+        .prepared = arena_alloc(arena, MANY_TOKENS, PREPARED_ROWS_SIZE(size)),
         .nonzero = arena_alloc(arena, size, sizeof(int)),
         .scratch = arena_alloc(arena, pool_threads(cpu.pool), TILE_SCRATCH),
     };
@@ -50,6 +50,13 @@ static const Product *find_panel(const Job *job, int panel, int *row) {
     return product;
 }
 
+// With results that go to the tokens from `token` on.
+static Panel panel_at(const Job *job, int panel, int token) {
+    int row;
+    const Product *product = find_panel(job, panel, &row);
+    return (Panel){product->matrix, row, product->out + (size_t)token * product->matrix->rows};
+}
+
 static int16_t *q_of(const Job *job, int token) {
     return job->workspace->q + (size_t)token * job->columns;
 }
@@ -58,22 +65,18 @@ static float *steps_of(const Job *job, int token) {
     return job->workspace->steps + (size_t)token * (job->columns / GROUP);
 }
 
+static uint8_t *scratch_of(const Job *job, int index) {
+    return job->workspace->scratch + (size_t)index * TILE_SCRATCH;
+}
+
 static size_t prepared_size(const Job *job) {
     return job->layout == LAYOUT_PANELS ? PREPARED_PANELS_SIZE(job->columns)
                                         : PREPARED_ROWS_SIZE(job->columns);
 }
 
-static void *prepared_of(const Job *job, int token) {
-    return job->workspace->prepared + (token - job->first) * prepared_size(job);
-}
-
-static void *scratch_of(const Job *job, int index) {
-    return job->workspace->scratch + (size_t)index * TILE_SCRATCH;
-}
-
 // BitNet was trained with one scale for all of a token's inputs. Bonsai was not, and has outliers,
 // so there each group gets its own.
-static void quantize_token(void *argument, int token, int thread) {
+static void quantize_task(void *argument, int token, int thread) {
     (void)thread;
     const Job *job = argument;
     bool signs = job->layout == LAYOUT_PANELS;
@@ -82,24 +85,25 @@ static void quantize_token(void *argument, int token, int thread) {
                            signs ? GROUP : job->columns, signs ? SIGN_LIMIT : TERNARY_LIMIT);
 }
 
-static void prepare_token(void *argument, int index, int thread) {
-    (void)thread;
-    const Job *job = argument;
-    int token = job->first + index;
-    void (*prepare)(void *, const int16_t *, int) =
+// Puts the `index`-th of the current inputs into its place in `prepared`.
+static void prepare(const Job *job, uint8_t *prepared, int index) {
+    void (*kernel)(void *, const int16_t *, int) =
         job->layout == LAYOUT_PANELS ? job->kernels->prepare_panels : job->kernels->prepare_rows;
-    if (prepare)
-        prepare(prepared_of(job, token), q_of(job, token), job->columns);
+    if (kernel)
+        kernel(prepared + index * prepared_size(job), q_of(job, job->first + index), job->columns);
 }
 
-// ---- Many tokens: tiles, or a panel at a time for all of them.
+// ---- Many tokens: a panel at a time for all of them, or tiles.
+
+static void prepare_task(void *argument, int index, int thread) {
+    (void)thread;
+    const Job *job = argument;
+    prepare(job, job->workspace->prepared, index);
+}
 
 static void batch_task(void *argument, int index, int thread) {
     const Job *job = argument;
-    Panel panel;
-    const Product *product = find_panel(job, index, &panel.row);
-    panel.matrix = product->matrix;
-    panel.out = product->out + (size_t)job->first * product->matrix->rows;
+    Panel panel = panel_at(job, index, job->first);
     Batch batch = {job->workspace->prepared, prepared_size(job), steps_of(job, job->first),
                    job->tokens};
     job->kernels->multiply_panel(&panel, &batch, scratch_of(job, thread));
@@ -108,7 +112,7 @@ static void batch_task(void *argument, int index, int thread) {
 static void multiply_batches(Job job) {
     for (int tokens = job.tokens; job.first < tokens; job.first += job.tokens) {
         job.tokens = MIN(MANY_TOKENS, tokens - job.first);
-        pool_for(job.workspace->cpu.pool, job.tokens, prepare_token, &job);
+        pool_for(job.workspace->cpu.pool, job.tokens, prepare_task, &job);
         pool_for(job.workspace->cpu.pool, job.panels, batch_task, &job);
     }
 }
@@ -122,37 +126,44 @@ static void tile_task(void *argument, int index, int thread) {
         .steps = steps_of(job, token),
     };
     int end = (int)((int64_t)job->panels * (part + 1) / job->parts);
-    for (int p = (int)((int64_t)job->panels * part / job->parts); p < end; p++) {
-        Panel *panel = &tile.panels[tile.panel_count++];
-        const Product *product = find_panel(job, p, &panel->row);
-        panel->matrix = product->matrix;
-        panel->out = product->out + (size_t)token * product->matrix->rows;
-    }
+    for (int p = (int)((int64_t)job->panels * part / job->parts); p < end; p++)
+        tile.panels[tile.panel_count++] = panel_at(job, p, token);
     job->kernels->multiply_tile(&tile, scratch_of(job, thread));
 }
 
 // Each part builds its own tables, so take the fewest parts that load all threads evenly.
-static void multiply_tiles(Job *job) {
-    Pool *pool = job->workspace->cpu.pool;
-    int blocks = DIVIDE_UP(job->tokens, TILE_TOKENS), threads = pool_threads(pool);
-    job->parts = DIVIDE_UP(job->panels, TILE_PANELS);
-    while (job->parts < job->panels && blocks * job->parts % threads != 0 &&
-           blocks * job->parts < 8 * threads)
-        job->parts++;
-    pool_for(pool, blocks * job->parts, tile_task, job);
+static void multiply_tiles(Job job, int tokens) {
+    Pool *pool = job.workspace->cpu.pool;
+    int blocks = DIVIDE_UP(tokens, TILE_TOKENS), threads = pool_threads(pool);
+    job.tokens = tokens;
+    job.parts = DIVIDE_UP(job.panels, TILE_PANELS);
+    while (job.parts < job.panels && blocks * job.parts % threads != 0 &&
+           blocks * job.parts < 8 * threads)
+        job.parts++;
+    pool_for(pool, blocks * job.parts, tile_task, &job);
 }
 
 // ---- Few tokens: one at a time, while the panel is in the cache.
+
+// Appends the rows from `first` to `end` whose gate is open, if there is a gate.
+static int list_rows(int *rows, int count, int first, int end, const float *gate) {
+    for (int r = first; r < end; r++) {
+        rows[count] = r;
+        count += !(gate && gate[r] <= 0);
+    }
+    return count;
+}
 
 static void multiply_rows(const Job *job, const Product *product, int row, int token,
                           const Activations *x) {
     const Matrix *matrix = product->matrix;
     size_t offset = (size_t)token * matrix->rows;
-    int wanted[PANEL] = {0}, count = 0;
-    for (int r = row; r < MIN(row + PANEL, matrix->rows); r++) {
-        wanted[count] = r;
-        count += !(product->gate && product->gate[offset + r] <= 0);
-    }
+    const float *gate = product->gate ? product->gate + offset : NULL;
+    int wanted[PANEL + 2 * LOOKAHEAD], end = MIN(row + PANEL, matrix->rows);
+    int count = list_rows(wanted, 0, row, end, gate);
+    int next_end = MIN(end + 2 * LOOKAHEAD, matrix->rows);
+    for (int i = list_rows(wanted, count, end, next_end, gate); i < count + LOOKAHEAD; i++)
+        wanted[i] = next_end - 1;
     int32_t sums[PANEL];
     job->kernels->dot_rows(sums, matrix, wanted, count, x);
     for (int i = 0; i < count; i++)
@@ -169,13 +180,19 @@ static void multiply_signs(const Job *job, const Product *product, int row, int 
            MIN(PANEL, matrix->rows - row) * sizeof *results);
 }
 
+// Each thread prepares the inputs for itself: that is quicker than fetching another core's.
 static void panel_task(void *argument, int panel, int thread) {
-    (void)thread;
     const Job *job = argument;
+    uint8_t *prepared = scratch_of(job, thread);
+    if (!job->prepared[thread]) {
+        job->prepared[thread] = true;
+        for (int i = 0; i < job->tokens; i++)
+            prepare(job, prepared, i);
+    }
     int row;
     const Product *product = find_panel(job, panel, &row);
-    for (int t = job->first; t < job->first + job->tokens; t++) {
-        Activations x = {q_of(job, t), steps_of(job, t), prepared_of(job, t)};
+    for (int t = job->first; t < job->first + job->tokens; t++, prepared += prepared_size(job)) {
+        Activations x = {q_of(job, t), steps_of(job, t), prepared};
         if (job->layout == LAYOUT_ROWS)
             multiply_rows(job, product, row, t, &x);
         else
@@ -184,16 +201,14 @@ static void panel_task(void *argument, int panel, int thread) {
 }
 
 // Runs the products together, except that one with a gate waits for those before it.
-static void multiply_panels(const Job *job) {
-    Pool *pool = job->workspace->cpu.pool;
-    pool_for(pool, job->tokens, prepare_token, (void *)job);
-    for (int i = 0; i < job->count;) {
-        Job round = *job;
-        round.products += i;
-        int panels = panels_in(&job->products[i++]);
-        for (; i < job->count && !job->products[i].gate; i++)
-            panels += panels_in(&job->products[i]);
-        pool_for(pool, panels, panel_task, &round);
+static void multiply_panels(Job job) {
+    job.prepared = (bool[MAX_THREADS]){0};
+    for (const Product *next = job.products, *end = next + job.count; next < end;) {
+        job.products = next;
+        int panels = panels_in(next++);
+        while (next < end && !next->gate)
+            panels += panels_in(next++);
+        pool_for(job.workspace->cpu.pool, panels, panel_task, &job);
     }
 }
 
@@ -202,57 +217,53 @@ static void columns_task(void *argument, int part, int thread) {
     const Job *job = argument;
     int count = job->workspace->nonzero_count;
     int start = count * part / job->parts, end = count * (part + 1) / job->parts;
-    job->kernels->dot_columns(scratch_of(job, part), job->products->matrix,
+    job->kernels->dot_columns((int32_t *)scratch_of(job, part), job->products->matrix,
                               job->workspace->nonzero + start, end - start, q_of(job, job->first));
 }
 
 // Each thread adds up its share of the columns whose input is not zero.
-static void multiply_columns(Job job, int token) {
+static void multiply_columns(Job job) {
     const Matrix *matrix = job.products->matrix;
-    const int16_t *q = q_of(&job, token);
+    const int16_t *q = q_of(&job, job.first);
     int *nonzero = job.workspace->nonzero, count = 0;
     for (int c = 0; c < job.columns; c++) {
         nonzero[count] = c;
         count += q[c] != 0;
     }
-    job.first = token;
     job.workspace->nonzero_count = count;
     job.parts = pool_threads(job.workspace->cpu.pool);
     pool_for(job.workspace->cpu.pool, job.parts, columns_task, &job);
 
-    int32_t *restrict sums = scratch_of(&job, 0);
+    int32_t *restrict sums = (int32_t *)scratch_of(&job, 0);
     for (int part = 1; part < job.parts; part++) {
-        const int32_t *restrict more = scratch_of(&job, part);
+        const int32_t *restrict more = (const int32_t *)scratch_of(&job, part);
         for (int r = 0; r < matrix->rows; r++)
             sums[r] += more[r];
     }
-    float *out = job.products->out + (size_t)token * matrix->rows;
-    float scale = matrix->scale * steps_of(&job, token)[0];
+    float *out = job.products->out + (size_t)job.first * matrix->rows;
+    float scale = matrix->scale * steps_of(&job, job.first)[0];
     for (int r = 0; r < matrix->rows; r++)
         out[r] = (float)sums[r] * scale;
 }
 
-static void multiply_low_bit(Job *job) {
-    int tokens = job->tokens, tiled = 0;
-    pool_for(job->workspace->cpu.pool, tokens, quantize_token, job);
-    if (job->kernels->multiply_panel && job->layout != LAYOUT_PANELS && tokens >= FEW_FOR_PANEL) {
-        multiply_batches(*job);
+static void multiply_low_bit(Job job) {
+    int tokens = job.tokens, rest = tokens % TILE_TOKENS;
+    pool_for(job.workspace->cpu.pool, tokens, quantize_task, &job);
+    if (job.kernels->multiply_panel && job.layout != LAYOUT_PANELS && tokens >= FEW_FOR_BATCH) {
+        multiply_batches(job);
         return;
     }
-    if (job->kernels->multiply_tile) {
-        int rest = tokens % TILE_TOKENS;
-        job->tokens = tiled = rest < FEW_TOKENS ? tokens - rest : tokens;
-        if (tiled > 0)
-            multiply_tiles(job);
-    }
-    if (job->layout == LAYOUT_COLUMNS) {
-        for (int t = tiled; t < tokens; t++)
-            multiply_columns(*job, t);
-        return;
-    }
-    for (job->first = tiled; job->first < tokens; job->first += FEW_TOKENS) {
-        job->tokens = MIN(FEW_TOKENS, tokens - job->first);
-        multiply_panels(job);
+    if (job.kernels->multiply_tile)
+        job.first = rest < FEW_FOR_TILE ? tokens - rest : tokens;
+    if (job.first > 0)
+        multiply_tiles(job, job.first);
+    int most = (int)MIN(FEW_FOR_TILE, TILE_SCRATCH / prepared_size(&job));
+    for (; job.first < tokens; job.first += job.tokens) {
+        job.tokens = job.layout == LAYOUT_COLUMNS ? 1 : MIN(most, tokens - job.first);
+        if (job.layout == LAYOUT_COLUMNS)
+            multiply_columns(job);
+        else
+            multiply_panels(job);
     }
 }
 
@@ -307,7 +318,7 @@ void multiply(Workspace *workspace, const float *in, int tokens, const Product *
         if (job.layout == LAYOUT_F32 || job.layout == LAYOUT_F16)
             pool_for(workspace->cpu.pool, job.panels, floats_task, &job);
         else
-            multiply_low_bit(&job);
+            multiply_low_bit(job);
         for (int i = 0; tokens == 1 && i < job.count; i++)
             workspace->bytes_read += bytes_of(workspace, &job.products[i]);
     }

@@ -70,11 +70,10 @@ static void dot_rows(int32_t *sums, const Matrix *matrix, const int *rows, int c
     const PreparedRows *prepared = x->prepared;
     const U8 *q = (const U8 *)prepared->q;
     int vectors = DIVIDE_UP(matrix->columns / 4, WIDTH);
-    int lead = (int)DIVIDE_UP(AHEAD, matrix->stride);
+    int lead = (int)MIN(DIVIDE_UP(AHEAD, matrix->stride), LOOKAHEAD);
     for (int i = 0; i < count; i++) {
-        int next = i + lead < count ? rows[i + lead] : MIN(rows[i] + lead, matrix->rows - 1);
         const U8 *codes = (const U8 *)(matrix->data + rows[i] * matrix->stride);
-        const U8 *coming = (const U8 *)(matrix->data + next * matrix->stride);
+        const U8 *coming = (const U8 *)(matrix->data + rows[i + lead] * matrix->stride);
         I32 lanes = {0};
         int v = 0;
         for (; v + 10 <= vectors; v += 10)

@@ -260,7 +260,10 @@ static void try_dot_rows(const Kernels *kernels, Trial *trial) {
     int groups = between(trial, 0, 15) ? between(trial, 1, 55) : MAX_COLUMNS / GROUP, count;
     Matrix matrix = low_bit_matrix(trial, LAYOUT_ROWS, between(trial, 1, 9), groups);
     Activations x = activations(trial, groups, TERNARY_LIMIT, kernels->prepare_rows);
-    const int *rows = some_of(trial, matrix.rows, &count);
+    const int *some = some_of(trial, matrix.rows, &count);
+    int *rows = buffer(trial, INPUT, count + LOOKAHEAD, sizeof *rows);
+    for (int i = 0; i < count + LOOKAHEAD; i++)
+        rows[i] = i < count ? some[i] : matrix.rows - 1;
     kernels->dot_rows(buffer(trial, INTEGERS, count, sizeof(int32_t)), &matrix, rows, count, &x);
 }
 
