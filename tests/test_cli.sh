@@ -397,6 +397,22 @@ failed_writes_are_reported() {
     failed_running 'cannot write the output'
 }
 
+# ---- The benchmark
+
+# By hand: 2 layers of 256 x (384 + 2 x 128 + 384 + 3 x 640) weights and a head of 640 x 256, at 18
+# bytes for 128, are 235,008 bytes. The cache adds 2 x 2 x 128 x 2 bytes for 10 + 4 / 2 positions.
+bench_reports_both_tests() {
+    run "$tiny" --bench -p 8 -n 4 -d 10 -r 1 --json
+    grep '"pp": {"tokens": 8, "median": [1-9]' "$TMP/out"
+    grep '"tg": {"tokens": 4, "median": [1-9]' "$TMP/out"
+    grep '"bytes_per_token": 247296,' "$TMP/out"
+    run "$tiny" --bench -p 8 -n 0 -d 10 -r 2
+    grep '^pp8 @ d10  *[1-9][0-9.]* tokens/s' "$TMP/out"
+    [ "$(wc -l <"$TMP/out")" -eq 1 ]
+    refused 2 'with --bench, -p needs a whole number' "$tiny" --bench -p Hello
+    refused 2 'go with --bench' "$tiny" -p A --json
+}
+
 # ---- The program itself
 
 help_and_version_go_to_stdout() {
@@ -448,6 +464,7 @@ check cut_files_are_refused
 check unsupported_models_are_refused
 check damaged_weights_give_no_text_and_no_logits
 check failed_writes_are_reported
+check bench_reports_both_tests
 check help_and_version_go_to_stdout
 if grep -q -e -fsanitize "$BUILD/command"; then
     skip only_libc_and_libm_are_needed "sanitizers add libraries"
