@@ -14,6 +14,7 @@
 enum {
     CHUNK = 1024,  // rows in a task
     MAX_TOP = 256, // for a longer reach, the whole head is as fast
+    SAMPLES = 256, // rows that the mean is taken from
     SEEDS = 4,     // rows that are tried for each place in the reach, to find its lower edge
 };
 
@@ -31,12 +32,31 @@ typedef struct {
     const Screen *screen;
     const Kernels *kernels;
     const GgufTensor *tensor;
-    float *scratch; // twice the width for each thread
+    float least_error; // covers the float rounding in the mean's share of a logit
+    float *scratch;    // twice the width for each thread
     atomic_bool failed;
 } Build;
 
-static void encode_row(const Screen *screen, const Kernels *kernels, int row, const float *weights,
-                       float *rest) {
+static void read_row(Build *build, int row, float *weights) {
+    const Screen *screen = build->screen;
+    if (!tensor_row(screen->file, build->tensor, row, weights, weights + screen->head->columns))
+        atomic_store(&build->failed, true);
+}
+
+static void find_mean(Build *build) {
+    const Screen *screen = build->screen;
+    int n = screen->head->columns;
+    for (int64_t i = 0; i < SAMPLES; i++) {
+        read_row(build, (int)(i * screen->head->rows / SAMPLES), build->scratch);
+        for (int c = 0; c < n; c++)
+            screen->mean[c] += build->scratch[c] / SAMPLES;
+    }
+    build->least_error = sqrtf(build->kernels->dot_f32(screen->mean, screen->mean, n)) / 10000;
+}
+
+static void encode_row(const Build *build, int row, const float *weights, float *rest) {
+    const Screen *screen = build->screen;
+    const Kernels *kernels = build->kernels;
     int n = screen->planes[0].codes.columns;
     float length2 = kernels->dot_f32(weights, weights, n) + 1e-30F, rest2 = length2;
     memcpy(rest, weights, n * sizeof *rest);
@@ -51,7 +71,8 @@ static void encode_row(const Screen *screen, const Kernels *kernels, int row, co
         float gain = length2 / (length2 - overlap);
         float error2 = gain * gain * (length2 - 2 * overlap + rest2) - length2;
         plane->gains[row] = gain;
-        plane->errors[row] = sqrtf(MAX(error2, length2 / 100) / (float)n); // see prepare_state
+        error2 = MAX(error2, length2 / 100); // see prepare_state
+        plane->errors[row] = sqrtf(error2 / (float)n) + build->least_error;
     }
 }
 
@@ -61,10 +82,11 @@ static void build_task(void *argument, int chunk, int thread) {
     size_t n = screen->planes[0].codes.columns;
     float *weights = build->scratch + 2 * n * thread;
     for (int row = chunk * CHUNK; row < MIN((chunk + 1) * CHUNK, screen->head->rows); row++) {
-        if (!tensor_row(screen->file, build->tensor, row, weights, weights + n))
-            atomic_store(&build->failed, true);
+        read_row(build, row, weights);
+        for (int c = 0; c < screen->head->columns; c++)
+            weights[c] -= screen->mean[c];
         rotate(screen, build->kernels, weights);
-        encode_row(screen, build->kernels, row, weights, weights + n);
+        encode_row(build, row, weights, weights + n);
     }
 }
 
@@ -74,7 +96,8 @@ bool screen_build(Screen *screen, const Matrix *head, const GgufTensor *tensor,
         return true;
     int n = ROUND_UP(head->columns, GROUP), rows = head->rows;
     Arena *arena = loader->arena;
-    *screen = (Screen){loader->file, head, .signs = arena_alloc(arena, n, sizeof(float))};
+    *screen = (Screen){loader->file, head, .mean = arena_alloc(arena, n, sizeof(float)),
+                       .signs = arena_alloc(arena, n, sizeof(float))};
     for (Plane *plane = screen->planes; plane < screen->planes + 2; plane++)
         *plane = (Plane){
             .codes = {LAYOUT_ROWS, rows, n, n / 4, .data = arena_alloc(arena, rows + 1, n / 4)},
@@ -92,6 +115,7 @@ bool screen_build(Screen *screen, const Matrix *head, const GgufTensor *tensor,
     for (int i = 0; i < n; i++)
         screen->signs[i] = next_random(&random) & 1 ? 1.0F : -1.0F;
     Build build = {screen, kernels, tensor, .scratch = scratch};
+    find_mean(&build);
     pool_for(loader->pool, DIVIDE_UP(rows, CHUNK), build_task, &build);
     return !atomic_load(&build.failed) || FAIL(error, "cannot read the head");
 }
@@ -105,6 +129,7 @@ typedef struct {
     Activations x; // the state, rotated and rounded to int8
     float step;    // the value of 1 in the product of x and a rotated row
     float offset;  // dot_rows takes 1 off each code, and this takes off the other half
+    float base;    // the mean row's logit
     float margin;  // times a row's error
     float edge;    // no logit below this is within reach
     float *logits; // until its turn comes, a row holds the first plane's product
@@ -128,6 +153,7 @@ static void prepare_state(Search *search) {
         sum += workspace->q[i];
     search->x = (Activations){workspace->q, NULL, workspace->prepared};
     search->step = step * shrink;
+    search->base = kernels->dot_f32(screen->mean, search->state, screen->head->columns);
     search->offset = (float)sum / 2;
     // Rounding adds a variance of step^2 / 12 an element, which meets the whole row, and that is at
     // most 10 times its error.
@@ -146,14 +172,16 @@ static void add_plane(const Search *search, const Plane *plane, int *rows, int c
             ((float)sums[i] - search->offset) * (plane->steps[rows[i]] * search->step);
 }
 
+static float estimate(const Search *search, const Plane *plane, int row) {
+    return search->base + search->logits[row] * plane->gains[row];
+}
+
 // Drops the rows that are out of reach from the list, and returns how many remain. A NaN remains.
 static int keep_reachable(const Search *search, const Plane *plane, int *rows, int count) {
     int kept = 0;
     for (int i = 0; i < count; i++) {
         int row = rows[i];
-        float highest =
-            search->logits[row] * plane->gains[row] + plane->errors[row] * search->margin;
-        if (highest < search->edge)
+        if (estimate(search, plane, row) + plane->errors[row] * search->margin < search->edge)
             search->logits[row] = -INFINITY;
         else
             rows[kept++] = row;
@@ -205,9 +233,9 @@ static void refine_task(void *argument, int chunk, int thread) {
     atomic_fetch_add(&search->exact, count);
     for (int i = 0; i < count; i++) {
         int row = rows[i];
-        float estimate = search->logits[row] * fine->gains[row];
+        float expected = estimate(search, fine, row);
         search->logits[row] = exact_logit(search, row, count < CHUNK / 4, thread);
-        if (!(fabsf(search->logits[row] - estimate) <= fine->errors[row] * search->margin))
+        if (!(fabsf(search->logits[row] - expected) <= fine->errors[row] * search->margin))
             atomic_store(&search->failed, true);
     }
 }

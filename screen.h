@@ -19,8 +19,9 @@ typedef struct {
 typedef struct {
     const File *file;
     const Matrix *head; // NULL if there is no screen
-    float *signs;       // of the rotation
-    int passes;         // and its rounds of mixing
+    float *mean;  // of some rows. Trained rows have much in common, and the planes hold the rest
+    float *signs; // of the rotation
+    int passes;   // and its rounds of mixing
     Plane planes[2];
 } Screen;
 
