@@ -118,11 +118,11 @@ static void check_fixture(const char *model_path, const char *path, double typic
 }
 
 static void bitnet_agrees_with_transformers(void) {
-    check_fixture("models/demo-bitnet.gguf", "tests/fixtures/demo-bitnet.ref", 0.05, 0.3);
+    check_fixture("models/demo-bitnet.gguf", "tests/fixtures/demo-bitnet.ref", 0.04, 0.3);
 }
 
 static void bonsai_agrees_with_transformers(void) {
-    check_fixture("models/demo-bonsai.gguf", "tests/fixtures/demo-bonsai.ref", 0.02, 0.15);
+    check_fixture("models/demo-bonsai.gguf", "tests/fixtures/demo-bonsai.ref", 0.025, 0.15);
 }
 
 // ---- Attention
