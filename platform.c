@@ -11,7 +11,12 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { CACHE_LINE = 64 };
+enum {
+    CACHE_LINE = 64,
+    HUGE_PAGE = 1 << 21,
+    LARGE = 1 << 18,       // allocations from this size on share blocks with huge pages
+    SHARED_SIZE = 1 << 25, // of such a block
+};
 
 static bool read_at(int descriptor, uint8_t *to, size_t offset, size_t size) {
     while (size > 0) {
@@ -90,18 +95,47 @@ void file_release(const File *file, const uint8_t *part, size_t size, bool neede
         madvise((void *)(file->data + start), end - start, MADV_DONTNEED);
 }
 
+void prefer_huge_pages(void *start, size_t size) {
+#ifdef MADV_HUGEPAGE
+    madvise(start, size, MADV_HUGEPAGE);
+#else
+    (void)start, (void)size;
+#endif
+}
+
 // Each block begins with a pointer to the block before it.
+static uint8_t *add_block(Arena *arena, size_t size, size_t alignment) {
+    void **block = calloc(1, size + alignment);
+    arena->failed = !block;
+    if (!block)
+        return NULL;
+    *block = arena->last;
+    arena->last = block;
+    return (uint8_t *)block + alignment - (uintptr_t)block % alignment;
+}
+
+// Huge pages spare most page faults while loading, and most TLB misses afterwards.
+static void *take_shared(Arena *arena, size_t size) {
+    if (size > arena->left) {
+        size_t block_size = MAX(ROUND_UP(size, HUGE_PAGE), SHARED_SIZE);
+        if (!(arena->next = add_block(arena, block_size, HUGE_PAGE)))
+            return NULL;
+        arena->left = block_size;
+        prefer_huge_pages(arena->next, block_size);
+    }
+    arena->next += size;
+    arena->left -= size;
+    return arena->next - size;
+}
+
 void *arena_alloc(Arena *arena, uint64_t count, uint64_t size) {
     arena->bytes += count * size;
     arena->failed |= size > 0 && count > SIZE_MAX / 2 / size;
-    void **block = arena->failed ? NULL : calloc(1, (size_t)(count * size) + CACHE_LINE);
-    if (!block) {
-        arena->failed = true;
+    if (arena->failed)
         return NULL;
-    }
-    *block = arena->last;
-    arena->last = block;
-    return (uint8_t *)block + CACHE_LINE - (uintptr_t)block % CACHE_LINE;
+    size_t bytes = (size_t)(count * size);
+    return bytes < LARGE ? add_block(arena, bytes, CACHE_LINE)
+                         : take_shared(arena, ROUND_UP(bytes, CACHE_LINE));
 }
 
 void arena_free(Arena *arena) {

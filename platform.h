@@ -21,10 +21,15 @@ bool file_copy(const File *file, void *to, const uint8_t *part, size_t size);
 // cannot, so it lets go only of what is not `needed_later`.
 void file_release(const File *file, const uint8_t *part, size_t size, bool needed_later);
 
+// A hint, for memory that has not been written yet.
+void prefer_huge_pages(void *start, size_t size);
+
 // Allocations that are freed together. Start it zeroed. A failure sticks, so that a run of
 // allocations needs only one check.
 typedef struct {
     void *last;
+    uint8_t *next; // the free part of the block that large allocations share
+    size_t left;
     uint64_t bytes; // asked for so far
     bool failed;
 } Arena;

@@ -7,7 +7,7 @@
 #include "tiles.h"
 #include "vector.h"
 
-enum { AHEAD = 4096 }; // bytes between a prefetch and its use
+enum { AHEAD = 8192 }; // bytes between a prefetch and its use
 
 static float dot_f16(const uint16_t *row, const float *x, int n) {
     F32 lanes[LINE] = {0};
@@ -53,7 +53,9 @@ INLINE I32 dot_codes(const U8 *codes, const U8 *q, int count, const uint8_t *com
     UNROLLED (int v = 0; v < count; v++, q += 4) {
         if (v % LINE == 0)
             prefetch(coming, (size_t)v * WIDTH);
-        U8 low = codes[v], high = (U8)((U16)low >> 4);
+        U8 low = codes[v];
+        PIN(low); // or it is loaded three times
+        U8 high = (U8)((U16)low >> 4);
         partial[0] = add_codes(partial[0], high & 12, q[0]);
         partial[1] = add_codes(partial[1], high & 3, q[1]);
         partial[2] = add_codes(partial[2], low & 12, q[2]);
