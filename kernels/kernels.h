@@ -15,7 +15,7 @@ enum {
     TILE_PANELS = 48,       // and the most panels
     TILE_SCRATCH = 1 << 21, // the bytes of scratch memory that it may use
     MANY_TOKENS = 128,      // the most that multiply_panel takes
-    LOOKAHEAD = 16, // see dot_rows
+    LOOKAHEAD = 16,         // see dot_rows
     BLOCK = 64,             // positions that attention takes at once
 };
 

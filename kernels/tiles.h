@@ -95,17 +95,29 @@ INLINE void build_table(Sums *restrict table, const Sums *columns, int j, bool t
     }
 }
 
+// Turns bytes of weights into offsets within their tables, a vector at a time, so that a look-up
+// needs no shift.
+INLINE void to_offsets(uint16_t *restrict offsets, const uint8_t *restrict bytes, int count) {
+    for (int i = 0; i < count; i++)
+        offsets[i] = (uint16_t)(bytes[i] * sizeof(Sums));
+}
+
 // The sum of a row over one group: at most 128 * 255, or 128 * 2 * 127, so it fits an int16.
-INLINE Sums look_up(const TileScratch *scratch, const uint8_t *bytes, size_t stride, size_t count) {
+INLINE Sums look_up(const TileScratch *scratch, const uint16_t *offsets, size_t stride,
+                    size_t count) {
     enum { CHAINS = 4 / LINE }; // independent additions, which hide their latency
     Sums sums[CHAINS] = {0};
-    UNROLLED (size_t j = 0; j < count; j++) {
-        const Sums *entry = &scratch->tables[0][0] + bytes[j * stride];
+    const uint8_t *tables[LINE];
+    UNROLLED (int v = 0; v < LINE; v++) {
+        tables[v] = (const uint8_t *)&scratch->tables[0][0].vectors[v];
+        __asm__("" : "+r"(tables[v])); // or gcc spends an instruction on each entry's address
+    }
+    UNROLLED (size_t j = 0; j < count; j++)
         UNROLLED (int v = 0; v < LINE; v++) {
-            sums[j % CHAINS].vectors[v] += entry[j * ENTRIES].vectors[v];
+            const uint8_t *table = tables[v] + j * sizeof *scratch->tables;
+            sums[j % CHAINS].vectors[v] += *(const U16 *)(table + offsets[j * stride]);
             PIN(sums[j % CHAINS].vectors[v]);
         }
-    }
     UNROLLED (int chain = 1; chain < CHAINS; chain++)
         UNROLLED (int v = 0; v < LINE; v++)
             sums[0].vectors[v] += sums[chain].vectors[v];
@@ -129,9 +141,13 @@ typedef float Totals[TILE_TOKENS];
 static void run_rows(const TileScratch *scratch, Totals *totals, const Panel *panel, size_t group) {
     const Matrix *matrix = panel->matrix;
     const uint8_t *bytes = matrix->data + panel->row * matrix->stride + group * 32;
-    for (int r = 0; r < MIN(PANEL, matrix->rows - panel->row); r++, bytes += matrix->stride) {
-        prefetch(bytes, 16 * matrix->stride + 31);
-        add_to_totals(totals[r], look_up(scratch, bytes, 1, GROUP / 4), NULL, NULL);
+    int rows = MIN(PANEL, matrix->rows - panel->row);
+    uint16_t offsets[PANEL][GROUP / 4];
+    for (int r = 0; r < rows; r++)
+        to_offsets(offsets[r], bytes + r * matrix->stride, GROUP / 4);
+    for (int r = 0; r < rows; r++) {
+        prefetch(bytes, (PANEL + r) * matrix->stride + 31);
+        add_to_totals(totals[r], look_up(scratch, offsets[r], 1, GROUP / 4), NULL, NULL);
     }
 }
 
@@ -151,10 +167,12 @@ static void run_columns(const TileScratch *scratch, Totals *totals, const Panel 
             }
             ((U16 *)bytes[j])[v] = packed;
         }
+    uint16_t offsets[GROUP / 4 * PANEL];
+    to_offsets(offsets, &bytes[0][0], COUNT(offsets));
     for (size_t r = 0; r < PANEL; r++) {
         prefetch(first, (GROUP + 2 * r) * stride);
         prefetch(first, (GROUP + 2 * r + 1) * stride);
-        add_to_totals(totals[r], look_up(scratch, &bytes[0][r], PANEL, GROUP / 4), NULL, NULL);
+        add_to_totals(totals[r], look_up(scratch, &offsets[r], PANEL, GROUP / 4), NULL, NULL);
     }
 }
 
@@ -166,9 +184,11 @@ static void run_signs(const TileScratch *scratch, Totals *totals, const Panel *p
     float scales[PANEL];
     UNROLLED (int v = 0; v < PANEL / FLOATS; v++)
         ((F32 *)scales)[v] = load_halves(block->scales + v * FLOATS);
+    uint16_t offsets[GROUP / 8 * PANEL];
+    to_offsets(offsets, (const uint8_t *)block->signs, COUNT(offsets));
     for (int r = 0; r < PANEL; r++) {
         prefetch(block, matrix->stride + r * (sizeof *block / PANEL));
-        add_to_totals(totals[r], look_up(scratch, &block->signs[0][r], PANEL, GROUP / 8),
+        add_to_totals(totals[r], look_up(scratch, &offsets[r], PANEL, GROUP / 8),
                       &scales[scale_slot(r)], scratch->steps);
     }
 }
