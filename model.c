@@ -228,8 +228,6 @@ bool model_load(Model *model, Cpu cpu, Error *error) {
 }
 
 bool model_build_screen(Model *model, Cpu cpu, Error *error) {
-    const GgufTensor *head = gguf_tensor(&model->gguf, "output.weight");
     Loader loader = {&model->file, cpu.pool, &model->arena};
-    return screen_build(&model->screen, &model->head, head ? head : model->embedding, cpu.kernels,
-                        &loader, error);
+    return screen_build(&model->screen, &model->head, cpu.kernels, &loader, error);
 }

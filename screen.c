@@ -31,16 +31,18 @@ static void rotate(const Screen *screen, const Kernels *kernels, float *x) {
 typedef struct {
     const Screen *screen;
     const Kernels *kernels;
-    const GgufTensor *tensor;
     float least_error; // covers the float rounding in the mean's share of a logit
     float *scratch;    // twice the width for each thread
     atomic_bool failed;
 } Build;
 
 static void read_row(Build *build, int row, float *weights) {
-    const Screen *screen = build->screen;
-    if (!tensor_row(screen->file, build->tensor, row, weights, weights + screen->head->columns))
+    const Matrix *head = build->screen->head;
+    void *copy = head->layout == LAYOUT_F16 ? weights + head->columns : weights;
+    if (!file_copy(build->screen->file, copy, head->data + row * head->stride, head->stride))
         atomic_store(&build->failed, true);
+    if (head->layout == LAYOUT_F16)
+        build->kernels->widen(weights, copy, head->columns);
 }
 
 static void find_mean(Build *build) {
@@ -90,8 +92,8 @@ static void build_task(void *argument, int chunk, int thread) {
     }
 }
 
-bool screen_build(Screen *screen, const Matrix *head, const GgufTensor *tensor,
-                  const Kernels *kernels, const Loader *loader, Error *error) {
+bool screen_build(Screen *screen, const Matrix *head, const Kernels *kernels, const Loader *loader,
+                  Error *error) {
     if (head->layout != LAYOUT_F16 && head->layout != LAYOUT_F32)
         return true;
     int n = ROUND_UP(head->columns, GROUP), rows = head->rows;
@@ -114,7 +116,7 @@ bool screen_build(Screen *screen, const Matrix *head, const GgufTensor *tensor,
     uint64_t random = 0;
     for (int i = 0; i < n; i++)
         screen->signs[i] = next_random(&random) & 1 ? 1.0F : -1.0F;
-    Build build = {screen, kernels, tensor, .scratch = scratch};
+    Build build = {screen, kernels, .scratch = scratch};
     find_mean(&build);
     pool_for(loader->pool, DIVIDE_UP(rows, CHUNK), build_task, &build);
     return !atomic_load(&build.failed) || FAIL(error, "cannot read the head");

@@ -26,8 +26,8 @@ typedef struct {
 } Screen;
 
 // Leaves the screen empty if the head is low-bit already.
-bool screen_build(Screen *screen, const Matrix *head, const GgufTensor *tensor,
-                  const Kernels *kernels, const Loader *loader, Error *error);
+bool screen_build(Screen *screen, const Matrix *head, const Kernels *kernels, const Loader *loader,
+                  Error *error);
 
 // Gives each token within reach the logit that the whole head would, and each other token that or
 // minus infinity. Returns false if it cannot; then the caller computes the whole head.

@@ -77,6 +77,7 @@ typedef struct {
     void (*mix)(float *x, float *spare, const float *signs, int n, int passes);
     void (*take_codes)(uint8_t *codes, float *x, int n, float step);
     float (*dot_f32)(const float *row, const float *x, int n);
+    void (*widen)(float *out, const uint16_t *halves, int n);
     float (*dot_f16)(const uint16_t *row, const float *x, int n);
 
     // One token times a low-bit matrix. The prepare kernels are optional.
@@ -94,6 +95,7 @@ typedef struct {
 
     // Many tokens times a low-bit matrix. Optional: without it, tokens go one by one.
     void (*multiply_tile)(const Tile *tile, void *scratch);
+    int tile_from; // tokens; a tile costs the same for 1 as for 32, so fewer go one by one
     // Optional, and only for ternary weights: taken in preference to tiles.
     void (*multiply_panel)(const Panel *panel, const Batch *batch, void *scratch);
 

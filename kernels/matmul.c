@@ -1,10 +1,7 @@
 #include "matmul.h"
 
-// Below these many tokens, taking them one by one is faster.
-enum {
-    FEW_FOR_TILE = 16, // a tile costs the same for 1 token as for 32
-    FEW_FOR_BATCH = 6, // multiply_panel unpacks the weights first
-};
+// multiply_panel unpacks the weights first. Below this many tokens, one by one is faster.
+enum { FEW_FOR_BATCH = 8 };
 
 _Static_assert((MAX_COLUMNS + 4 * PANEL) * sizeof(int32_t) <= TILE_SCRATCH &&
                    PREPARED_PANELS_SIZE(MAX_COLUMNS) <= TILE_SCRATCH,
@@ -254,10 +251,10 @@ static void multiply_low_bit(Job job) {
         return;
     }
     if (job.kernels->multiply_tile)
-        job.first = rest < FEW_FOR_TILE ? tokens - rest : tokens;
+        job.first = rest < job.kernels->tile_from ? tokens - rest : tokens;
     if (job.first > 0)
         multiply_tiles(job, job.first);
-    int most = (int)MIN(FEW_FOR_TILE, TILE_SCRATCH / prepared_size(&job));
+    int most = (int)MIN(TILE_TOKENS, TILE_SCRATCH / prepared_size(&job));
     for (; job.first < tokens; job.first += job.tokens) {
         job.tokens = job.layout == LAYOUT_COLUMNS ? 1 : MIN(most, tokens - job.first);
         if (job.layout == LAYOUT_COLUMNS)

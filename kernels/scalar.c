@@ -1,6 +1,11 @@
 // The definition of the weight kernels, in plain C. Every other set must give these bits.
 #include "floats.h"
 
+static void widen(float *out, const uint16_t *halves, int n) {
+    for (int i = 0; i < n; i++)
+        out[i] = half_to_float(halves[i]);
+}
+
 static float dot_f16(const uint16_t *row, const float *x, int n) {
     float lanes[LANES] = {0};
     for (int i = 0; i < n; i += LANES)
@@ -65,6 +70,7 @@ static void dot_pairs(int32_t *restrict out, const int16_t *a, const int16_t *b,
 const Kernels kernels_scalar = {
     .name = "scalar",
     FLOAT_KERNELS,
+    .widen = widen,
     .dot_f16 = dot_f16,
     .dot_rows = dot_rows,
     .dot_columns = dot_columns,

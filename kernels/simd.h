@@ -9,6 +9,11 @@
 
 enum { AHEAD = 8192 }; // bytes between a prefetch and its use
 
+static void widen(float *out, const uint16_t *halves, int n) {
+    for (int i = 0; i < n; i += FLOATS)
+        *(F32 *)(out + i) = load_halves(halves + i);
+}
+
 static float dot_f16(const uint16_t *row, const float *x, int n) {
     F32 lanes[LINE] = {0};
     for (int i = 0; i < n; i += LANES) {
@@ -303,9 +308,10 @@ static void dot_pairs(int32_t *out, const int16_t *a, const int16_t *b, int m, i
 
 // For a kernel set's table.
 #define SIMD_KERNELS                                                                               \
-    FLOAT_KERNELS, .dot_f16 = dot_f16, .prepare_rows = prepare_rows,                               \
+    FLOAT_KERNELS, .widen = widen, .dot_f16 = dot_f16, .prepare_rows = prepare_rows,               \
                    .prepare_panels = prepare_panels, .dot_rows = dot_rows,                         \
                    .dot_columns = dot_columns, .dot_panel = dot_panel,                             \
-                   .multiply_tile = multiply_tile, .dot_pairs = dot_pairs
+                   .multiply_tile = multiply_tile, .tile_from = 16 + 3 * WIDTH / 16,               \
+                   .dot_pairs = dot_pairs
 
 #endif

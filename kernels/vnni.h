@@ -103,7 +103,16 @@ INLINE void multiply_strip(SliceScratch *scratch, int token, int count, const ui
             scratch->sums[token + t][v] = sums[t][v];
 }
 
-// Between the strips, it fetches the next slice's weights.
+// A slice's share of the weights to come: the next panel's rows in order, or the next columns.
+INLINE void fetch_line(const Panel *panel, int slice, int index) {
+    const Matrix *matrix = panel->matrix;
+    if (matrix->layout == LAYOUT_ROWS)
+        prefetch(matrix->data,
+                 (panel->row + PANEL) * matrix->stride + (size_t)64 * (slice * PANEL + index));
+    else
+        prefetch(slice_line(panel, slice + 1, index), 0);
+}
+
 static void multiply_slice(SliceScratch *scratch, const Panel *panel, const Batch *batch,
                            int slice) {
     const uint8_t *q = batch->prepared + offsetof(PreparedRows, q) + (size_t)slice * SLICE;
@@ -111,7 +120,7 @@ static void multiply_slice(SliceScratch *scratch, const Panel *panel, const Batc
     int share = DIVIDE_UP(lines * STRIP, batch->tokens);
     for (int token = 0; token < batch->tokens;) {
         for (int end = MIN(fetched + share, lines); fetched < end; fetched++)
-            prefetch(slice_line(panel, slice + 1, fetched), 63);
+            fetch_line(panel, slice, fetched);
         int left = batch->tokens - token;
         int count = left >= STRIP ? STRIP : MIN(left, 2);
         if (count == STRIP)

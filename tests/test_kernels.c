@@ -243,6 +243,14 @@ static void try_dot_f16(const Kernels *kernels, Trial *trial) {
     keep(trial, kernels->dot_f16(row, floats(trial, INPUT, n, trial->values), n));
 }
 
+static void try_widen(const Kernels *kernels, Trial *trial) {
+    int n = some_length(trial);
+    uint16_t *halves = buffer(trial, INPUT, n, sizeof *halves);
+    fill_halves(trial, halves, n);
+    halves[0] |= 0x7c00; // an infinity or a NaN
+    kernels->widen(buffer(trial, FLOATS, n, sizeof(float)), halves, n);
+}
+
 static void try_mix(const Kernels *kernels, Trial *trial) {
     int n = GROUP * between(trial, 1, 5);
     float *x = floats(trial, FLOATS, n, trial->values), *spare = buffer(trial, SCRATCH, n, 4);
@@ -387,6 +395,7 @@ static const Comparison comparisons[] = {
     {"quantize_length", try_quantize_length, 8},
     {"softmax", try_softmax, 16},
     {"blend", try_blend, 8},
+    {"widen", try_widen, 2},
     {"mix", try_mix, 2},
     {"take_codes", try_take_codes, 2},
     {"dot_f32", try_dot_f32, 16},

@@ -64,7 +64,7 @@ static void build(void) {
     Loader loader = {&s.file, s.cpu.pool, &s.arena};
     workspace_init(&s.workspace, s.cpu, 1, COLUMNS, &s.arena);
     CHECK(matrix_load(&s.head, &tensor, USE_EMBEDDING, &loader, &error));
-    CHECK(screen_build(&s.screen, &s.head, &tensor, s.cpu.kernels, &loader, &error));
+    CHECK(screen_build(&s.screen, &s.head, s.cpu.kernels, &loader, &error));
 }
 
 // As in a trained model, most states lean towards one row; some have an outlier too.
