@@ -2,11 +2,17 @@
 // for the baseline of the architecture, so no newer instruction runs before the check.
 #include "kernels.h"
 
-extern const Kernels kernels_scalar, kernels_avx2, kernels_avx512;
+extern const Kernels kernels_scalar, kernels_sse2, kernels_ssse3, kernels_avx2, kernels_avxvnni,
+    kernels_avx512, kernels_neon, kernels_dotprod, kernels_i8mm;
 
 enum {
-    HAS_AVX2 = 1,
-    HAS_AVX512 = 2,
+    HAS_SSSE3 = 1,
+    HAS_AVX2 = 2,
+    HAS_AVXVNNI = 4,
+    HAS_AVX512 = 8,
+    HAS_NEON = 16,
+    HAS_DOTPROD = 32,
+    HAS_I8MM = 64,
 };
 
 static const struct {
@@ -14,8 +20,14 @@ static const struct {
     unsigned needs;
 } sets[] = {
     {&kernels_scalar, 0},
+    {&kernels_sse2, 0}, // the baseline of an x86 build
+    {&kernels_ssse3, HAS_SSSE3},
     {&kernels_avx2, HAS_AVX2},
-    {&kernels_avx512, HAS_AVX512},
+    {&kernels_avxvnni, HAS_AVX2 | HAS_AVXVNNI},
+    {&kernels_avx512, HAS_AVX2 | HAS_AVX512},
+    {&kernels_neon, HAS_NEON},
+    {&kernels_dotprod, HAS_DOTPROD},
+    {&kernels_i8mm, HAS_DOTPROD | HAS_I8MM},
 };
 
 #if defined(__x86_64__) || defined(__i386__)
@@ -25,21 +37,57 @@ static bool has_all(unsigned bits, unsigned wanted) {
     return (bits & wanted) == wanted;
 }
 
-static unsigned cpu_features(void) {
+// Wide registers are usable only if the operating system saves them when it switches threads.
+static unsigned wide_features(void) {
     enum {
         SAVES_YMM = 0x06,
         SAVES_ZMM = 0xe6,
     };
     unsigned a = 0, b = 0, c = 0, d = 0, saved;
-    if (!__get_cpuid(1, &a, &b, &c, &d) || !has_all(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C))
-        return 0;
-    // Wide registers are usable only if the operating system saves them when it switches threads.
     __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
     if (!has_all(saved, SAVES_YMM) || !__get_cpuid_count(7, 0, &a, &b, &c, &d) || !(b & bit_AVX2))
         return 0;
     bool avx512 = has_all(saved, SAVES_ZMM) && (c & bit_AVX512VNNI) &&
                   has_all(b, bit_AVX512F | bit_AVX512BW | bit_AVX512VL);
-    return HAS_AVX2 | (avx512 ? HAS_AVX512 : 0);
+    bool avxvnni = a >= 1 && __get_cpuid_count(7, 1, &a, &b, &c, &d) && a >> 4 & 1;
+    return HAS_AVX2 | (avxvnni ? HAS_AVXVNNI : 0) | (avx512 ? HAS_AVX512 : 0);
+}
+
+static unsigned cpu_features(void) {
+    unsigned a = 0, b = 0, c = 0, d = 0;
+    __get_cpuid(1, &a, &b, &c, &d);
+    bool wide = has_all(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C);
+    return (c & bit_SSSE3 ? HAS_SSSE3 : 0) | (wide ? wide_features() : 0);
+}
+#elif defined(__aarch64__) && defined(__APPLE__)
+int sysctlbyname(const char *, void *, size_t *, void *, size_t); // its header is not ISO C
+
+static bool has(const char *name) {
+    int value = 0;
+    size_t size = sizeof value;
+    return sysctlbyname(name, &value, &size, NULL, 0) == 0 && value;
+}
+
+static unsigned cpu_features(void) {
+    return HAS_NEON | (has("hw.optional.arm.FEAT_DotProd") ? HAS_DOTPROD : 0) |
+           (has("hw.optional.arm.FEAT_I8MM") ? HAS_I8MM : 0);
+}
+#elif defined(__aarch64__) && defined(__linux__) // Android too
+#include <sys/auxv.h>
+
+static unsigned cpu_features(void) {
+    return HAS_NEON | (getauxval(AT_HWCAP) >> 20 & 1 ? HAS_DOTPROD : 0) |
+           (getauxval(AT_HWCAP2) >> 13 & 1 ? HAS_I8MM : 0);
+}
+#elif defined(__arm__) && defined(__linux__)
+#include <sys/auxv.h>
+
+static unsigned cpu_features(void) {
+    return getauxval(AT_HWCAP) >> 12 & 1 ? HAS_NEON : 0;
+}
+#elif defined(__ARM_NEON)
+static unsigned cpu_features(void) {
+    return HAS_NEON;
 }
 #else
 static unsigned cpu_features(void) {

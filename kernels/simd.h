@@ -19,7 +19,8 @@ static float dot_f16(const uint16_t *row, const float *x, int n) {
     for (int i = 0; i < n; i += LANES) {
         prefetch(row + i, AHEAD);
         UNROLLED (int v = 0; v < LINE; v++)
-            lanes[v] += load_halves(row + i + v * FLOATS) * ((const F32 *)(x + i))[v];
+            lanes[v] = add_products(lanes[v], load_halves(row + i + v * FLOATS),
+                                    ((const F32 *)(x + i))[v]);
     }
     return fold_lanes((const float *)lanes);
 }
@@ -36,9 +37,9 @@ typedef struct {
 static void prepare_rows(void *prepared, const int16_t *q, int n) {
     enum { RUN = MIN(WIDTH, 32) }; // columns that stay together
     PreparedRows *out = prepared;
-    // A vector that is wider than a group may reach past the row, and must meet zeros there.
-    if (n % (4 * WIDTH) != 0)
-        memset(out->q + n - GROUP, 0, (size_t)4 * WIDTH);
+    // Kernels that take two groups at a time may reach past the row, and must meet zeros there.
+    if (n % (2 * GROUP) != 0)
+        memset(out->q + n - GROUP, 0, (size_t)2 * GROUP);
     int32_t sum = 0;
     for (int c = 0; c < n; c += RUN) {
         int byte = c / GROUP * 32 + c % 32, pair = c % GROUP / 32;
@@ -56,8 +57,10 @@ static void prepare_rows(void *prepared, const int16_t *q, int n) {
 INLINE I32 dot_codes(const U8 *codes, const U8 *q, int count, const uint8_t *coming) {
     I32 partial[4] = {0};
     UNROLLED (int v = 0; v < count; v++, q += 4) {
-        if (v % LINE == 0)
+        if (v % LINE == 0) {
+            FENCE();
             prefetch(coming, (size_t)v * WIDTH);
+        }
         U8 low = codes[v];
         PIN(low); // or it is loaded three times
         U8 high = (U8)((U16)low >> 4);
@@ -100,7 +103,7 @@ enum { PAIRS = 8 }; // of columns at a time: 8 * 2 * 12 * 127 fits an int16
 
 typedef struct {
     const uint8_t *codes[2 * PAIRS];
-    U16 q[PAIRS]; // two int8, repeated
+    U8 q[PAIRS]; // two int8, repeated
 } ColumnBatch;
 
 // Columns past the end of the list repeat the last one, with an activation of 0.
@@ -113,7 +116,7 @@ INLINE void gather_columns(ColumnBatch *batch, const Matrix *matrix, const int *
         bytes[i] = first + i < count ? (uint8_t)q[column] : 0;
     }
     for (int p = 0; p < PAIRS; p++)
-        batch->q[p] = (U16){0} + (uint16_t)(bytes[2 * p] | bytes[2 * p + 1] << 8);
+        batch->q[p] = pair_low((U8){0} + bytes[2 * p], (U8){0} + bytes[2 * p + 1]);
 }
 
 // Adds one vector of each column to the four runs of rows that it covers, in the lanes' order.
@@ -121,6 +124,7 @@ INLINE void add_column_batch(int32_t *sums, size_t stride, const ColumnBatch *ba
                              const ColumnBatch *coming, size_t offset) {
     I16 partial[4][2] = {0};
     UNROLLED (int p = 0; p < PAIRS; p++) {
+        FENCE();
         // A line holds LINE vectors, so each of them fetches for its share of the columns.
         for (int i = 0; i < 2; i++)
             if ((2 * p + i) % LINE == (int)(offset / WIDTH % LINE))
@@ -128,11 +132,11 @@ INLINE void add_column_batch(int32_t *sums, size_t stride, const ColumnBatch *ba
         U8 a = *(const U8 *)(batch->codes[2 * p] + offset);
         U8 b = *(const U8 *)(batch->codes[2 * p + 1] + offset);
         UNROLLED (int half = 0; half < 2; half++) {
-            U8 low = half ? zip_high(a, b) : zip_low(a, b), high = (U8)((U16)low >> 4);
-            partial[0][half] += dot2(low & 3, (U8)batch->q[p]);
-            partial[1][half] += dot2(low & 12, (U8)batch->q[p]);
-            partial[2][half] += dot2(high & 3, (U8)batch->q[p]);
-            partial[3][half] += dot2(high & 12, (U8)batch->q[p]);
+            U8 low = half ? pair_high(a, b) : pair_low(a, b), high = (U8)((U16)low >> 4);
+            partial[0][half] = add_pairs(partial[0][half], low & 3, batch->q[p]);
+            partial[1][half] = add_pairs(partial[1][half], low & 12, batch->q[p]);
+            partial[2][half] = add_pairs(partial[2][half], high & 3, batch->q[p]);
+            partial[3][half] = add_pairs(partial[3][half], high & 12, batch->q[p]);
             UNROLLED (int k = 0; k < 4; k++)
                 PIN(partial[k][half]);
         }
@@ -180,6 +184,7 @@ static void dot_columns(int32_t *sums, const Matrix *matrix, const int *columns,
 
 // ---- One-bit panels: four signs are an index into a table of 16 sums of activations.
 
+#ifdef HAS_LOOKUP
 // An entry adds up |q| where the weight's sign agrees with q's, so the sum of sign * q over a group
 // is 2 * entries - sum |q|. An entry is at most 4 * 255, and is split into two parts of 5 bits
 // because a byte shuffle is the fastest look-up there is. Eight such parts add up within a byte.
@@ -224,9 +229,10 @@ INLINE void dot_signs(U16 sums[2], const uint8_t *signs, const PreparedGroup *gr
     U16 both[2] = {0}, odd[2] = {0};
     UNROLLED (int first = 0; first < GROUP / 8; first += 4) {
         U8 parts[2] = {0};
+        FENCE();
         UNROLLED (int j = first; j < first + 4; j++) {
             U8 bits = *(const U8 *)(signs + (size_t)j * PANEL);
-            U8 low = bits & 15, high = (U8)((U16)bits >> 4) & 15;
+            U8 low = bits & 15, high = bits >> 4;
             UNROLLED (int k = 0; k < 2; k++) {
                 parts[k] += lookup(group->tables[2 * j][k], low);
                 parts[k] += lookup(group->tables[2 * j + 1][k], high);
@@ -243,6 +249,40 @@ INLINE void dot_signs(U16 sums[2], const uint8_t *signs, const PreparedGroup *gr
     sums[0] = even_rows + even_rows - group->magnitude;
     sums[1] = odd_rows + odd_rows - group->magnitude;
 }
+
+#else
+// Without a byte shuffle, each sign bit becomes a mask. It is q where the bit is 1, less q where
+// it is 0: twice the masked sum, less the sum of all q.
+typedef struct {
+    uint32_t twice[GROUP]; // q in both halves
+    uint16_t sum;
+} PreparedGroup;
+
+static void prepare_panels(void *prepared, const int16_t *q, int n) {
+    PreparedGroup *group = prepared;
+    for (const int16_t *end = q + n; q < end; q += GROUP, group++) {
+        group->sum = 0;
+        for (int c = 0; c < GROUP; c++) {
+            group->twice[c] = (uint16_t)q[c] * 0x10001U;
+            group->sum += (uint16_t)q[c];
+        }
+    }
+}
+
+INLINE void dot_signs(U16 sums[2], const uint8_t *signs, const PreparedGroup *group) {
+    sums[0] = sums[1] = (U16){0};
+    for (size_t j = 0; j < GROUP / 8; j++) {
+        U16 odd = *(const U16 *)(signs + j * PANEL), even = odd << 8;
+        UNROLLED (int bit = 7; bit >= 0; bit--, even += even, odd += odd) {
+            U16 q = (U16)((U32){0} + group->twice[8 * j + bit]);
+            sums[0] += (U16)((I16)even >> 15) & q;
+            sums[1] += (U16)((I16)odd >> 15) & q;
+        }
+    }
+    UNROLLED (int k = 0; k < 2; k++)
+        sums[k] = sums[k] + sums[k] - group->sum;
+}
+#endif
 
 static void dot_panel(float *out, const SignBlock *blocks, int groups, const Activations *x) {
     const PreparedGroup *prepared = x->prepared;
@@ -270,7 +310,7 @@ static void dot_panel(float *out, const SignBlock *blocks, int groups, const Act
 // Two rows of `a` times `count` vectors of columns.
 INLINE void dot_pairs_tile(int32_t *const out[2], const int16_t *const a[2], const int16_t *b,
                            int n, int k, int count, bool fetch) {
-    I32 sums[2][4] = {0};
+    Words sums[2][4] = {0};
     for (int i = 0; i < k; i += 2, b += 2 * n) {
         int32_t pairs[2];
         memcpy(&pairs[0], a[0] + i, sizeof *pairs);
@@ -280,12 +320,12 @@ INLINE void dot_pairs_tile(int32_t *const out[2], const int16_t *const a[2], con
             if (fetch && v % LINE == 0)
                 prefetch((const I16 *)b + v, (size_t)n * k * sizeof *b);
             UNROLLED (int r = 0; r < 2; r++)
-                sums[r][v] = add_dot2(sums[r][v], (I16)((I32){0} + pairs[r]), ((const I16 *)b)[v]);
+                sums[r][v] = add_words(sums[r][v], (I16)((I32){0} + pairs[r]), ((const I16 *)b)[v]);
         }
     }
     UNROLLED (int r = 0; r < 2; r++)
         UNROLLED (int v = 0; v < count; v++)
-            ((I32 *)out[r])[v] = sums[r][v];
+            ((I32 *)out[r])[v] = finish_words(sums[r][v]);
 }
 
 static void dot_pairs(int32_t *out, const int16_t *a, const int16_t *b, int m, int n, int k) {

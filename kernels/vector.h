@@ -1,15 +1,19 @@
 // The vector types that all instruction sets share.
 //
 // A kernel set defines WIDTH, the bytes in a vector, and includes this file. Then it defines the
-// few operations that C cannot express, and includes simd.h, which builds the kernels from them:
+// few operations that C cannot express (see x86.h and arm.h), and includes simd.h, which builds
+// the kernels from them:
 //
-//   U8 lookup(const uint8_t table[16], U8 indices)    table[index], for indices below 16
-//   F32 load_halves(const uint16_t *halves)           f16 to f32
-//   U8 zip_low(U8 a, U8 b), zip_high                  a0 b0 a1 b1 ... from each half of 16 bytes
-//   I16 dot2(U8 codes, U8 q)                          unsigned times signed, adjacent pairs added
-//   I32 add_dot2(I32 sums, I16 a, I16 b)              the same for int16, added to sums
-//   I32 add_codes(I32 partial, U8 codes, U8 q)        unsigned times signed, added up in any way
-//   I32 finish_codes(I32 partial)                     such that these lanes add up to the total
+//   U8 lookup(const uint8_t table[16], U8 indices)   table[index], for indices below 16; optional
+//   F32 load_halves(const uint16_t *halves)          f16 to f32
+//   U8 pair_low(U8 a, U8 b), pair_high               the first or last 8 of each 16 bytes of both
+//   I16 add_pairs(I16 sums, U8 codes, U8 q)          for such pairs: lane i gains both its products
+//   I32 add_codes(I32 partial, U8 codes, U8 q)       byte products, added up in any way
+//   I32 finish_codes(I32 partial)                    such that these lanes add up to the total
+//   Words add_words(Words partial, I16 a, I16 b)     int16 products, in a type of the set's choice
+//   I32 finish_words(Words partial)                  such that lane i has those of 2i and 2i + 1
+//
+// Codes are at most 12, and q is an int8.
 #ifndef VECTOR_H
 #define VECTOR_H
 
@@ -46,6 +50,27 @@ INLINE F32 to_floats(I32 integers) {
     return __builtin_convertvector(integers, F32);
 }
 
+// ARMv7's NEON flushes subnormal floats to zero, so there, products that could be that small go
+// lane by lane. The low-bit kernels' scales and steps keep theirs far above it.
+INLINE F32 add_products(F32 sums, F32 a, F32 b) {
+#ifdef __arm__
+    for (int i = 0; i < FLOATS; i++)
+        sums[i] += a[i] * b[i];
+    return sums;
+#else
+    return sums + a * b;
+#endif
+}
+
+// half_to_float for a vector, where the CPU has no instruction for it.
+INLINE F32 convert_halves(const uint16_t *halves) {
+    typedef VECTOR(uint16_t, WIDTH / 2) Halves;
+    I32 half = __builtin_convertvector(*(const Halves *)halves, I32), rest = half & 0x7fff;
+    I32 normal = (rest << 13) + ((127 - 15) << 23) + ((rest >= 0x7c00) & ((127 - 15) << 23));
+    I32 subnormal = (I32)(to_floats(rest) * 0x1p-24F), small = rest < 0x400;
+    return (F32)((U32)(half & 0x8000) << 16 | (U32)((subnormal & small) | (normal & ~small)));
+}
+
 INLINE int32_t sum_lanes(I32 lanes) {
     typedef VECTOR(int32_t, 16) Four;
     Four fours[WIDTH / 16], sum = {0};
@@ -60,10 +85,18 @@ INLINE void prefetch(const void *place, size_t ahead) {
     __builtin_prefetch((const void *)((uintptr_t)place + ahead)); // NOLINT(*-no-int-to-ptr)
 }
 
+// Keeps loads from being moved above this point. Left alone, gcc starts so many early, or takes
+// them out of a loop, that it has to spill them.
+#define FENCE() __asm__ volatile("" ::: "memory")
+
 // Makes the compiler finish a sum here. Left alone, gcc reorders a long unrolled sum so that all
 // its terms are alive at once, and spills them.
-#if defined(__SSE2__)
+#if defined(__AVX512F__)
 #define PIN(vector) __asm__("" : "+v"(vector))
+#elif defined(__SSE2__)
+#define PIN(vector) __asm__("" : "+x"(vector))
+#elif defined(__ARM_NEON)
+#define PIN(vector) __asm__("" : "+w"(vector))
 #else
 #define PIN(vector) (void)(vector)
 #endif

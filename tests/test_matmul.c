@@ -326,11 +326,11 @@ static void odd_shapes(const Format *format) {
 }
 
 static void several_tiles_of_rows(const Format *format) {
-    check_shape(format, TILE_PANELS * PANEL + 65, 1, (int[]){1, 17, 0});
+    check_shape(format, TILE_PANELS * PANEL + 65, 1, (int[]){1, 29, 0});
 }
 
 static void long_rows(const Format *format) {
-    check_shape(format, 3, 23, (int[]){1, 16, 0});
+    check_shape(format, 3, 23, (int[]){1, 29, 0});
 }
 
 static void any_input_is_within_its_rounding(const Format *format) {

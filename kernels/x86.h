@@ -1,0 +1,91 @@
+// The operations of vector.h for x86. The compiler's flags for the including file choose among
+// them.
+#ifndef X86_H
+#define X86_H
+
+#include "vector.h"
+
+#include <immintrin.h>
+
+#if WIDTH == 16
+typedef __m128i Bits;
+#define OP(name) _mm_##name
+#define REPEAT(sixteen) (sixteen)
+#elif WIDTH == 32
+typedef __m256i Bits;
+#define OP(name) _mm256_##name
+#define REPEAT(sixteen) _mm256_broadcastsi128_si256(sixteen)
+#else
+typedef __m512i Bits;
+#define OP(name) _mm512_##name
+#define REPEAT(sixteen) _mm512_broadcast_i32x4(sixteen)
+#endif
+
+INLINE F32 load_halves(const uint16_t *halves) {
+#if WIDTH == 16
+    return convert_halves(halves);
+#else
+    typedef VECTOR(long long, WIDTH / 2) Halves;
+    return (F32)OP(cvtph_ps)(*(const Halves *)halves);
+#endif
+}
+
+// A pair is two neighbouring bytes.
+INLINE U8 pair_low(U8 a, U8 b) {
+    return (U8)OP(unpacklo_epi8)((Bits)a, (Bits)b);
+}
+
+INLINE U8 pair_high(U8 a, U8 b) {
+    return (U8)OP(unpackhi_epi8)((Bits)a, (Bits)b);
+}
+
+#ifdef __SSSE3__
+#define HAS_LOOKUP
+INLINE U8 lookup(const uint8_t table[16], U8 indices) {
+    return (U8)OP(shuffle_epi8)(REPEAT(_mm_loadu_si128((const __m128i *)table)), (Bits)indices);
+}
+
+INLINE I16 add_pairs(I16 sums, U8 codes, U8 q) {
+    return sums + (I16)OP(maddubs_epi16)((Bits)codes, (Bits)q);
+}
+#else
+INLINE I16 add_pairs(I16 sums, U8 codes, U8 q) {
+    I16 even = (I16)((U16)q << 8) >> 8, odd = (I16)q >> 8;
+    return sums + ((I16)codes & 255) * even + ((I16)codes >> 8) * odd;
+}
+#endif
+
+typedef I32 Words;
+
+INLINE I32 finish_words(Words partial) {
+    return partial;
+}
+
+#ifdef VNNI // names the form of an instruction that multiplies and adds into int32
+INLINE Words add_words(Words partial, I16 a, I16 b) {
+    return (I32)VNNI(dpwssd)((Bits)partial, (Bits)a, (Bits)b);
+}
+
+INLINE I32 add_codes(I32 partial, U8 codes, U8 q) {
+    return (I32)VNNI(dpbusd)((Bits)partial, (Bits)codes, (Bits)q);
+}
+
+INLINE I32 finish_codes(I32 partial) {
+    return partial;
+}
+#else
+INLINE Words add_words(Words partial, I16 a, I16 b) {
+    return (I32)OP(add_epi32)((Bits)partial, OP(madd_epi16)((Bits)a, (Bits)b));
+}
+
+// These partial sums are int16.
+INLINE I32 add_codes(I32 partial, U8 codes, U8 q) {
+    return (I32)add_pairs((I16)partial, codes, q);
+}
+
+INLINE I32 finish_codes(I32 partial) {
+    return add_words((I32){0}, (I16)partial, (I16){0} + 1);
+}
+#endif
+
+#endif
