@@ -2,6 +2,21 @@
 #ifndef COMMON_H
 #define COMMON_H
 
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "bitrun needs a little-endian CPU: it uses the weights as they lie in the file"
+#endif
+
+// Fused multiply-adds would change the bits. The Makefile forbids them; this is for other builds.
+#if defined(__clang__)
+#pragma STDC FP_CONTRACT OFF
+#elif !defined(__STRICT_ANSI__)
+#pragma GCC optimize("fp-contract=off")
+#endif
+
+#ifdef __MINGW32__
+#define __USE_MINGW_ANSI_STDIO 1 // a printf that knows %zu
+#endif
+
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -15,14 +30,20 @@
 #define DIVIDE_UP(n, step) (((n) + (step)-1) / (step))
 #define ROUND_UP(n, step) (DIVIDE_UP(n, step) * (step))
 
+// Has the compiler check a function's format, which is its argument number `index`.
+#if defined(__MINGW32__) && !defined(__clang__)
+#define PRINTF(index) __attribute__((format(gnu_printf, index, (index) + 1)))
+#else
+#define PRINTF(index) __attribute__((format(printf, index, (index) + 1)))
+#endif
+
 // The engine never prints or exits. A function that can fail returns false or NULL and leaves one
 // line here that names the cause.
 typedef struct {
     char message[512];
 } Error;
 
-__attribute__((format(printf, 2, 3))) static inline void set_error(Error *error, const char *format,
-                                                                   ...) {
+PRINTF(2) static inline void set_error(Error *error, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(error->message, sizeof error->message, format, arguments);

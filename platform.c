@@ -1,6 +1,10 @@
+// platform.h on Linux, Android, macOS and other POSIX systems.
 #define _GNU_SOURCE          // sched_getaffinity, madvise
 #define _FILE_OFFSET_BITS 64 // files over 2 GB on 32-bit systems
 #include "platform.h"
+
+#ifndef _WIN32
+#include "topology.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,12 +15,9 @@
 #include <time.h>
 #include <unistd.h>
 
-enum {
-    CACHE_LINE = 64,
-    HUGE_PAGE = 1 << 21,
-    LARGE = 1 << 18,       // allocations from this size on share blocks with huge pages
-    SHARED_SIZE = 1 << 25, // of such a block
-};
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+#endif
 
 static bool read_at(int descriptor, uint8_t *to, size_t offset, size_t size) {
     while (size > 0) {
@@ -40,18 +41,16 @@ static bool load(File *file, bool map, Error *error) {
     if (!S_ISREG(status.st_mode))
         return FAIL(error, "this is a %s, not a model file",
                     S_ISDIR(status.st_mode) ? "directory" : "pipe or device");
-    if (status.st_size == 0)
-        return FAIL(error, "the file is empty");
-    if ((uint64_t)status.st_size > SIZE_MAX)
-        return FAIL(error, "its %lld bytes need a 64-bit build", (long long)status.st_size);
+    if (!check_file_size((uint64_t)status.st_size, error))
+        return false;
 
     // The buffer is a mapping too, an anonymous one, so that parts of it can be given back.
     size_t size = (size_t)status.st_size;
     void *data = map ? mmap(NULL, size, PROT_READ, MAP_SHARED, file->descriptor, 0)
                      : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
     if (data == MAP_FAILED)
-        return FAIL(error, "cannot %s its %zu bytes: %s", map ? "map" : "hold", size,
-                    strerror(errno));
+        return FAIL(error, "cannot %s its %zu bytes: %s%s", map ? "map" : "hold", size,
+                    strerror(errno), errno == ENOMEM ? ADDRESS_HINT : "");
     file->data = data;
     file->size = size;
     file->mapped = map;
@@ -103,48 +102,16 @@ void prefer_huge_pages(void *start, size_t size) {
 #endif
 }
 
-// Each block begins with a pointer to the block before it.
-static uint8_t *add_block(Arena *arena, size_t size, size_t alignment) {
-    void **block = calloc(1, size + alignment);
-    arena->failed = !block;
-    if (!block)
-        return NULL;
-    *block = arena->last;
-    arena->last = block;
-    return (uint8_t *)block + alignment - (uintptr_t)block % alignment;
+FILE *stream_open(const char *path, const char *mode) {
+    return fopen(path, mode);
 }
 
-// Huge pages spare most page faults while loading, and most TLB misses afterwards.
-static void *take_shared(Arena *arena, size_t size) {
-    if (size > arena->left) {
-        size_t block_size = MAX(ROUND_UP(size, HUGE_PAGE), SHARED_SIZE);
-        if (!(arena->next = add_block(arena, block_size, HUGE_PAGE)))
-            return NULL;
-        arena->left = block_size;
-        prefer_huge_pages(arena->next, block_size);
-    }
-    arena->next += size;
-    arena->left -= size;
-    return arena->next - size;
+bool replace_file(const char *from, const char *to) {
+    return rename(from, to) == 0;
 }
 
-void *arena_alloc(Arena *arena, uint64_t count, uint64_t size) {
-    arena->bytes += count * size;
-    arena->failed |= size > 0 && count > SIZE_MAX / 2 / size;
-    if (arena->failed)
-        return NULL;
-    size_t bytes = (size_t)(count * size);
-    return bytes < LARGE ? add_block(arena, bytes, CACHE_LINE)
-                         : take_shared(arena, ROUND_UP(bytes, CACHE_LINE));
-}
-
-void arena_free(Arena *arena) {
-    while (arena->last) {
-        void **block = arena->last;
-        arena->last = *block;
-        free(block);
-    }
-    *arena = (Arena){0};
+void remove_file(const char *path) {
+    remove(path);
 }
 
 bool is_special_file(const char *path) {
@@ -156,6 +123,15 @@ bool is_terminal(FILE *stream) {
     return isatty(fileno(stream));
 }
 
+void write_text(FILE *stream, Text text) {
+    fwrite(text.data, 1, text.size, stream);
+}
+
+char **start_program(char **argv, Arena *arena) {
+    (void)arena;
+    return argv;
+}
+
 double clock_seconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -163,10 +139,21 @@ double clock_seconds(void) {
 }
 
 int cpu_count(void) {
-#ifdef __linux__
+#if defined(__linux__)
     cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        return CPU_COUNT(&allowed);
+    int cpus[MAX_CPUS], count = 0;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+        for (int cpu = 0; cpu < MIN(MAX_CPUS, CPU_SETSIZE); cpu++)
+            if (CPU_ISSET(cpu, &allowed))
+                cpus[count++] = cpu;
+        return topology_threads("", cpus, count);
+    }
+#elif defined(__APPLE__)
+    int cores; // the fast ones, where there are two kinds
+    size_t size = sizeof cores;
+    if (sysctlbyname("hw.perflevel0.physicalcpu", &cores, &size, NULL, 0) == 0 ||
+        sysctlbyname("hw.physicalcpu", &cores, &size, NULL, 0) == 0)
+        return cores;
 #endif
     return (int)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
 }
@@ -174,3 +161,4 @@ int cpu_count(void) {
 void cpu_yield(void) {
     sched_yield();
 }
+#endif

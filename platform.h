@@ -1,8 +1,9 @@
-// Files, memory, the clock and the CPU count: all that differs between operating systems.
+// Files, the console, the clock and the CPU count: all that differs between operating systems.
+// Paths are UTF-8 everywhere.
 #ifndef PLATFORM_H
 #define PLATFORM_H
 
-#include "common.h"
+#include "arena.h"
 
 // A whole file in memory: mapped, or read into a buffer.
 typedef struct {
@@ -24,25 +25,31 @@ void file_release(const File *file, const uint8_t *part, size_t size, bool neede
 // A hint, for memory that has not been written yet.
 void prefer_huge_pages(void *start, size_t size);
 
-// Allocations that are freed together. Start it zeroed. A failure sticks, so that a run of
-// allocations needs only one check.
-typedef struct {
-    void *last;
-    uint8_t *next; // the free part of the block that large allocations share
-    size_t left;
-    uint64_t bytes; // asked for so far
-    bool failed;
-} Arena;
+// For both implementations of file_open.
+#define ADDRESS_HINT (sizeof(void *) < 8 ? "; a file this large needs a 64-bit build" : "")
 
-// Zeroed and aligned to a cache line. Large blocks cost memory only as they are written.
-void *arena_alloc(Arena *arena, uint64_t count, uint64_t size);
-void arena_free(Arena *arena);
+static inline bool check_file_size(uint64_t size, Error *error) {
+    if (size == 0)
+        return FAIL(error, "the file is empty");
+    return size <= PTRDIFF_MAX ||
+           FAIL(error, "it has %llu bytes%s", (unsigned long long)size, ADDRESS_HINT);
+}
 
+// Like fopen, rename and remove.
+FILE *stream_open(const char *path, const char *mode);
+bool replace_file(const char *from, const char *to);
+void remove_file(const char *path);
 // Whether something other than a plain file has this name: a pipe, a device or a link.
 bool is_special_file(const char *path);
 bool is_terminal(FILE *stream);
 
+// Writes whole UTF-8 characters.
+void write_text(FILE *stream, Text text);
+// Makes the standard streams pass bytes unchanged, and returns the arguments as UTF-8, or NULL.
+char **start_program(char **argv, Arena *arena);
+
 double clock_seconds(void);
+// The number of threads that is likely to be fastest.
 int cpu_count(void);
 void cpu_yield(void);
 

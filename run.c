@@ -8,6 +8,8 @@
 #include "cli/bench.h"
 #include "cli/console.h"
 #include "cli/measure.h"
+#include "cli/report.h"
+#include "selftest.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -100,8 +102,23 @@ static bool blame_model(const Program *p, Error *error) {
     return FAIL(error, "%s: %s", p->options.model, cause.message);
 }
 
+// A compiler or a CPU that gets a kernel wrong must cost speed, not the answer.
+static bool start_cpu(Program *p, Error *error) {
+    const Kernels *wanted = p->cpu.kernels;
+    p->cpu.pool = pool_create(p->options.threads, error);
+    if (!p->cpu.pool || !selftest_step_down(&p->cpu, error))
+        return false;
+    if (p->cpu.kernels != wanted)
+        note("warning: the %s kernels compute wrongly here, so %s is used; please report what "
+             "--selftest prints",
+             wanted->name, p->cpu.kernels->name);
+    return true;
+}
+
 static bool run(Program *p, Error *error) {
     const Options *options = &p->options;
+    if (options->selftest)
+        return report_selftest(options->threads, error);
     if (!model_open(&p->model, options->model, !options->no_mmap, error))
         return blame_model(p, error);
     if (!options->bench && !tokenize(p, error))
@@ -109,7 +126,7 @@ static bool run(Program *p, Error *error) {
     if (options->tokenize)
         return print_ids(&p->tokens, error);
 
-    if (!(p->cpu.pool = pool_create(options->threads, error)))
+    if (!start_cpu(p, error))
         return false;
     bool screen = !options->full_head && !options->logits_file;
     if (!model_load(&p->model, p->cpu, error) ||
@@ -148,6 +165,8 @@ static bool describe(const Options *options) {
 
 static bool check_usage(Program *p, Error *error) {
     const Options *options = &p->options;
+    if (options->selftest)
+        return true;
     if (!options->model)
         return FAIL(error, "no model given; try: run models/demo-bitnet.gguf -p \"ROMEO:\"");
     if (!options->prompt && !options->prompt_file && !options->bench && is_terminal(stdin))
@@ -156,19 +175,27 @@ static bool check_usage(Program *p, Error *error) {
     return p->cpu.kernels != NULL;
 }
 
-int main(int argc, char **argv) {
+static int run_command(char **arguments, Error *error) {
     Program program = {0};
-    Error error;
-    bool parsed = options_parse(&program.options, argc, argv, &error);
-    if (parsed && describe(&program.options))
-        return EXIT_SUCCESS;
-    if (!parsed || !check_usage(&program, &error)) {
-        note("error: %s", error.message);
+    if (!options_parse(&program.options, arguments, error))
         return EXIT_USAGE;
-    }
-    bool ok = run(&program, &error);
+    if (describe(&program.options))
+        return EXIT_SUCCESS;
+    if (!check_usage(&program, error))
+        return EXIT_USAGE;
+    bool ok = run(&program, error);
     clean_up(&program);
-    if (!ok)
-        note("error: %s", error.message);
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int main(int argc, char **argv) {
+    (void)argc;
+    Arena arena = {0};
+    Error error = {"out of memory"};
+    char **arguments = start_program(argv, &arena);
+    int status = arguments ? run_command(arguments, &error) : EXIT_FAILURE;
+    if (status != EXIT_SUCCESS)
+        note("error: %s", error.message);
+    arena_free(&arena);
+    return status;
 }

@@ -20,7 +20,7 @@ static bool read_all(FILE *file, const char *name, Text *text, Error *error) {
 }
 
 static bool read_file(const char *path, Text *text, Error *error) {
-    FILE *file = fopen(path, "rb");
+    FILE *file = stream_open(path, "rb");
     if (!file)
         return FAIL(error, "%s: %s", path, strerror(errno));
     bool ok = read_all(file, path, text, error);
@@ -78,15 +78,19 @@ bool read_prompt(const Options *options, Text *prompt, Error *error) {
 }
 
 bool show(Text text, Error *error) {
-    fwrite(text.data, 1, text.size, stdout);
+    write_text(stdout, text);
     return (fflush(stdout) == 0 && !ferror(stdout)) ||
            FAIL(error, "cannot write the output: %s", strerror(errno));
 }
 
 void note(const char *format, ...) {
+    char line[1024];
     va_list arguments;
     va_start(arguments, format);
-    vfprintf(stderr, format, arguments);
-    fputc('\n', stderr);
+    vsnprintf(line, sizeof line - 1, format, arguments);
     va_end(arguments);
+    size_t size = strlen(line);
+    line[size] = '\n';
+    write_text(stderr, (Text){line, size + 1});
+    fflush(stderr);
 }

@@ -11,6 +11,6 @@ bool read_prompt(const Options *options, Text *prompt, Error *error);
 bool show(Text text, Error *error);
 
 // Writes one line to stderr.
-__attribute__((format(printf, 1, 2))) void note(const char *format, ...);
+PRINTF(1) void note(const char *format, ...);
 
 #endif

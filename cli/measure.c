@@ -44,18 +44,18 @@ static bool write_row(void *file, const float *logits, int vocabulary, Error *er
 // A failure must not cost an earlier file, so the logits go under another name until they are all
 // written. A pipe or a device is written directly.
 bool write_logits(Transformer *transformer, const Tokens *tokens, const char *path, Error *error) {
-    char part[FILENAME_MAX];
+    char part[4096];
     bool direct = is_special_file(path);
     if (snprintf(part, sizeof part, direct ? "%s" : "%s.part", path) >= (int)sizeof part)
         return FAIL(error, "the name of the logits file is too long");
-    FILE *file = fopen(part, "wb");
+    FILE *file = stream_open(part, "wb");
     if (!file)
         return FAIL(error, "cannot write %s: %s", path, strerror(errno));
     bool ok = visit_logits(transformer, tokens->ids, (int)tokens->count, write_row, file, error);
     bool closed = fclose(file) == 0;
-    if (ok && (!closed || (!direct && rename(part, path) != 0)))
+    if (ok && (!closed || (!direct && !replace_file(part, path))))
         ok = FAIL(error, "cannot write %s: %s", path, strerror(errno));
     if (!ok && !direct)
-        remove(part);
+        remove_file(part);
     return ok;
 }

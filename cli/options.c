@@ -13,7 +13,7 @@ const char options_help[] =
     "  -m FILE       the model, if it is not the first argument\n"
     "  -p TEXT       the text to continue; or -f FILE, or a pipe\n"
     "  -n N          tokens to generate (until the model stops or the context is full)\n"
-    "  -t N          threads (all CPUs)\n"
+    "  -t N          threads (one for each fast core)\n"
     "  -c N          context in tokens (the model's, up to 4096; 0 for all of it)\n"
     "  -b N          prompt tokens in one pass (128)\n"
     "  --temp X      temperature (0.8); 0 always takes the best token\n"
@@ -26,6 +26,7 @@ const char options_help[] =
     "  --kernels NAME        use this kernel set; `list` shows those that this CPU can run\n"
     "  --full-head   compute every logit; slower, and the text is the same\n"
     "  --bench       measure speed: -p N (512), -n N (128), -d DEPTH, -r REPETITIONS (5), --json\n"
+    "  --selftest    compare every kernel set with scalar, and print a report\n"
     "  --tokenize    print the prompt's token ids\n"
     "  --logits FILE         write the logits after each prompt token, as f32\n"
     "  -ngl N (ignored)   --help   --version\n";
@@ -131,7 +132,7 @@ static bool settle_bench(Options *o, Error *error) {
     return parse_number(&tokens, "with --bench, -p", o->prompt ? o->prompt : "512", error);
 }
 
-bool options_parse(Options *options, int argc, char **argv, Error *error) {
+bool options_parse(Options *options, char **argv, Error *error) {
     Options *o = options;
     *o = (Options){.predict = -1, .context = -1, .batch = 128, .sampling = DEFAULT_SAMPLING};
     const char *seed = "-1";
@@ -161,13 +162,14 @@ bool options_parse(Options *options, int argc, char **argv, Error *error) {
         {{"-d", "--depth"}, .integer = &o->depth, .max = MAX_CONTEXT / 2.0},
         {{"-r", "--repetitions"}, .integer = &o->repetitions, .min = 1, .max = MAX_REPETITIONS},
         {{"--json"}, .on = &o->json},
+        {{"--selftest"}, .on = &o->selftest},
         {{"--tokenize"}, .on = &o->tokenize},
         {{"--logits"}, .text = &o->logits_file},
         {{"-h", "--help"}, .on = &o->help},
         {{"--version"}, .on = &o->version},
         {.names = {NULL}},
     };
-    if (argc > 0 && !parse_arguments(o, flags, argv + 1, error))
+    if (argv[0] && !parse_arguments(o, flags, argv + 1, error))
         return false;
     if (o->prompt && o->prompt_file)
         return FAIL(error, "give the prompt with -p or with -f, not both");

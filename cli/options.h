@@ -22,13 +22,13 @@ typedef struct {
 
     // Instead of generating:
     const char *logits_file;
-    bool tokenize, bench, help, version;
+    bool tokenize, bench, selftest, help, version;
 
     int bench_prompt, depth, repetitions; // for --bench, where -p and -n are numbers of tokens
     bool json;
 } Options;
 
-bool options_parse(Options *options, int argc, char **argv, Error *error);
+bool options_parse(Options *options, char **argv, Error *error);
 extern const char options_help[];
 
 #endif

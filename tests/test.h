@@ -14,8 +14,8 @@ static const char *skip_reason;
 #define CHECKF(condition, ...) check_that((condition), __FILE__, __LINE__, __VA_ARGS__)
 #define RUN(test) (test(), report(#test))
 
-__attribute__((format(printf, 4, 5))) static inline bool
-check_that(bool holds, const char *file, int line, const char *format, ...) {
+PRINTF(4)
+static inline bool check_that(bool holds, const char *file, int line, const char *format, ...) {
     if (holds || ++failed_checks > 5)
         return holds;
     va_list arguments;

@@ -1,0 +1,183 @@
+// platform.h on Windows. Names are UTF-8 inside the program, and UTF-16 at each system call.
+#include "platform.h"
+
+#ifdef _WIN32
+#include <errno.h>
+#include <fcntl.h>
+#include <io.h>
+#include <stdlib.h>
+#include <windows.h>
+
+enum { PATH_SIZE = 4096 };
+
+// Until the end of the enclosing block. A name that is too long becomes empty, and so is not found.
+#define WIDE(name) widen((wchar_t[PATH_SIZE]){0}, name)
+
+static const wchar_t *widen(wchar_t wide[PATH_SIZE], const char *name) {
+    return MultiByteToWideChar(CP_UTF8, 0, name, -1, wide, PATH_SIZE) ? wide : L"";
+}
+
+static bool read_at(int descriptor, uint8_t *to, uint64_t offset, size_t size) {
+    for (DWORD got; size > 0; to += got, offset += got, size -= got) {
+        OVERLAPPED place = {.Offset = (DWORD)offset, .OffsetHigh = (DWORD)(offset >> 32)};
+        HANDLE handle = (HANDLE)_get_osfhandle(descriptor);
+        if (!ReadFile(handle, to, (DWORD)MIN(size, 1 << 30), &got, &place) || got == 0)
+            return false;
+    }
+    return true;
+}
+
+static bool load(File *file, bool map, Error *error) {
+    HANDLE handle = (HANDLE)_get_osfhandle(file->descriptor);
+    LARGE_INTEGER size;
+    if (GetFileType(handle) != FILE_TYPE_DISK || !GetFileSizeEx(handle, &size))
+        return FAIL(error, "this is a pipe or device, not a model file");
+    if (!check_file_size((uint64_t)size.QuadPart, error))
+        return false;
+    file->size = (size_t)size.QuadPart;
+    if (map) {
+        HANDLE mapping = CreateFileMappingW(handle, NULL, PAGE_READONLY, 0, 0, NULL);
+        file->data = mapping ? MapViewOfFile(mapping, FILE_MAP_READ, 0, 0, 0) : NULL;
+        if (mapping)
+            CloseHandle(mapping);
+    } else {
+        file->data = VirtualAlloc(NULL, file->size, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
+    }
+    if (!file->data)
+        return FAIL(error, "cannot %s its %zu bytes: out of memory%s", map ? "map" : "hold",
+                    file->size, ADDRESS_HINT);
+    file->mapped = map;
+    return map || read_at(file->descriptor, (uint8_t *)file->data, 0, file->size) ||
+           FAIL(error, "cannot read it: Windows error %lu", GetLastError());
+}
+
+bool file_open(File *file, const char *path, bool map, Error *error) {
+    DWORD attributes = GetFileAttributesW(WIDE(path));
+    *file = (File){0};
+    if (attributes != INVALID_FILE_ATTRIBUTES && attributes & FILE_ATTRIBUTE_DIRECTORY)
+        return FAIL(error, "this is a directory, not a model file");
+    file->descriptor = _wopen(WIDE(path), _O_RDONLY | _O_BINARY | _O_NOINHERIT);
+    if (file->descriptor < 0)
+        return FAIL(error, "%s", strerror(errno));
+    bool ok = load(file, map, error);
+    if (!file->mapped)
+        _close(file->descriptor);
+    if (!ok)
+        file_close(file);
+    return ok;
+}
+
+void file_close(File *file) {
+    if (file->mapped) {
+        UnmapViewOfFile(file->data);
+        _close(file->descriptor);
+    } else if (file->data) {
+        VirtualFree((void *)file->data, 0, MEM_RELEASE);
+    }
+    *file = (File){0};
+}
+
+bool file_copy(const File *file, void *to, const uint8_t *part, size_t size) {
+    if (file->mapped)
+        return read_at(file->descriptor, to, (uint64_t)(part - file->data), size);
+    memcpy(to, part, size);
+    return true;
+}
+
+void file_release(const File *file, const uint8_t *part, size_t size, bool needed_later) {
+    size_t page = 4096, offset = (size_t)(part - file->data);
+    size_t start = ROUND_UP(offset, page), end = (offset + size) / page * page;
+    if (start < end && file->mapped) // unlocking what is not locked takes it out of the working set
+        VirtualUnlock((void *)(file->data + start), end - start);
+    else if (start < end && !needed_later)
+        VirtualAlloc((void *)(file->data + start), end - start, MEM_RESET, PAGE_NOACCESS);
+}
+
+// Large pages need a privilege that users do not have.
+void prefer_huge_pages(void *start, size_t size) {
+    (void)start, (void)size;
+}
+
+FILE *stream_open(const char *path, const char *mode) {
+    return _wfopen(WIDE(path), WIDE(mode));
+}
+
+bool replace_file(const char *from, const char *to) {
+    errno = EACCES; // the likely cause of a failure: another program has `to` open
+    return MoveFileExW(WIDE(from), WIDE(to), MOVEFILE_REPLACE_EXISTING);
+}
+
+void remove_file(const char *path) {
+    _wremove(WIDE(path));
+}
+
+bool is_special_file(const char *path) {
+    return _stricmp(path, "NUL") == 0 || strncmp(path, "\\\\.\\", 4) == 0;
+}
+
+static HANDLE console_of(FILE *stream) {
+    DWORD mode;
+    HANDLE handle = (HANDLE)_get_osfhandle(_fileno(stream));
+    return GetConsoleMode(handle, &mode) ? handle : NULL;
+}
+
+bool is_terminal(FILE *stream) {
+    return console_of(stream) != NULL;
+}
+
+// A console gets UTF-16, which is right whatever its code page.
+void write_text(FILE *stream, Text text) {
+    HANDLE console = console_of(stream);
+    wchar_t *wide = console ? malloc((text.size + 1) * sizeof *wide) : NULL;
+    if (!wide) {
+        fwrite(text.data, 1, text.size, stream);
+        return;
+    }
+    fflush(stream);
+    DWORD size = MultiByteToWideChar(CP_UTF8, 0, text.data, (int)text.size, wide, (int)text.size);
+    WriteConsoleW(console, wide, size, &size, NULL);
+    free(wide);
+}
+
+// The arguments of main are in the ANSI code page, which loses most characters.
+char **start_program(char **argv, Arena *arena) {
+    _setmode(_fileno(stdin), _O_BINARY);
+    _setmode(_fileno(stdout), _O_BINARY);
+    _setmode(_fileno(stderr), _O_BINARY);
+    int count = 0;
+    wchar_t **wide = CommandLineToArgvW(GetCommandLineW(), &count);
+    argv = arena_alloc(arena, count + 1, sizeof *argv);
+    for (int i = 0; argv && i < count; i++) {
+        int size = WideCharToMultiByte(CP_UTF8, 0, wide[i], -1, NULL, 0, NULL, NULL);
+        if ((argv[i] = arena_alloc(arena, size, 1)))
+            WideCharToMultiByte(CP_UTF8, 0, wide[i], -1, argv[i], size, NULL, NULL);
+    }
+    LocalFree(wide);
+    return wide && !arena->failed ? argv : NULL;
+}
+
+double clock_seconds(void) {
+    LARGE_INTEGER now, frequency;
+    QueryPerformanceCounter(&now);
+    QueryPerformanceFrequency(&frequency);
+    return (double)now.QuadPart / (double)frequency.QuadPart;
+}
+
+// The cores, not their SMT siblings, that the process may use.
+int cpu_count(void) {
+    SYSTEM_LOGICAL_PROCESSOR_INFORMATION parts[512];
+    DWORD size = sizeof parts;
+    DWORD_PTR allowed, all;
+    int cores = 0;
+    if (GetProcessAffinityMask(GetCurrentProcess(), &allowed, &all) &&
+        GetLogicalProcessorInformation(parts, &size))
+        for (size_t i = 0; i < size / sizeof *parts; i++)
+            cores +=
+                parts[i].Relationship == RelationProcessorCore && parts[i].ProcessorMask & allowed;
+    return MAX(cores, 1);
+}
+
+void cpu_yield(void) {
+    SwitchToThread();
+}
+#endif

@@ -1,0 +1,89 @@
+// The check at start-up, shown kernel sets with the faults that other engines have shipped.
+#include "test.h"
+#include "selftest.h"
+
+static const Kernels *best;
+
+static void add_nothing(float *x, const float *y, int n) {
+    (void)x, (void)y, (void)n;
+}
+
+static void empty_rows(int32_t *sums, const Matrix *matrix, const int *rows, int count,
+                       const Activations *x) {
+    (void)matrix, (void)rows, (void)x;
+    memset(sums, 0, count * sizeof *sums);
+}
+
+static void truncating_panel(float *out, const SignBlock *blocks, int groups,
+                             const Activations *x) {
+    best->dot_panel(out, blocks, groups, x);
+    for (int r = 0; r < PANEL; r++)
+        out[r] = (float)(int)out[r];
+}
+
+static void overflowing_columns(int32_t *sums, const Matrix *matrix, const int *columns, int count,
+                                const int16_t *q) {
+    best->dot_columns(sums, matrix, columns, count, q);
+    for (int r = 0; r < matrix->rows; r++)
+        sums[r] = (int16_t)sums[r];
+}
+
+static void empty_tile(const Tile *tile, void *scratch) {
+    (void)tile, (void)scratch;
+}
+
+static float rounded_dot(const uint16_t *row, const float *x, int n) {
+    return best->dot_f16(row, x, n) * (1 + 0x1p-23F);
+}
+
+static const Kernels *after_check(const Kernels *kernels) {
+    Error error;
+    Cpu cpu = {kernels, pool_create(2, &error)};
+    CHECK(selftest_step_down(&cpu, &error));
+    pool_destroy(cpu.pool);
+    return cpu.kernels;
+}
+
+static void sound_sets_are_kept(void) {
+    for (int i = 0; kernels_available(i); i++)
+        CHECK(after_check(kernels_available(i)) == kernels_available(i));
+}
+
+static void a_faulty_set_gives_way_to_the_next(void) {
+    int count = 0;
+    while (kernels_available(count))
+        count++;
+    Kernels faulty[] = {*best, *best, *best, *best, *best};
+    faulty[0].add = add_nothing;
+    faulty[1].dot_rows = empty_rows;
+    faulty[2].dot_panel = truncating_panel;
+    faulty[3].multiply_tile = empty_tile;
+    faulty[4].dot_f16 = rounded_dot;
+    for (size_t i = 0; i < COUNT(faulty); i++)
+        CHECKF(after_check(&faulty[i]) == kernels_available(MAX(count - 2, 0)), "fault %zu", i);
+}
+
+static void the_full_trials_find_an_overflow(void) {
+    Error error;
+    Kernels faulty = *best;
+    faulty.dot_columns = overflowing_columns;
+    Pool *pool = pool_create(1, &error);
+    int differing = 0;
+    for (int trial = 0; trial < SELFTEST_TRIALS; trial++) {
+        uint64_t sound = 0, got = 0;
+        CHECK(selftest_trial((Cpu){best, pool}, trial, &sound, &error));
+        CHECK(selftest_trial((Cpu){&faulty, pool}, trial, &got, &error));
+        differing += got != sound;
+    }
+    CHECK(differing > 0);
+    pool_destroy(pool);
+}
+
+int main(void) {
+    Error error;
+    best = kernels_choose(NULL, &error);
+    RUN(sound_sets_are_kept);
+    RUN(a_faulty_set_gives_way_to_the_next);
+    RUN(the_full_trials_find_an_overflow);
+    return failed_tests > 0;
+}

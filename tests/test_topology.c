@@ -1,0 +1,100 @@
+// The default thread count, on made-up /sys and /proc trees.
+#define _XOPEN_SOURCE 700 // mkdtemp, nftw
+#define _DARWIN_C_SOURCE
+#include "test.h"
+#include "topology.h"
+
+#include <ftw.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static char root[256];
+static const int eight[] = {0, 1, 2, 3, 4, 5, 6, 7};
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk) {
+    (void)status, (void)type;
+    return walk->level > 0 ? remove(path) : 0;
+}
+
+static void clear(void) {
+    CHECK(nftw(root, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0);
+}
+
+static void put(const char *name, const char *text) {
+    char path[512];
+    snprintf(path, sizeof path, "%s/%s", root, name);
+    for (char *slash = path + strlen(root); (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = 0;
+        mkdir(path, 0700);
+    }
+    FILE *file = fopen(path, "w");
+    CHECK(file && fprintf(file, "%s\n", text) > 0 && fclose(file) == 0);
+}
+
+static void put_cpus(const char *name, const char *const texts[8]) {
+    for (int cpu = 0; cpu < 8; cpu++) {
+        char path[128];
+        snprintf(path, sizeof path, "sys/devices/system/cpu/cpu%d/%s", cpu, name);
+        put(path, texts[cpu]);
+    }
+}
+
+static void hidden_files_leave_the_affinity_mask(void) {
+    CHECK(topology_threads(root, eight, 8) == 8);
+    CHECK(topology_threads(root, eight + 5, 2) == 2);
+    CHECK(topology_threads(root, eight, 0) == 1);
+}
+
+static void smt_siblings_count_once(void) {
+    put_cpus("topology/thread_siblings_list",
+             (const char *[]){"0-1", "0-1", "2,4", "3,5", "2,4", "3,5", "6", "7"});
+    CHECK(topology_threads(root, eight, 8) == 5);
+    CHECK(topology_threads(root, (int[]){1, 4}, 2) == 2);
+    CHECK(topology_threads(root, (int[]){3, 5}, 2) == 1);
+    clear();
+}
+
+static void little_cores_are_left_out(void) {
+    put_cpus("cpu_capacity",
+             (const char *[]){"280", "280", "280", "280", "855", "855", "855", "1024"});
+    CHECK(topology_threads(root, eight, 8) == 4);
+    CHECK(topology_threads(root, eight, 3) == 3); // unless there are no others
+    clear();
+}
+
+static void a_quota_on_any_parent_group_counts(void) {
+    put("proc/self/cgroup", "0::/pod/app");
+    put("sys/fs/cgroup/pod/app/cpu.max", "max 100000");
+    CHECK(topology_threads(root, eight, 8) == 8);
+    put("sys/fs/cgroup/pod/cpu.max", "250000 100000");
+    CHECK(topology_threads(root, eight, 8) == 3);
+    put("sys/fs/cgroup/cpu.max", "200000 100000");
+    CHECK(topology_threads(root, eight, 8) == 2);
+    CHECK(topology_threads(root, eight, 1) == 1);
+    clear();
+}
+
+static void a_version_1_quota_counts(void) {
+    put("proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/docker/1f\n0::/");
+    put("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000");
+    put("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1");
+    CHECK(topology_threads(root, eight, 8) == 8);
+    put("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000");
+    CHECK(topology_threads(root, eight, 8) == 1);
+    clear();
+}
+
+int main(void) {
+    const char *directory = getenv("TMPDIR");
+    snprintf(root, sizeof root, "%s/topology-XXXXXX", directory ? directory : "/tmp");
+    if (!mkdtemp(root))
+        return 1;
+    RUN(hidden_files_leave_the_affinity_mask);
+    RUN(smt_siblings_count_once);
+    RUN(little_cores_are_left_out);
+    RUN(a_quota_on_any_parent_group_counts);
+    RUN(a_version_1_quota_counts);
+    rmdir(root);
+    return failed_tests > 0;
+}
