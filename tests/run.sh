@@ -2,17 +2,23 @@
 # Runs the test programs and scripts that are named, and adds up the lines that they print.
 for test in "$@"; do
     case $test in
-    *.sh) output=$(sh "$test" 2>&1) ;;
-    *) output=$($EMULATOR "$test" 2>&1) ;;
+    *.sh) sh "$test" 2>&1 ;;
+    *) $EMULATOR "$test" 2>&1 ;;
     esac
-    status=$?
-    printf '%s\n' "$output"
-    # A crash, or a test that stopped before saying anything, counts as a failure.
-    if [ $status -ne 0 ] || [ -z "$output" ]; then
-        printf '%s\n' "$output" | grep -q '^FAIL ' || echo "FAIL $test: exit status $status"
-    fi
+    printf '\nend %s %s\n' $? "$test"
 done | awk '
-    { print; fflush() }
+    # A crash, or a test that stopped before saying anything, counts as a failure.
+    /^end [0-9]+ / {
+        if (($2 != 0 || !spoke) && failed == failed_before) {
+            print "FAIL " $3 ": exit status " $2
+            failed++
+        }
+        spoke = 0
+        failed_before = failed
+        next
+    }
+    !NF { next }
+    { print; fflush(); spoke = 1 }
     /^ok / { passed++ }
     /^FAIL / { failed++ }
     END {

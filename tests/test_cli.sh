@@ -66,6 +66,19 @@ same_logits_tiny_bitnet_25() { check_same_logits "$TMP/tiny-bitnet-25.gguf" 608;
 same_logits_tiny_bonsai() { check_same_logits "$TMP/tiny-bonsai.gguf" 613; }
 same_logits_tiny_float() { check_same_logits "$TMP/tiny-float.gguf" 613; }
 
+the_bits_are_those_of_every_machine() {
+    # shellcheck disable=SC2086 # a command with arguments, or nothing
+    sh tests/hashes.sh ${EMULATOR:-} "$RUN" | diff - tests/fixtures/hashes.txt
+}
+
+the_selftest_gives_the_documented_fingerprint() {
+    run --kernels list
+    sets=$(wc -l <"$TMP/out")
+    known=$(sed -n 's/^ *scalar .* fingerprint //p' docs/porting.md)
+    run --selftest
+    [ "$(grep -c " ok  fingerprint $known\$" "$TMP/out")" -eq "$sets" ]
+}
+
 # The second position's best logit, read back as a float, against the one from transformers.
 logits_are_floats_by_token() {
     run $bonsai -f $prompt --logits "$TMP/logits"
@@ -433,6 +446,8 @@ check same_logits_demo_bonsai
 check same_logits_tiny_bitnet_25
 check same_logits_tiny_bonsai
 check same_logits_tiny_float
+check the_bits_are_those_of_every_machine
+check the_selftest_gives_the_documented_fingerprint
 check logits_are_floats_by_token
 check the_best_kernels_are_the_default
 check bitnet_cpp_command_lines_work

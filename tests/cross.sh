@@ -1,0 +1,157 @@
+#!/bin/sh
+# Builds for other CPUs and systems, and runs each build under an emulator. `make test-cross` calls
+# this; .ci/run lists the Debian packages that it needs. TARGETS picks some of the builds.
+. tests/test.sh
+
+: "${MAKE:=make}"
+: "${TARGETS:=x86_64 i686 aarch64 aarch64_clang armv7 armv7_clang riscv64 windows musl bare}"
+export WINEDEBUG=-all WINEPREFIX="$TMP/wine" LC_ALL=C.UTF-8
+
+compile() {
+    $MAKE -s -j2 BUILD="$dir" RUN="$dir/run$exe" CC="$compiler" CFLAGS="-O3 -Werror" \
+        LDFLAGS=-static "$dir/run$exe" "$dir/tests/test_kernels$exe" "$dir/tests/test_matmul$exe"
+}
+
+# build COMPILER [SUFFIX]
+build() {
+    compiler=$1 exe=${2:-} dir=$BUILD/cross/$target
+    check compile "$target builds"
+}
+
+# shellcheck disable=SC2086 # $emulator is a command with arguments, or nothing
+{
+    chooses_its_kernels() {
+        $emulator "$dir/run$exe" models/demo-bonsai.gguf -p A -n 1 2>"$TMP/err"
+        grep "kernels $kernels," "$TMP/err"
+        if grep '^warning' "$TMP/err"; then false; fi
+    }
+    gives_the_same_bits() {
+        sh tests/hashes.sh $emulator "$dir/run$exe" >"$TMP/hashes"
+        diff "$TMP/hashes" tests/fixtures/hashes.txt
+    }
+    passes_the_kernel_tests() { $emulator "$dir/tests/test_kernels$exe"; }
+    passes_the_matrix_tests() { $emulator "$dir/tests/test_matmul$exe"; }
+    passes_the_selftest() { $emulator "$dir/run$exe" --selftest; }
+
+    takes_any_name() {
+        cp models/demo-bonsai.gguf "$TMP/模型.gguf"
+        printf 'Привет, 歪\r\n\032.' >"$TMP/текст"
+        $emulator "$dir/run$exe" "$TMP/模型.gguf" -p "Привет, 歪" -n 0 >"$TMP/out"
+        printf 'Привет, 歪\n' | cmp - "$TMP/out"
+        $emulator "$dir/run$exe" "$TMP/模型.gguf" -f "$TMP/текст" -n 0 --no-mmap >"$TMP/out"
+        printf 'Привет, 歪\n\032.\n' | cmp - "$TMP/out"
+        for _ in new replaced; do
+            $emulator "$dir/run$exe" "$TMP/模型.gguf" -p A --logits "$TMP/логиты"
+        done
+        [ "$(wc -c <"$TMP/логиты")" -eq $((1021 * 4)) ]
+    }
+    # Sparse, so it takes no room.
+    run_on_5_gb() {
+        cp models/demo-bitnet.gguf "$TMP/large.gguf"
+        truncate -s 5G "$TMP/large.gguf"
+        $emulator "$dir/run$exe" "$TMP/large.gguf" -p A -n 2 2>"$TMP/err"
+    }
+    explains_5_gb() {
+        if run_on_5_gb; then false; fi
+        grep '5368709120 bytes.*needs a 64-bit build' "$TMP/err"
+    }
+}
+
+# on NAME KERNELS EMULATOR [MORE CHECKS]
+on() {
+    name=$1 kernels=$2 emulator=$3
+    shift 3
+    for step in chooses_its_kernels gives_the_same_bits passes_the_kernel_tests "$@"; do
+        check "$step" "$target on $name ($kernels) $step"
+    done
+}
+
+# The last CPU of each build can run all its kernel sets.
+all="passes_the_matrix_tests passes_the_selftest"
+
+# qemu ARCHITECTURE CPU KERNELS [MORE CHECKS]
+qemu() {
+    architecture=$1 cpu=$2 kernels=$3
+    shift 3
+    on "$cpu" "$kernels" "qemu-$architecture -cpu $cpu" "$@"
+}
+
+# What this machine's own CPU should get, according to Linux.
+native_kernels() {
+    for pair in avx512_vnni=avx512 avx_vnni=avxvnni avx2=avx2 ssse3=ssse3 sse2=sse2; do
+        grep -qw "${pair%=*}" /proc/cpuinfo && echo "${pair#*=}" && return
+    done
+}
+
+# Without the Makefile's flags, gcc would fuse multiplications and additions.
+bare_line_gives_the_same_bits() {
+    aarch64-linux-gnu-gcc -O2 -static ./*.c kernels/*.c cli/*.c -o "$TMP/run" -lm -pthread
+    dir=$TMP exe='' emulator=qemu-aarch64
+    gives_the_same_bits
+}
+
+big_endian_is_refused() {
+    if aarch64-linux-gnu-gcc -mbig-endian -fsyntax-only gguf.c 2>"$TMP/err"; then false; fi
+    grep 'needs a little-endian CPU' "$TMP/err"
+}
+
+cleanup() {
+    [ ! -d "$WINEPREFIX" ] || wineserver -k
+}
+
+# shellcheck disable=SC2086 # $all is a list
+for target in $TARGETS; do
+    case $target in
+    x86_64)
+        build gcc
+        qemu x86_64 qemu64 sse2
+        qemu x86_64 core2duo ssse3
+        qemu x86_64 IvyBridge ssse3
+        qemu x86_64 Snowridge ssse3
+        qemu x86_64 Haswell,-xsave ssse3 # as under a system that does not save wide registers
+        qemu x86_64 Haswell avx2
+        ;;
+    i686)
+        build i686-linux-gnu-gcc
+        qemu i386 n270 ssse3 explains_5_gb
+        qemu i386 max avx2 $all
+        ;;
+    aarch64)
+        build aarch64-linux-gnu-gcc
+        qemu aarch64 cortex-a53 neon
+        qemu aarch64 cortex-a72 neon
+        qemu aarch64 cortex-a76 dotprod
+        qemu aarch64 max i8mm $all
+        ;;
+    aarch64_clang)
+        build "clang --target=aarch64-linux-gnu"
+        qemu aarch64 max i8mm $all
+        ;;
+    armv7)
+        build arm-linux-gnueabihf-gcc
+        qemu arm cortex-a7,neon=off scalar explains_5_gb
+        qemu arm cortex-a7 neon $all
+        ;;
+    armv7_clang)
+        build "clang --target=arm-linux-gnueabihf"
+        qemu arm cortex-a7 neon passes_the_selftest
+        ;;
+    riscv64)
+        build riscv64-linux-gnu-gcc
+        qemu riscv64 rv64 scalar $all
+        ;;
+    windows)
+        build x86_64-w64-mingw32-gcc .exe
+        on wine "$(native_kernels)" wine $all takes_any_name run_on_5_gb
+        ;;
+    musl)
+        build musl-gcc
+        on "this CPU" "$(native_kernels)" "" $all takes_any_name run_on_5_gb
+        ;;
+    bare)
+        check bare_line_gives_the_same_bits
+        check big_endian_is_refused
+        ;;
+    *) echo "FAIL $target: there is no such target" ;;
+    esac
+done
