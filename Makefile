@@ -15,7 +15,7 @@ CASES ?= bitnet-2b bonsai-1.7b
 # -f flags change no result, but let loops with a comparison or a square root be vectorized.
 REQUIRED = -std=c11 -I. -pthread -ffp-contract=off -fno-trapping-math -fno-math-errno
 WARNINGS = -Wall -Wextra
-COMPILE = $(CC) $(REQUIRED) $(WARNINGS) $(CPPFLAGS) $(CFLAGS)
+COMPILE = $(CC) $(REQUIRED) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(AFTER_CFLAGS)
 LINK = $(COMPILE) $(LDFLAGS) -o $@ $(filter-out %.h,$^) -lm $(SYSTEM_LIBS) $(LDLIBS)
 
 # The target is whatever the compiler builds for: a Pi can run 32-bit programs on a 64-bit kernel.
@@ -45,7 +45,7 @@ endif
 ifneq ($(call target_is,__arm__),)
 FLAGS_neon = $(call if_known,-march=armv7-a -mfpu=neon)
 # NEON flushes subnormal floats to zero. gcc knows not to use it for them; clang must be told.
-REQUIRED += $(if $(call target_is,__clang__),-fno-slp-vectorize)
+AFTER_CFLAGS = $(if $(call target_is,__clang__),-fno-slp-vectorize)
 endif
 ifneq ($(call target_is,_WIN32),)
 EXE = .exe

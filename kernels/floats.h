@@ -29,6 +29,14 @@ static inline float dot_f32(const float *row, const float *x, int n) {
     return fold_lanes(lanes);
 }
 
+static inline float plain_dot_f16(const uint16_t *row, const float *x, int n) {
+    float lanes[LANES] = {0};
+    for (int i = 0; i < n; i += LANES)
+        for (int lane = 0; lane < LANES; lane++)
+            lanes[lane] += half_to_float(row[i + lane]) * x[i + lane];
+    return fold_lanes(lanes);
+}
+
 static inline float sum_floats(const float *x, int n) {
     float lanes[LANES] = {0};
     for (int i = 0; i < n; i += LANES)

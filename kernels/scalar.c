@@ -6,14 +6,6 @@ static void widen(float *out, const uint16_t *halves, int n) {
         out[i] = half_to_float(halves[i]);
 }
 
-static float dot_f16(const uint16_t *row, const float *x, int n) {
-    float lanes[LANES] = {0};
-    for (int i = 0; i < n; i += LANES)
-        for (int lane = 0; lane < LANES; lane++)
-            lanes[lane] += half_to_float(row[i + lane]) * x[i + lane];
-    return fold_lanes(lanes);
-}
-
 static void dot_rows(int32_t *sums, const Matrix *matrix, const int *rows, int count,
                      const Activations *x) {
     for (int i = 0; i < count; i++) {
@@ -71,7 +63,7 @@ const Kernels kernels_scalar = {
     .name = "scalar",
     FLOAT_KERNELS,
     .widen = widen,
-    .dot_f16 = dot_f16,
+    .dot_f16 = plain_dot_f16,
     .dot_rows = dot_rows,
     .dot_columns = dot_columns,
     .dot_panel = dot_panel,

@@ -14,16 +14,20 @@ static void widen(float *out, const uint16_t *halves, int n) {
         *(F32 *)(out + i) = load_halves(halves + i);
 }
 
-static float dot_f16(const uint16_t *row, const float *x, int n) {
+#ifdef __arm__
+// ARMv7's NEON flushes subnormal floats to zero. Only products with float weights can be so small.
+#define vector_dot_f16 plain_dot_f16
+#else
+static float vector_dot_f16(const uint16_t *row, const float *x, int n) {
     F32 lanes[LINE] = {0};
     for (int i = 0; i < n; i += LANES) {
         prefetch(row + i, AHEAD);
         UNROLLED (int v = 0; v < LINE; v++)
-            lanes[v] = add_products(lanes[v], load_halves(row + i + v * FLOATS),
-                                    ((const F32 *)(x + i))[v]);
+            lanes[v] += load_halves(row + i + v * FLOATS) * ((const F32 *)(x + i))[v];
     }
     return fold_lanes((const float *)lanes);
 }
+#endif
 
 // ---- Ternary rows: mask out each pair of bits, and multiply bytes.
 
@@ -348,7 +352,7 @@ static void dot_pairs(int32_t *out, const int16_t *a, const int16_t *b, int m, i
 
 // For a kernel set's table.
 #define SIMD_KERNELS                                                                               \
-    FLOAT_KERNELS, .widen = widen, .dot_f16 = dot_f16, .prepare_rows = prepare_rows,               \
+    FLOAT_KERNELS, .widen = widen, .dot_f16 = vector_dot_f16, .prepare_rows = prepare_rows,        \
                    .prepare_panels = prepare_panels, .dot_rows = dot_rows,                         \
                    .dot_columns = dot_columns, .dot_panel = dot_panel,                             \
                    .multiply_tile = multiply_tile, .tile_from = 16 + 3 * WIDTH / 16,               \

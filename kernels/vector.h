@@ -50,18 +50,6 @@ INLINE F32 to_floats(I32 integers) {
     return __builtin_convertvector(integers, F32);
 }
 
-// ARMv7's NEON flushes subnormal floats to zero, so there, products that could be that small go
-// lane by lane. The low-bit kernels' scales and steps keep theirs far above it.
-INLINE F32 add_products(F32 sums, F32 a, F32 b) {
-#ifdef __arm__
-    for (int i = 0; i < FLOATS; i++)
-        sums[i] += a[i] * b[i];
-    return sums;
-#else
-    return sums + a * b;
-#endif
-}
-
 // half_to_float for a vector, where the CPU has no instruction for it.
 INLINE F32 convert_halves(const uint16_t *halves) {
     typedef VECTOR(uint16_t, WIDTH / 2) Halves;
