@@ -4,20 +4,26 @@
 
 #include "unicode.h"
 
-// Moves *at past one character if it is of the wanted class. Invalid UTF-8 is CHAR_OTHER.
-static bool take(Text text, size_t *at, CharClass wanted) {
+enum {
+    LETTERS = CHAR_UPPER | CHAR_LOWER | CHAR_CASELESS,   // \p{L}
+    SYMBOLS = CHAR_OTHER | CHAR_MARK | CHAR_PUNCTUATION, // [^\s\p{L}\p{N}]
+    EITHER_CASE = CHAR_CASELESS | CHAR_MARK,             // [\p{Lm}\p{Lo}\p{M}]
+};
+
+// Moves *at past one character if its class is among those wanted. Invalid UTF-8 is CHAR_OTHER.
+static bool take(Text text, size_t *at, int wanted) {
     if (*at == text.size)
         return false;
     size_t size;
     int32_t code = utf8_decode((Text){text.data + *at, text.size - *at}, &size);
-    if (unicode_class(code) != wanted)
+    if (!(unicode_class(code) & wanted))
         return false;
     *at += size;
     return true;
 }
 
 // The same for up to `limit` characters. Returns whether there was any.
-static bool take_run(Text text, size_t *at, CharClass wanted, size_t limit) {
+static bool take_run(Text text, size_t *at, int wanted, size_t limit) {
     size_t count = 0;
     while (count < limit && take(text, at, wanted))
         count++;
@@ -28,35 +34,56 @@ static bool is_newline(char byte) {
     return byte == '\r' || byte == '\n';
 }
 
-static bool starts_with_any_case(Text text, const char *start) {
+static bool starts_with(Text text, const char *start, bool any_case) {
     for (size_t i = 0; start[i]; i++) {
         if (i == text.size)
             return false;
         char byte = text.data[i];
-        if ((byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte) != start[i])
+        if ((any_case && byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte) != start[i])
             return false;
     }
     return true;
 }
 
-// (?i:'s|'t|'re|'ve|'m|'ll|'d)
-static size_t match_contraction(Text text) {
-    // The last is U+017F, the long s, which Unicode counts as a case of s.
-    static const char *const endings[] = {"'s", "'t", "'re", "'ve", "'m", "'ll", "'d", "'\xC5\xBF"};
+// 's|'t|'re|'ve|'m|'ll|'d, or the same inside (?i:)
+static size_t match_contraction(Text text, bool any_case) {
+    static const char *const endings[] = {"'s", "'t", "'re", "'ve", "'m", "'ll", "'d"};
     if (text.data[0] != '\'')
         return 0;
     for (size_t i = 0; i < COUNT(endings); i++)
-        if (starts_with_any_case(text, endings[i]))
+        if (starts_with(text, endings[i], any_case))
             return strlen(endings[i]);
-    return 0;
+    // U+017F, the long s, counts as a case of s.
+    return any_case && starts_with(text, "'\xC5\xBF", false) ? 3 : 0;
 }
 
 // [^\r\n\p{L}\p{N}]?\p{L}+
 static size_t match_word(Text text) {
     size_t at = 0;
-    if (!is_newline(text.data[0]) && !take(text, &at, CHAR_SPACE))
-        take(text, &at, CHAR_OTHER);
-    return take_run(text, &at, CHAR_LETTER, SIZE_MAX) ? at : 0;
+    if (!is_newline(text.data[0]))
+        take(text, &at, CHAR_SPACE | SYMBOLS);
+    return take_run(text, &at, LETTERS, SIZE_MAX) ? at : 0;
+}
+
+// [^\r\n\p{L}\p{N}]?U*W+|[^\r\n\p{L}\p{N}]?U+W*
+// U is a capital and W a small letter; marks and letters without case count as both.
+static size_t match_cased_word(Text text) {
+    size_t at = 0, after_either = 0;
+    if (!is_newline(text.data[0]))
+        take(text, &at, CHAR_SPACE | (SYMBOLS & ~CHAR_MARK));
+    size_t start = at;
+    for (bool more = true; more;) {
+        if (take_run(text, &at, EITHER_CASE, SIZE_MAX))
+            after_either = at;
+        more = take_run(text, &at, CHAR_UPPER, SIZE_MAX);
+    }
+    if (take_run(text, &at, CHAR_LOWER | EITHER_CASE, SIZE_MAX))
+        return at;
+    // U* gives back what it must for W+ to match. That is only capitals, which come next as one
+    // piece, so nothing is scanned more than twice.
+    if (after_either)
+        return after_either;
+    return at > start ? at : 0;
 }
 
 // \p{N}{1,max_digits}
@@ -66,19 +93,23 @@ static size_t match_number(Text text, size_t max_digits) {
     return at;
 }
 
+// [ ]?[classes]+
+static size_t match_run(Text text, int classes) {
+    size_t at = text.data[0] == ' ' ? 1 : 0;
+    return take_run(text, &at, classes, SIZE_MAX) ? at : 0;
+}
+
 // [ ]?[^\s\p{L}\p{N}]+[\r\n]*
 static size_t match_symbols(Text text) {
-    size_t at = text.data[0] == ' ' ? 1 : 0;
-    if (!take_run(text, &at, CHAR_OTHER, SIZE_MAX))
-        return 0;
-    while (at < text.size && is_newline(text.data[at]))
+    size_t at = match_run(text, SYMBOLS);
+    while (at && at < text.size && is_newline(text.data[at]))
         at++;
     return at;
 }
 
-// \s*[\r\n]+|\s+(?!\S)|\s+
+// \s+(?!\S)|\s+, and with `by_line`, \s*[\r\n]+ before those.
 // A run of whitespace gives three pieces at most, so no byte is scanned more than three times.
-static size_t match_spaces(Text text) {
+static size_t match_spaces(Text text, bool by_line) {
     size_t end = 0, before_last = 0, after_newline = 0;
     for (size_t at = 0; take(text, &at, CHAR_SPACE);) {
         before_last = end;
@@ -86,42 +117,113 @@ static size_t match_spaces(Text text) {
         if (is_newline(text.data[before_last]))
             after_newline = end;
     }
-    if (after_newline)
+    if (by_line && after_newline)
         return after_newline;
     // The last space is left for the word that follows, unless it is the only one.
     return end < text.size && before_last ? before_last : end;
 }
 
-// The first alternative that matches wins. Between them, they match every class of character.
-static size_t match_piece(Text text, size_t max_digits) {
-    size_t size = match_contraction(text);
-    if (!size)
-        size = match_word(text);
-    if (!size)
-        size = match_number(text, max_digits);
+// The stages. In each, the first alternative that matches wins, and one always does.
+
+static size_t non_word_piece(Text text, size_t max_digits) {
+    size_t size = match_number(text, max_digits);
     if (!size)
         size = match_symbols(text);
-    return size ? size : match_spaces(text);
+    return size ? size : match_spaces(text, true);
 }
 
-static size_t llama3_piece_size(Text text) {
-    return match_piece(text, 3);
+static size_t word_piece(Text text, size_t max_digits) {
+    size_t size = match_contraction(text, true);
+    if (!size)
+        size = match_word(text);
+    return size ? size : non_word_piece(text, max_digits);
 }
 
-static size_t qwen2_piece_size(Text text) {
-    return match_piece(text, 1);
+static size_t llama3_piece(Text text) {
+    return word_piece(text, 3);
+}
+
+static size_t qwen2_piece(Text text) {
+    return word_piece(text, 1);
+}
+
+// The original lets slashes follow the newlines after symbols, but by now they have been cut off.
+static size_t falcon_e_piece(Text text) {
+    size_t size = match_cased_word(text);
+    return size ? size : non_word_piece(text, 1);
+}
+
+static size_t gpt2_piece(Text text) {
+    static const int runs[] = {LETTERS, CHAR_NUMBER, SYMBOLS};
+    size_t size = match_contraction(text, false);
+    for (size_t i = 0; !size && i < COUNT(runs); i++)
+        size = match_run(text, runs[i]);
+    return size ? size : match_spaces(text, false);
+}
+
+// Up to `limit` characters of the class, or else all before the next one.
+static size_t set_apart(Text text, CharClass apart, size_t limit) {
+    size_t at = 0;
+    if (!take_run(text, &at, apart, limit))
+        take_run(text, &at, ~(int)apart, SIZE_MAX);
+    return at;
+}
+
+static size_t punctuation_apart(Text text) {
+    return set_apart(text, CHAR_PUNCTUATION, SIZE_MAX);
+}
+
+static size_t digits_apart(Text text) {
+    return set_apart(text, CHAR_NUMBER, 1);
+}
+
+// Falcon3 looks for digits after it has spelled each byte as a character. So the bytes that are
+// ²³¹¼½¾ in Latin-1 stand alone too, even in the middle of a letter.
+static size_t digit_bytes_apart(Text text) {
+    size_t at = 0;
+    while (at < text.size && unicode_class((uint8_t)text.data[at]) != CHAR_NUMBER)
+        at++;
+    return MAX(at, 1);
 }
 
 static const Pretokenizer pretokenizers[] = {
-    {"llama-bpe", llama3_piece_size, .ignore_merges = true, .add_bos = true},
-    {"llama3", llama3_piece_size, .ignore_merges = true, .add_bos = true},
-    {"llama-v3", llama3_piece_size, .ignore_merges = true, .add_bos = true},
-    {"qwen2", qwen2_piece_size, .ignore_merges = false, .add_bos = false},
+    {"llama-bpe", .stages = {llama3_piece}, .ignore_merges = true, .add_bos = true},
+    {"llama3", .stages = {llama3_piece}, .ignore_merges = true, .add_bos = true},
+    {"llama-v3", .stages = {llama3_piece}, .ignore_merges = true, .add_bos = true},
+    {"qwen2", .stages = {qwen2_piece}},
+    {"gpt-2", .stages = {gpt2_piece}},
+    {"olmo", .stages = {gpt2_piece}},
+    {"smollm", .stages = {digits_apart, gpt2_piece}},
+    {"falcon3", .stages = {punctuation_apart, gpt2_piece, digit_bytes_apart}},
+    {"falcon_e", .stages = {punctuation_apart, falcon_e_piece}},
+    {"falcon-e", .stages = {punctuation_apart, falcon_e_piece}},
 };
 
-const Pretokenizer *pretokenizer_find(Text name) {
-    for (size_t i = 0; i < COUNT(pretokenizers); i++)
+const Pretokenizer *pretokenizer_find(Text name, Error *error) {
+    char known[200] = "";
+    for (size_t i = 0; i < COUNT(pretokenizers); i++) {
         if (text_is(name, pretokenizers[i].name))
             return &pretokenizers[i];
+        size_t size = strlen(known);
+        snprintf(known + size, sizeof known - size, "%s%s", i ? ", " : "", pretokenizers[i].name);
+    }
+    set_error(error, "the pre-tokenizer \"%.*s\" is not supported, only %s", TEXT_ARGS(name),
+              known);
     return NULL;
+}
+
+Text splitter_next(Splitter *splitter) {
+    const Pretokenizer *pretokenizer = splitter->pretokenizer;
+    Text piece = splitter->rest;
+    int count = 0;
+    for (; count < MAX_STAGES && pretokenizer->stages[count]; count++) {
+        if (!splitter->left[count])
+            splitter->left[count] = pretokenizer->stages[count](piece);
+        piece.size = splitter->left[count];
+    }
+    for (int stage = 0; stage < count; stage++)
+        splitter->left[stage] -= piece.size;
+    splitter->rest.data += piece.size;
+    splitter->rest.size -= piece.size;
+    return piece;
 }

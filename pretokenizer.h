@@ -5,16 +5,29 @@
 
 #include "common.h"
 
+enum { MAX_STAGES = 3 };
+
 // What a value of the key tokenizer.ggml.pre stands for.
 typedef struct {
     const char *name;
-    // The bytes in the first piece of a non-empty text: at least 1.
-    size_t (*piece_size)(Text text);
+    // Each stage cuts up the pieces of the one before. Given a non-empty text, it returns the bytes
+    // in the first piece: at least 1.
+    size_t (*stages[MAX_STAGES])(Text text);
     bool ignore_merges; // a piece that is itself a token is taken whole
     bool add_bos;       // unless the file says otherwise
 } Pretokenizer;
 
-// Returns NULL if there is no such name.
-const Pretokenizer *pretokenizer_find(Text name);
+// If there is no such name, the error lists those that there are.
+const Pretokenizer *pretokenizer_find(Text name, Error *error);
+
+// Set the first two fields and zero the rest.
+typedef struct {
+    const Pretokenizer *pretokenizer;
+    Text rest;
+    size_t left[MAX_STAGES]; // the bytes of `rest` that belong to each stage's current piece
+} Splitter;
+
+// Takes a piece off splitter->rest, which must not be empty.
+Text splitter_next(Splitter *splitter);
 
 #endif

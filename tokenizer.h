@@ -29,7 +29,8 @@ int tokenizer_find(const Tokenizer *tokenizer, Text text);
 bool tokenizer_is_stop(const Tokenizer *tokenizer, int id);
 
 // Appends the ids of `text`, without BOS. With `specials`, the text of a control token such as
-// <|eot_id|> counts as that token; without, it stays plain text. Any bytes can be encoded.
+// <|eot_id|> counts as that token; without, it stays plain text. A byte that has no token
+// is an error. SentencePiece puts a space before the text, and after each special token in it.
 bool tokenizer_encode(const Tokenizer *tokenizer, Text text, bool specials, Tokens *tokens,
                       Error *error);
 

@@ -33,7 +33,7 @@ CharClass unicode_class(int32_t code) {
     if (code < 0)
         return CHAR_OTHER;
     if (code >= 'a' && code <= 'z') // most of most prompts
-        return CHAR_LETTER;
+        return CHAR_LOWER;
     // Bisects for the last run that starts at or before `code`.
     size_t low = 0, high = COUNT(class_runs);
     while (high - low > 1) {
@@ -43,7 +43,7 @@ CharClass unicode_class(int32_t code) {
         else
             high = middle;
     }
-    return (CharClass)(class_runs[low] & 0xF);
+    return (CharClass)(1 << (class_runs[low] & 0xF));
 }
 
 size_t utf8_valid_size(Text text) {

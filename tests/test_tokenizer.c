@@ -1,4 +1,4 @@
-// The splits and a small vocabulary, with answers worked out from the definitions; then the real
+// The splits and small vocabularies, with answers worked out from the definitions; then the real
 // vocabularies, where they are at hand, with llama.cpp's answers.
 #include "gguf_builder.h"
 #include "pretokenizer.h"
@@ -11,16 +11,16 @@ static Error error;
 
 // `marked` is the text with a bar after each piece.
 static void check_split(const char *name, const char *marked) {
-    const Pretokenizer *pretokenizer = pretokenizer_find(text_of(name));
+    const Pretokenizer *pretokenizer = pretokenizer_find(text_of(name), &error);
     char text[100], got[200] = "";
     size_t size = 0;
     for (const char *c = marked; *c; c++)
         if (*c != '|')
             text[size++] = *c;
-    for (size_t at = 0, length = 0, piece = 1; at < size && piece > 0; at += piece) {
-        piece = pretokenizer->piece_size((Text){text + at, size - at});
-        length +=
-            (size_t)snprintf(got + length, sizeof got - length, "%.*s|", (int)piece, text + at);
+    Splitter splitter = {.pretokenizer = pretokenizer, .rest = {text, size}};
+    for (size_t length = 0; pretokenizer && splitter.rest.size > 0 && length < sizeof got;) {
+        Text piece = splitter_next(&splitter);
+        length += (size_t)snprintf(got + length, sizeof got - length, "%.*s|", TEXT_ARGS(piece));
     }
     CHECKF(strcmp(got, marked) == 0, "%s gives \"%s\", not \"%s\"", name, got, marked);
 }
@@ -47,6 +47,52 @@ static void splits_follow_the_patterns(void) {
     check_split("llama3", "123|4|");
     check_split("llama-v3", "123|4|");
     check_split("qwen2", "1|2|3|4|a| |1|.|½|²|٣|");
+}
+
+// From here on, the pieces are those that the `tokenizers` package gives.
+
+// ByteLevel; for smollm, Digits(individual_digits) before it.
+static void gpt2_and_smollm_splits(void) {
+    static const char *const in_all[] = {
+        "I|'m| I|'|LL| '|ſ| we|'ve| ''|s|",
+        "a| | b| \n\n| c|\t|\t|d| \r\n  |",
+        "Hi|,| (|you|)...| $|5| +€≠!|\n|\n|/|a|",
+        "naïve| 歪曲|。|Да| 🦙| e|\u0301|",
+    };
+    for (size_t i = 0; i < COUNT(in_all); i++) {
+        check_split("gpt-2", in_all[i]);
+        check_split("olmo", in_all[i]);
+        check_split("smollm", in_all[i]);
+    }
+    check_split("gpt-2", "x| 1234| | 5| a|1|.|5| ٣٤|");
+    check_split("olmo", "x| 1234|");
+    check_split("smollm", "x| |1|2|3|4|  |5| a|1|.|5| |٣|٤|");
+}
+
+// Punctuation(contiguous), ByteLevel, Digits(individual_digits).
+static void falcon3_split(void) {
+    check_split("falcon3", "I|'|m| I|'|LL| |'|ſ| we|'|ve| |''|s|");
+    check_split("falcon3", "a| | b| \n\n| c|\t|\t|d| \r\n  |");
+    check_split("falcon3", "x| |1|2|3|4| | |5| a|1|.|5| ٣٤|");
+    check_split("falcon3", "Hi|,| |(|you|)...| |$|5| |+|€≠|!|\n\n|/|a|");
+    check_split("falcon3", "M\xC3|\xBC|ll| \xC2|\xBD| \xD0|\xBC|ир|"); // Müll ½ мир
+}
+
+// Punctuation(contiguous), Split with Falcon-E's pattern, ByteLevel without one, Split on [0-9].
+static void falcon_e_split(void) {
+    static const char *const cases[] = {
+        "I|'|m| I|'|LL| |'|ſ| we|'|ve| |''|s|",
+        "a| | b| \n\n| c|\t|\td| \r\n|  |",
+        "x| |1|2|3|4| | |5| a|1|.|5| |٣|٤|",
+        "Hi|,| |(|you|)...| |$|5| |+|€≠|!|\n\n|/|a|",
+        "naïve| 歪曲|。|Да| 🦙| e\u0301|",
+        "camel|Case| HTMLParser| ABC| ǅx|\tA|",
+        "A歪|BC| 歪Ab| a歪|B| \u0301|AB|\n|\u0301|AB|€b| €\n\n|b|",
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        check_split("falcon_e", cases[i]);
+        check_split("falcon-e", cases[i]);
+    }
 }
 
 // A small vocabulary. Ids 0 to 255 are the bytes, and those from 256 on are these.
@@ -89,8 +135,9 @@ typedef struct {
     const char *architecture, *model, *pre;
     const char *tokens[SIZE], *merges[9];
     int32_t types[SIZE];
-    size_t token_count, type_count, merge_count;
-    int64_t bos, eos, eot, add_bos;
+    float scores[SIZE];
+    size_t token_count, type_count, merge_count, score_count;
+    int64_t bos, eos, eot, add_bos, add_space;
 } Vocabulary;
 
 static const char *spell_byte(int byte) {
@@ -116,6 +163,7 @@ static Vocabulary small(const char *pre) {
         .eos = END,
         .eot = ABSENT,
         .add_bos = ABSENT,
+        .add_space = ABSENT,
     };
     for (int id = 0; id < SIZE; id++) {
         vocabulary.tokens[id] = id < 256 ? spell_byte(id) : added[id - 256].spelling;
@@ -159,6 +207,8 @@ static Tokenizer *try_open(const Vocabulary *v) {
     add_array(&builder, "tokenizer.ggml.tokens", GGUF_STRING, v->tokens, v->token_count);
     add_array(&builder, "tokenizer.ggml.token_type", GGUF_I32, v->types, v->type_count);
     add_array(&builder, "tokenizer.ggml.merges", GGUF_STRING, v->merges, v->merge_count);
+    add_array(&builder, "tokenizer.ggml.scores", GGUF_F32, v->scores, v->score_count);
+    add_int(&builder, "tokenizer.ggml.add_space_prefix", GGUF_BOOL, v->add_space);
     add_int(&builder, "tokenizer.ggml.bos_token_id", GGUF_U32, v->bos);
     add_int(&builder, "tokenizer.ggml.eos_token_id", GGUF_I64, v->eos);
     add_int(&builder, "tokenizer.ggml.eot_token_id", GGUF_U32, v->eot);
@@ -290,8 +340,8 @@ static void ids_and_texts(void) {
     for (int id = -1; id <= SIZE; id++) {
         bool shown = (id >= 0 && id <= E_ACUTE) || id == TAG || id == IM_END;
         CHECKF(tokenizer_is_control(tokenizer, id) == !shown, "id %d", id);
-        // <|im_end|> is not a control token here.
-        CHECKF(tokenizer_is_stop(tokenizer, id) == (id == END || id == EOT), "id %d", id);
+        bool stops = id == END || id == EOT || id == IM_END;
+        CHECKF(tokenizer_is_stop(tokenizer, id) == stops, "id %d", id);
     }
     CHECK(tokenizer_text(tokenizer, -1).size == 0 && tokenizer_text(tokenizer, SIZE).size == 0);
     tokenizer_close(tokenizer);
@@ -299,9 +349,10 @@ static void ids_and_texts(void) {
 
 static void stop_tokens(void) {
     static const char *const texts[] = {"<|eom_id|>", "<|end_of_text|>", "<|im_end|>",
-                                        "<|endoftext|>"};
+                                        "<|endoftext|>", "</s>"};
     for (size_t i = 0; i < COUNT(texts); i++) {
         Vocabulary vocabulary = small("qwen2");
+        vocabulary.tokens[END] = "<end>";
         vocabulary.tokens[EOT] = texts[i];
         vocabulary.eos = ABSENT;
         vocabulary.eot = WORD;
@@ -310,6 +361,12 @@ static void stop_tokens(void) {
         CHECK(tokenizer_is_stop(tokenizer, WORD) && !tokenizer_is_stop(tokenizer, END));
         tokenizer_close(tokenizer);
     }
+    Vocabulary vocabulary = small("qwen2"); // Qwen has </s> as a normal token
+    vocabulary.types[END] = 1;
+    vocabulary.eos = ABSENT;
+    Tokenizer *tokenizer = must(try_open(&vocabulary));
+    CHECK(!tokenizer_is_stop(tokenizer, END));
+    tokenizer_close(tokenizer);
 }
 
 static int bos_of(const char *pre, int64_t add_bos) {
@@ -326,6 +383,7 @@ static void bos_follows_the_file_or_else_the_split(void) {
     CHECK(bos_of("llama-bpe", false) == -1);
     CHECK(bos_of("qwen2", ABSENT) == -1);
     CHECK(bos_of("qwen2", true) == BOS);
+    CHECK(bos_of("falcon3", ABSENT) == -1 && bos_of("falcon_e", ABSENT) == -1);
 }
 
 static void bitnet_files_need_not_name_the_split(void) {
@@ -345,6 +403,126 @@ static void tokens_without_types_are_normal(void) {
     vocabulary.type_count = 0;
     Tokenizer *tokenizer = must(try_open(&vocabulary));
     CHECK_IDS(tokenizer, "<s>ab", true, '<', 's', '>', AB);
+    tokenizer_close(tokenizer);
+}
+
+static void check_no_token(const Tokenizer *tokenizer, const char *text, const char *words) {
+    Tokens tokens = {0};
+    CHECK(!tokenizer_encode(tokenizer, text_of(text), false, &tokens, &error));
+    CHECKF(strstr(error.message, words), "expected \"%s\", got \"%s\"", words, error.message);
+    free(tokens.ids);
+}
+
+static void a_byte_without_a_token_is_an_error_only_in_a_text(void) {
+    Vocabulary vocabulary = small("smollm");
+    vocabulary.tokens[4] = "other";
+    vocabulary.types['q'] = 3;
+    Tokenizer *tokenizer = must(try_open(&vocabulary));
+    CHECK_IDS(tokenizer, "ab", false, AB);
+    check_no_token(tokenizer, "ab\4", "the byte 0x04, for which the model has no token");
+    check_no_token(tokenizer, "q", "byte 0x71");
+    tokenizer_close(tokenizer);
+}
+
+// Converters differ in how they spell these two, and in the type.
+static void falcon3_newline_and_tab_are_ordinary(void) {
+    for (int form = 0; form < 4; form++) {
+        Vocabulary vocabulary = small("falcon3");
+        vocabulary.types['\n'] = vocabulary.types['\t'] = form % 2 ? 3 : 4;
+        vocabulary.tokens['\n'] = form / 2 ? "\n" : "Ċ";
+        vocabulary.tokens['\t'] = form / 2 ? "\t" : "ĉ";
+        vocabulary.tokens[XYZ] = "ĊĊ";
+        vocabulary.merges[8] = "Ċ Ċ";
+        Tokenizer *tokenizer = must(try_open(&vocabulary));
+        CHECK_IDS(tokenizer, "a\tb\n\n\n", false, 'a', '\t', 'b', XYZ, '\n');
+        CHECK_IDS(tokenizer, "Ċ", true, 0xC4, 0x8A);
+        check_round_trip(tokenizer, text_of("\ta\n"), true);
+        CHECK(!tokenizer_is_control(tokenizer, '\n') && !tokenizer_is_control(tokenizer, '\t'));
+        tokenizer_close(tokenizer);
+    }
+}
+
+// A small SentencePiece vocabulary: 256 byte tokens, then these. Without special tokens, the ids
+// are also those that the `sentencepiece` package gives.
+
+enum {
+    S_UNK = 256,
+    S_BOS,
+    S_END,
+    S_SPACE,
+    S_A,
+    S_B,
+    S_C,
+    S_E_ACUTE,
+    S_AB,
+    S_BC,
+    S_ABC,
+    S_AA,
+    S_CA,
+    S_SPACE_A,
+    S_A_SPACE_A,
+    S_E_ACUTE_A,
+    S_SIZE
+};
+
+static Vocabulary small_sentencepiece(void) {
+    static const struct {
+        const char *spelling;
+        float score;
+    } pieces[] = {
+        {"<unk>", 0}, {"<s>", 0}, {"</s>", 0}, {"▁", -9},     {"a", -9},   {"b", -9},
+        {"c", -9},    {"é", -9},  {"ab", -2},  {"bc", -1.5f}, {"abc", -8}, {"aa", 1},
+        {"ca", 2},    {"▁a", -3}, {"a▁a", -4}, {"éa", 0},
+    };
+    static char names[256][7];
+    Vocabulary vocabulary = small("default");
+    vocabulary.model = "llama";
+    vocabulary.token_count = vocabulary.type_count = vocabulary.score_count = S_SIZE;
+    vocabulary.merge_count = 0;
+    vocabulary.bos = vocabulary.eos = ABSENT;
+    for (int id = 0; id < 256; id++) {
+        snprintf(names[id], sizeof names[id], "<0x%02X>", id);
+        vocabulary.tokens[id] = names[id];
+        vocabulary.types[id] = 6;
+    }
+    for (int id = 256; id < S_SIZE; id++) {
+        vocabulary.tokens[id] = pieces[id - 256].spelling;
+        vocabulary.scores[id] = pieces[id - 256].score;
+        vocabulary.types[id] = id == S_UNK ? 2 : id <= S_END ? 3 : 1;
+    }
+    return vocabulary;
+}
+
+static void sentencepiece_goes_by_score_then_from_the_left(void) {
+    Vocabulary vocabulary = small_sentencepiece();
+    vocabulary.add_space = false;
+    Tokenizer *tokenizer = must(try_open(&vocabulary));
+    CHECK_IDS(tokenizer, "abc", false, S_ABC);
+    CHECK_IDS(tokenizer, " abc", false, S_SPACE_A, S_BC);
+    CHECK_IDS(tokenizer, "aaa", false, S_AA, S_A);
+    CHECK_IDS(tokenizer, "caa", false, S_CA, S_A);
+    CHECK_IDS(tokenizer, "bca", false, S_B, S_CA);
+    CHECK_IDS(tokenizer, "éaa", false, S_E_ACUTE, S_AA);
+    CHECK_IDS(tokenizer, "éab", false, S_E_ACUTE_A, S_B);
+    CHECK_IDS(tokenizer, "a a", false, S_A_SPACE_A);
+    CHECK_IDS(tokenizer, "a▁a", false, S_A_SPACE_A);
+    CHECK_IDS(tokenizer, "è\nz", false, 0xC3, 0xA8, '\n', 'z');
+    CHECK_IDS(tokenizer, "<0x41>", false, '<', '0', 'x', '4', '1', '>');
+    check_random_round_trips(tokenizer);
+    tokenizer_close(tokenizer);
+}
+
+static void sentencepiece_spaces_and_special_tokens(void) {
+    Vocabulary vocabulary = small_sentencepiece();
+    Tokenizer *tokenizer = must(try_open(&vocabulary));
+    CHECK(encodes_as(tokenizer, text_of(""), true, NULL, 0));
+    CHECK_IDS(tokenizer, " a", false, S_SPACE, S_SPACE_A);
+    CHECK_IDS(tokenizer, "<s>a</s><unk>b", true, S_BOS, S_SPACE_A, S_END, S_UNK, S_SPACE, S_B);
+    CHECK_IDS(tokenizer, "<unk>", false, S_SPACE, '<', 'u', 'n', 'k', '>');
+    CHECK(text_is(tokenizer_text(tokenizer, S_A_SPACE_A), "a a"));
+    CHECK(text_is(tokenizer_text(tokenizer, 'a'), "a") && !tokenizer_is_control(tokenizer, 'a'));
+    CHECK(tokenizer_is_control(tokenizer, S_UNK));
+    CHECK(tokenizer_bos(tokenizer) == S_BOS && tokenizer_is_stop(tokenizer, S_END));
     tokenizer_close(tokenizer);
 }
 
@@ -371,7 +549,9 @@ static void bad_vocabularies_are_refused(void) {
     CHECK_REFUSED(model = NULL, "tokenizer.ggml.model is missing");
     CHECK_REFUSED(model = "bert", "\"bert\" is not supported");
     CHECK_REFUSED(pre = NULL, "tokenizer.ggml.pre is missing");
-    CHECK_REFUSED(pre = "tekken", "\"tekken\" is not supported");
+    CHECK_REFUSED(model = "llama", "tokenizer.ggml.scores must have");
+    CHECK_REFUSED(pre = "tekken", "\"tekken\" is not supported, only llama-bpe, llama3, ");
+    CHECK_REFUSED(pre = "default", "smollm, falcon3, falcon_e, falcon-e");
     CHECK_REFUSED(token_count = 0, "tokenizer.ggml.tokens is missing");
     CHECK_REFUSED(merge_count = 0, "tokenizer.ggml.merges is missing");
     CHECK_REFUSED(type_count = 5, "273 tokens but 5 token types");
@@ -379,8 +559,6 @@ static void bad_vocabularies_are_refused(void) {
     CHECK_REFUSED(types[7] = 259, "token 7 has the unknown type 259");
     CHECK_REFUSED(types[7] = -1, "token 7 has the unknown type -1");
     CHECK_REFUSED(tokens[XYZ] = huge, "token 261 has 1025 bytes");
-    CHECK_REFUSED(tokens[0xAD] = "", "no token for the byte 0xAD");
-    CHECK_REFUSED(types['q'] = 3, "no token for the byte 0x71");
     CHECK_REFUSED(merges[2] = "ab", "merge 2, \"ab\"");
     CHECK_REFUSED(merges[2] = "", "merge 2");
     CHECK_REFUSED(merges[2] = " ab", "merge 2");
@@ -394,12 +572,28 @@ static void bad_vocabularies_are_refused(void) {
     CHECK_REFUSED(eos = -1, "eos_token_id is -1");
     CHECK_REFUSED(eos = (int64_t)1 << 32, "eos_token_id is 4294967296");
     CHECK_REFUSED(eot = SIZE, "eot_token_id is 273");
+    Vocabulary few_scores = small_sentencepiece();
+    few_scores.score_count--;
+    check_refused(&few_scores, "a 32-bit float for each token");
 }
 
+static const char *const splits[] = {"llama-bpe", "gpt-2", "smollm", "falcon3", "falcon_e"};
+
 static void any_bytes_come_back(void) {
-    Tokenizer *tokenizer = open_small("llama-bpe");
-    check_random_round_trips(tokenizer);
-    tokenizer_close(tokenizer);
+    for (size_t i = 0; i < COUNT(splits); i++) {
+        Tokenizer *tokenizer = open_small(splits[i]);
+        check_random_round_trips(tokenizer);
+        tokenizer_close(tokenizer);
+    }
+}
+
+static size_t check_long_round_trip(const Tokenizer *tokenizer, const char *unit, size_t times) {
+    Bytes text = {0};
+    for (size_t i = 0; i < times; i++)
+        bytes_add(&text, unit, strlen(unit));
+    size_t count = check_round_trip(tokenizer, (Text){(char *)text.data, text.size}, true);
+    free(text.data);
+    return count;
 }
 
 // Each text has a million bytes or so, on which a quadratic algorithm takes some 10^11 steps.
@@ -413,15 +607,24 @@ static void long_runs_finish(void) {
     };
     Tokenizer *tokenizer = open_small("llama-bpe");
     for (size_t i = 0; i < COUNT(runs); i++) {
-        size_t size = strlen(runs[i].unit), fours = 250000 / size;
-        Bytes text = {0};
-        for (size_t j = 0; j < 4 * fours; j++)
-            bytes_add(&text, runs[i].unit, size);
-        size_t count = check_round_trip(tokenizer, (Text){(char *)text.data, text.size}, true);
+        size_t fours = 250000 / strlen(runs[i].unit);
+        size_t count = check_long_round_trip(tokenizer, runs[i].unit, 4 * fours);
         CHECKF(count == fours * runs[i].tokens, "run %zu gives %zu tokens", i, count);
-        free(text.data);
     }
     tokenizer_close(tokenizer);
+}
+
+// A stage that looked again at the rest of its text for each piece would take 10^10 steps.
+static void long_runs_finish_in_stages_and_in_sentencepiece(void) {
+    static const char *const units[] = {"a", "A", " ", "7", ".", "🦙", "a ", "Aa", "A歪", "ü"};
+    for (size_t i = 0; i < COUNT(splits); i++) {
+        Vocabulary vocabulary = i > 0 ? small(splits[i]) : small_sentencepiece();
+        vocabulary.add_space = false;
+        Tokenizer *tokenizer = must(try_open(&vocabulary));
+        for (size_t j = 0; j < COUNT(units); j++)
+            check_long_round_trip(tokenizer, units[j], 200000 / strlen(units[j]));
+        tokenizer_close(tokenizer);
+    }
 }
 
 // The real vocabularies
@@ -522,8 +725,33 @@ static void qwen3_vocabulary(void) {
     tokenizer_close(tokenizer);
 }
 
+static void gpt2_vocabulary(void) {
+    Tokenizer *tokenizer = open_real("gpt2");
+    if (!tokenizer)
+        return;
+    check_vectors(tokenizer, "gpt2");
+    check_random_round_trips(tokenizer);
+    CHECK(tokenizer_bos(tokenizer) == -1 && tokenizer_is_stop(tokenizer, 50256));
+    tokenizer_close(tokenizer);
+}
+
+static void llama2_vocabulary(void) {
+    Tokenizer *tokenizer = open_real("llama2-spm");
+    if (!tokenizer)
+        return;
+    check_vectors(tokenizer, "llama2-spm");
+    CHECK(text_is(tokenizer_text(tokenizer, 15043), " Hello"));
+    CHECK(text_is(tokenizer_text(tokenizer, 13), "\n"));
+    CHECK(text_is(tokenizer_text(tokenizer, 243), "\xF0"));
+    CHECK(tokenizer_bos(tokenizer) == 1 && tokenizer_is_stop(tokenizer, 2));
+    tokenizer_close(tokenizer);
+}
+
 int main(void) {
     RUN(splits_follow_the_patterns);
+    RUN(gpt2_and_smollm_splits);
+    RUN(falcon3_split);
+    RUN(falcon_e_split);
     RUN(merges_go_by_rank_then_from_the_left);
     RUN(llama_takes_whole_pieces_that_are_tokens);
     RUN(special_tokens);
@@ -533,10 +761,17 @@ int main(void) {
     RUN(bos_follows_the_file_or_else_the_split);
     RUN(bitnet_files_need_not_name_the_split);
     RUN(tokens_without_types_are_normal);
+    RUN(a_byte_without_a_token_is_an_error_only_in_a_text);
+    RUN(falcon3_newline_and_tab_are_ordinary);
+    RUN(sentencepiece_goes_by_score_then_from_the_left);
+    RUN(sentencepiece_spaces_and_special_tokens);
     RUN(bad_vocabularies_are_refused);
     RUN(any_bytes_come_back);
     RUN(long_runs_finish);
+    RUN(long_runs_finish_in_stages_and_in_sentencepiece);
     RUN(llama3_vocabulary);
     RUN(qwen3_vocabulary);
+    RUN(gpt2_vocabulary);
+    RUN(llama2_vocabulary);
     return failed_tests != 0;
 }

@@ -65,18 +65,28 @@ static void check_class(const int32_t *codes, size_t count, CharClass expected) 
 }
 
 static void classes_of_known_characters(void) {
-    // Lu, Ll, Lt, Lm and Lo; the ends of Hangul; a Han character that came with Unicode 15.1.
-    static const int32_t letters[] = {'A',   'Z',    'a',    'z',    0xAA,    0x1C5,
-                                      0x2B0, 0x6B6A, 0xAC00, 0xD7A3, 0x1D400, 0x2EBF0};
+    // Lu and Lt.
+    static const int32_t capitals[] = {'A', 'Z', 0x100, 0x1C5, 0x414, 0x1D400};
+    static const int32_t small[] = {'a', 'z', 0xB5, 0xDF, 0x101, 0x1C6, 0x430};
+    // Lm and Lo; the ends of Hangul; a Han character that came with Unicode 15.1.
+    static const int32_t caseless[] = {0xAA, 0x2B0, 0x6B6A, 0xAC00, 0xD7A3, 0x2EBF0};
+    // Mn, Mc and Me.
+    static const int32_t marks[] = {0x301, 0x93F, 0x20DD, 0xFE0F};
     // Nd, Nl and No.
     static const int32_t numbers[] = {'0', '9', 0xB2, 0xBD, 0x660, 0x2167, 0x3007, 0x1D7CE};
-    // Neighbours of the above, marks, emoji, and invisible characters that are not White_Space.
-    static const int32_t others[] = {0,      0x1C,    '/',      ':',          '@',
-                                     '[',    '_',     '`',      '{',          0xD7,
-                                     0x301,  0x93F,   0x180E,   0x200B,       0xD7A4,
-                                     0xFEFF, 0x1F999, 0x10FFFF, UTF8_INVALID, UTF8_INCOMPLETE};
-    check_class(letters, COUNT(letters), CHAR_LETTER);
+    // Pc, Pd, Ps, Pe, Pi, Pf and Po; then symbols of ASCII.
+    static const int32_t punctuation[] = {'_', 0x2014, '[', '}', 0xAB, 0xBB, 0x3002,
+                                          '/', ':',    '@', '$', '+',  '`',  '~'};
+    // Other symbols, emoji, and invisible characters that are not White_Space.
+    static const int32_t others[] = {0,        0x1C,         0x7F,           0xD7,   0x20AC,
+                                     0x180E,   0x200B,       0xD7A4,         0xFEFF, 0x1F999,
+                                     0x10FFFF, UTF8_INVALID, UTF8_INCOMPLETE};
+    check_class(capitals, COUNT(capitals), CHAR_UPPER);
+    check_class(small, COUNT(small), CHAR_LOWER);
+    check_class(caseless, COUNT(caseless), CHAR_CASELESS);
+    check_class(marks, COUNT(marks), CHAR_MARK);
     check_class(numbers, COUNT(numbers), CHAR_NUMBER);
+    check_class(punctuation, COUNT(punctuation), CHAR_PUNCTUATION);
     check_class(others, COUNT(others), CHAR_OTHER);
 }
 

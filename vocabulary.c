@@ -1,0 +1,372 @@
+// Reads a file's vocabulary into the tables of vocabulary.h, and checks it.
+#include "vocabulary.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+// Far above real use. They keep offsets within 32 bits.
+enum {
+    MAX_TOKENS = 1 << 21,
+    MAX_MERGES = 1 << 23,
+};
+
+// gpt2 files spell each byte as a printable character: bytes 33-126, 161-172 and 174-255 as that
+// code point, and the other 68, in order, as U+0100 to U+0143. Returns -1 for any other code point.
+static int byte_spelled_as(int code) {
+    if (code < 0x100)
+        return code > 160 && code != 173 ? code : -1;
+    if (code <= 0x120)
+        return code - 0x100;
+    if (code <= 0x142)
+        return code - 0x121 + 127;
+    return code == 0x143 ? 173 : -1;
+}
+
+// Writes the bytes that `spelling` stands for, at most spelling.size, and returns their number.
+// Only two-byte UTF-8 can need undoing; all else is copied.
+static size_t unspell(Text spelling, char *bytes) {
+    const uint8_t *in = (const uint8_t *)spelling.data;
+    size_t size = 0;
+    for (size_t i = 0; i < spelling.size; i++) {
+        int byte = -1;
+        if (in[i] >> 5 == 6 && i + 1 < spelling.size && in[i + 1] >> 6 == 2)
+            byte = byte_spelled_as((in[i] & 0x1F) << 6 | (in[i + 1] & 0x3F));
+        bytes[size++] = (char)(byte < 0 ? in[i] : byte);
+        i += byte >= 0;
+    }
+    return size;
+}
+
+static int hex_value(char digit) {
+    if (digit >= '0' && digit <= '9')
+        return digit - '0';
+    return digit >= 'A' && digit <= 'F' ? digit - 'A' + 10 : -1;
+}
+
+// SentencePiece spells a byte token like <0x0A>. Returns -1 for any other text.
+static int byte_named(Text spelling) {
+    if (spelling.size != 6 || memcmp(spelling.data, "<0x", 3) != 0 || spelling.data[5] != '>')
+        return -1;
+    int high = hex_value(spelling.data[3]), low = hex_value(spelling.data[4]);
+    return high < 0 || low < 0 ? -1 : 16 * high + low;
+}
+
+// Writes the bytes of a token at its start, and sets its size.
+static void store_bytes(Tokenizer *tokenizer, Token *token, Text spelling) {
+    char *bytes = tokenizer->bytes + token->start;
+    size_t size = spelling.size;
+    if (is_special(token)) {
+        memcpy(bytes, spelling.data, size);
+    } else if (token->type == TOKEN_BYTE && byte_named(spelling) >= 0) {
+        bytes[0] = (char)byte_named(spelling);
+        size = 1;
+    } else {
+        size = tokenizer->is_sentencepiece ? unspell_spaces(spelling, bytes)
+                                           : unspell(spelling, bytes);
+    }
+    token->size = (uint16_t)size;
+}
+
+static bool choose_sentencepiece(Tokenizer *tokenizer, const Gguf *gguf, Error *error) {
+    static const Pretokenizer no_split = {.add_bos = true};
+    int64_t add_space = true;
+    if (!gguf_int(gguf, "tokenizer.ggml.add_space_prefix", &add_space, error))
+        return false;
+    tokenizer->pretokenizer = &no_split;
+    tokenizer->is_sentencepiece = true;
+    tokenizer->add_space = add_space;
+    return true;
+}
+
+static bool choose_pretokenizer(Tokenizer *tokenizer, const Gguf *gguf, Error *error) {
+    Text architecture = text_of(""), model = {0}, pre = {0};
+    if (!gguf_text(gguf, "general.architecture", &architecture, error))
+        return false;
+    // The official BitNet 2B file lacks the key. Its tokenizer is that of Llama 3.
+    if (text_is(architecture, "bitnet-b1.58") || text_is(architecture, "bitnet-25"))
+        pre = text_of("llama-bpe");
+    if (!gguf_text(gguf, "tokenizer.ggml.model", &model, error) ||
+        !gguf_text(gguf, "tokenizer.ggml.pre", &pre, error))
+        return false;
+    if (!model.data)
+        return FAIL(error, "the file has no tokenizer: key tokenizer.ggml.model is missing");
+    if (text_is(model, "llama"))
+        return choose_sentencepiece(tokenizer, gguf, error);
+    if (!text_is(model, "gpt2"))
+        return FAIL(error, "the tokenizer \"%.*s\" is not supported, only gpt2 and llama",
+                    TEXT_ARGS(model));
+    if (!pre.data)
+        return FAIL(error, "key tokenizer.ggml.pre is missing, so how to split text is unknown");
+    tokenizer->pretokenizer = pretokenizer_find(pre, error);
+    return tokenizer->pretokenizer != NULL;
+}
+
+static bool require_strings(const Gguf *gguf, const char *name, size_t limit, const GgufKey **array,
+                            Error *error) {
+    if (!gguf_array(gguf, name, GGUF_STRING, array, error))
+        return false;
+    if (!*array)
+        return FAIL(error, "key %s is missing", name);
+    if ((*array)->count > limit)
+        return FAIL(error, "key %s has %zu entries; the limit is %zu", name, (*array)->count,
+                    limit);
+    return true;
+}
+
+static bool allocate_tokens(Tokenizer *tokenizer, const GgufKey *spellings, Error *error) {
+    const uint8_t *cursor = spellings->data;
+    size_t total = 0;
+    for (size_t id = 0; id < spellings->count; id++) {
+        size_t size = gguf_next_text(&cursor).size;
+        if (size > MAX_TOKEN_BYTES)
+            return FAIL(error, "token %zu has %zu bytes; the limit is %d", id, size,
+                        MAX_TOKEN_BYTES);
+        total += size;
+    }
+    tokenizer->size = (int)spellings->count;
+    tokenizer->tokens = calloc(spellings->count + 1, sizeof *tokenizer->tokens);
+    tokenizer->bytes = malloc(total + 1);
+    return (tokenizer->tokens && tokenizer->bytes) || FAIL(error, "out of memory");
+}
+
+static bool load_tokens(Tokenizer *tokenizer, const Gguf *gguf, Error *error) {
+    const GgufKey *spellings, *types;
+    if (!require_strings(gguf, "tokenizer.ggml.tokens", MAX_TOKENS, &spellings, error) ||
+        !gguf_array(gguf, "tokenizer.ggml.token_type", GGUF_I32, &types, error) ||
+        !allocate_tokens(tokenizer, spellings, error))
+        return false;
+    if (types && types->count != spellings->count)
+        return FAIL(error, "the file has %zu tokens but %zu token types", spellings->count,
+                    types->count);
+    const uint8_t *cursor = spellings->data;
+    uint32_t start = 0;
+    for (size_t id = 0; id < spellings->count; id++) {
+        int64_t type = types ? gguf_int_at(types, id) : TOKEN_NORMAL;
+        if (type < TOKEN_NORMAL || type > TOKEN_BYTE)
+            return FAIL(error, "token %zu has the unknown type %" PRId64, id, type);
+        Token *token = &tokenizer->tokens[id];
+        // <unk> is like a control token: not shown, and not found in plain text.
+        *token =
+            (Token){.start = start, .type = type == TOKEN_UNKNOWN ? TOKEN_CONTROL : (uint8_t)type};
+        store_bytes(tokenizer, token, gguf_next_text(&cursor));
+        start += token->size;
+    }
+    return true;
+}
+
+// Here and in the trie, the first of two tokens with the same text wins. Returns whether `id` did.
+static inline bool add_to_table(Tokenizer *tokenizer, Text text, int id) {
+    Slot *slot = find_slot(tokenizer, text, true);
+    if (slot->id < 0)
+        *slot = (Slot){tag_of(hash_of(text)), id};
+    return slot->id == id;
+}
+
+// Falcon3's only tokens for newline and tab are special ones, spelled either way. They become
+// ordinary, so that they are shown and can be merged.
+static void adopt_if_whitespace(Tokenizer *tokenizer, int id) {
+    Token *token = &tokenizer->tokens[id];
+    char bytes[2];
+    if (token->size > sizeof bytes || unspell(tokenizer_text(tokenizer, id), bytes) != 1)
+        return;
+    if ((bytes[0] == '\n' || bytes[0] == '\t') && add_to_table(tokenizer, (Text){bytes, 1}, id)) {
+        tokenizer->bytes[token->start] = bytes[0];
+        *token = (Token){.start = token->start, .size = 1, .type = TOKEN_NORMAL};
+    }
+}
+
+static bool index_ordinary(Tokenizer *tokenizer, Error *error) {
+    size_t count = 1;
+    while (count <= (size_t)tokenizer->size * 3 / 2) // a third stays empty, so probes are short
+        count *= 2;
+    tokenizer->slot_mask = count - 1;
+    tokenizer->slots = malloc(count * sizeof *tokenizer->slots);
+    if (!tokenizer->slots)
+        return FAIL(error, "out of memory");
+    memset(tokenizer->slots, -1, count * sizeof *tokenizer->slots);
+    for (int id = 0; id < tokenizer->size; id++)
+        if (!is_special(&tokenizer->tokens[id]) && tokenizer->tokens[id].type != TOKEN_BYTE)
+            add_to_table(tokenizer, tokenizer_text(tokenizer, id), id);
+    // The others can only stand in for bytes that still have no token.
+    for (int id = 0; id < tokenizer->size; id++) {
+        if (tokenizer->tokens[id].type == TOKEN_BYTE)
+            add_to_table(tokenizer, tokenizer_text(tokenizer, id), id);
+        else if (is_special(&tokenizer->tokens[id]))
+            adopt_if_whitespace(tokenizer, id);
+    }
+    return true;
+}
+
+// `count` is the number of nodes in use.
+static void add_to_trie(Node *trie, uint32_t *count, Text text, int id) {
+    uint32_t node = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        uint32_t child = find_child(trie, node, text.data[i]);
+        if (!child) {
+            child = (*count)++;
+            trie[child] = (Node){.sibling = trie[node].child, .id = -1, .byte = text.data[i]};
+            trie[node].child = child;
+        }
+        node = child;
+    }
+    if (trie[node].id < 0)
+        trie[node].id = id;
+}
+
+static bool index_specials(Tokenizer *tokenizer, Error *error) {
+    size_t capacity = 1;
+    for (int id = 0; id < tokenizer->size; id++)
+        if (is_special(&tokenizer->tokens[id]))
+            capacity += tokenizer->tokens[id].size;
+    tokenizer->trie = calloc(capacity, sizeof *tokenizer->trie);
+    if (!tokenizer->trie)
+        return FAIL(error, "out of memory");
+    uint32_t count = 1;
+    for (int id = 0; id < tokenizer->size; id++)
+        if (is_special(&tokenizer->tokens[id]))
+            add_to_trie(tokenizer->trie, &count, tokenizer_text(tokenizer, id), id);
+    return true;
+}
+
+// Files list merges in the order of the tokens that they make, so a guess saves most cache misses.
+static int find_near(const Tokenizer *tokenizer, Text text, int previous) {
+    for (int id = previous; id <= previous + 1; id++)
+        if (token_is(tokenizer, id, text) && !is_special(&tokenizer->tokens[id]))
+            return id;
+    return find_ordinary(tokenizer, text);
+}
+
+// A merge is spelled "left right". Returns the token that it makes, or -1 unless both halves, and
+// the two together, are tokens. `previous` is what the merge before it made.
+static int add_merge(Tokenizer *tokenizer, Text spelling, uint32_t rank, int previous) {
+    char bytes[MAX_TOKEN_BYTES];
+    const char *space = memchr(spelling.data, ' ', spelling.size);
+    if (!space || spelling.size - 1 > sizeof bytes)
+        return -1;
+    size_t gap = (size_t)(space - spelling.data);
+    size_t left_size = unspell(slice(spelling, 0, gap), bytes);
+    size_t right_size = unspell(slice(spelling, gap + 1, spelling.size), bytes + left_size);
+    int id = find_near(tokenizer, (Text){bytes, left_size + right_size}, previous);
+    // Tags will do for the halves: a merge of something that is no token could never apply.
+    if (id < 0 || find_slot(tokenizer, (Text){bytes, left_size}, false)->id < 0 ||
+        find_slot(tokenizer, (Text){bytes + left_size, right_size}, false)->id < 0)
+        return -1;
+    // Repeats are dropped, so a token has no more merges than places to cut it.
+    if (!find_merge(tokenizer, id, left_size)) {
+        tokenizer->merges[rank] = (Merge){(uint32_t)left_size, tokenizer->tokens[id].merge};
+        tokenizer->tokens[id].merge = rank;
+    }
+    return id;
+}
+
+static bool load_merges(Tokenizer *tokenizer, const Gguf *gguf, Error *error) {
+    const GgufKey *spellings;
+    if (!require_strings(gguf, "tokenizer.ggml.merges", MAX_MERGES, &spellings, error))
+        return false;
+    tokenizer->merges = calloc(spellings->count + 1, sizeof *tokenizer->merges);
+    if (!tokenizer->merges)
+        return FAIL(error, "out of memory");
+    const uint8_t *cursor = spellings->data;
+    int made = 0;
+    for (size_t i = 0; i < spellings->count; i++) {
+        Text spelling = gguf_next_text(&cursor);
+        made = add_merge(tokenizer, spelling, (uint32_t)i + 1, made);
+        if (made < 0)
+            return FAIL(error, "merge %zu, \"%.*s\", does not join two tokens into a third", i,
+                        TEXT_ARGS(spelling));
+    }
+    return true;
+}
+
+// The higher a token's score, the lower its rank. The bits of floats of one sign are in order of
+// magnitude, so no sorting is needed.
+static bool load_scores(Tokenizer *tokenizer, const Gguf *gguf, Error *error) {
+    const uint32_t sign = (uint32_t)1 << 31;
+    const GgufKey *scores;
+    if (!gguf_array(gguf, "tokenizer.ggml.scores", GGUF_F32, &scores, error))
+        return false;
+    if (!scores || scores->type != GGUF_F32 || scores->count != (size_t)tokenizer->size)
+        return FAIL(error, "key tokenizer.ggml.scores must have a 32-bit float for each token");
+    for (size_t id = 0; id < scores->count; id++) {
+        uint32_t bits;
+        memcpy(&bits, scores->data + id * sizeof bits, sizeof bits);
+        if (tokenizer->tokens[id].type == TOKEN_NORMAL)
+            tokenizer->tokens[id].merge = bits & sign ? bits : sign - bits;
+    }
+    return true;
+}
+
+// Sets *id to -1 if the key is absent.
+static bool read_id(const Tokenizer *tokenizer, const Gguf *gguf, const char *name, int *id,
+                    Error *error) {
+    int64_t value = -1;
+    if (!gguf_int(gguf, name, &value, error))
+        return false;
+    if (gguf_key(gguf, name) && !has_id(tokenizer, value))
+        return FAIL(error, "key %s is %" PRId64 ", but there are only %d tokens", name, value,
+                    tokenizer->size);
+    *id = (int)value;
+    return true;
+}
+
+static bool load_bos(Tokenizer *tokenizer, const Gguf *gguf, Error *error) {
+    int64_t add_bos = tokenizer->pretokenizer->add_bos;
+    int id;
+    if (!gguf_int(gguf, "tokenizer.ggml.add_bos_token", &add_bos, error) ||
+        !read_id(tokenizer, gguf, "tokenizer.ggml.bos_token_id", &id, error))
+        return false;
+    if (id < 0 && tokenizer->is_sentencepiece)
+        id = tokenizer_find(tokenizer, text_of("<s>"));
+    if (add_bos && id < 0)
+        return FAIL(error,
+                    "prompts need a first token, but tokenizer.ggml.bos_token_id is missing");
+    tokenizer->bos = add_bos ? id : -1;
+    return true;
+}
+
+// The keys are not enough: the BitNet 2B file names <|end_of_text|>, but turns end in <|eot_id|>.
+static bool load_stops(Tokenizer *tokenizer, const Gguf *gguf, Error *error) {
+    static const char *const keys[] = {"tokenizer.ggml.eos_token_id",
+                                       "tokenizer.ggml.eot_token_id"};
+    static const char *const texts[] = {"<|eot_id|>", "<|eom_id|>",    "<|end_of_text|>",
+                                        "<|im_end|>", "<|endoftext|>", "</s>"};
+    for (size_t i = 0; i < COUNT(keys); i++) {
+        int id;
+        if (!read_id(tokenizer, gguf, keys[i], &id, error))
+            return false;
+        if (id >= 0)
+            tokenizer->tokens[id].is_stop = true;
+    }
+    for (size_t i = 0; i < COUNT(texts); i++) {
+        int id = tokenizer_find(tokenizer, text_of(texts[i]));
+        if (id >= 0 && is_special(&tokenizer->tokens[id]))
+            tokenizer->tokens[id].is_stop = true;
+    }
+    return true;
+}
+
+Tokenizer *tokenizer_open(const Gguf *gguf, Error *error) {
+    Tokenizer *tokenizer = calloc(1, sizeof *tokenizer);
+    if (!tokenizer) {
+        set_error(error, "out of memory");
+        return NULL;
+    }
+    if (choose_pretokenizer(tokenizer, gguf, error) && load_tokens(tokenizer, gguf, error) &&
+        index_ordinary(tokenizer, error) && index_specials(tokenizer, error) &&
+        (tokenizer->is_sentencepiece ? load_scores : load_merges)(tokenizer, gguf, error) &&
+        load_bos(tokenizer, gguf, error) && load_stops(tokenizer, gguf, error))
+        return tokenizer;
+    tokenizer_close(tokenizer);
+    return NULL;
+}
+
+void tokenizer_close(Tokenizer *tokenizer) {
+    if (!tokenizer)
+        return;
+    free(tokenizer->tokens);
+    free(tokenizer->bytes);
+    free(tokenizer->slots);
+    free(tokenizer->merges);
+    free(tokenizer->trie);
+    free(tokenizer);
+}
