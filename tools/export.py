@@ -1,23 +1,65 @@
 """Write a transformers model as a GGUF file, laid out like the published low-bit ones."""
 
-import json
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from enum import IntEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import gguf
 import numpy as np
-from tokenizers import Regex, Tokenizer, decoders, pre_tokenizers
 
-# Plain numbers, because the gguf package does not know bitnet.cpp's I2_S.
-F32, F16, I2_S, Q1_0 = 0, 1, 36, 41
-BLOCK = 128
+from vocabulary import Vocabulary, add_vocabulary
 
-ARCHITECTURES = {"bitnet": "bitnet-b1.58", "qwen3": "qwen3"}
-# Both forks happened to pick 40 for general.file_type.
-FILE_TYPES = {F32: 0, F16: 1, I2_S: 40, Q1_0: 40}
+Config = dict[str, Any]  # the contents of config.json
 
+
+class Type(IntEnum):
+    """Tensor types. The gguf package does not know I2_S, Q2_0 and PQ2_0."""
+
+    F32 = 0
+    F16 = 1
+    Q8_0 = 8
+    Q4_K = 12
+    Q6_K = 14
+    BF16 = 30
+    TQ1_0 = 34
+    TQ2_0 = 35
+    I2_S = 36
+    Q1_0 = 41
+    Q2_0 = 42
+    PQ2_0 = 142
+
+
+class Tensor(NamedTuple):
+    name: str
+    kind: Type
+    shape: tuple[int, ...]
+    data: np.ndarray  # as the file holds it
+
+
+# The types that `pack` writes, with their general.file_type. Two forks happened to pick 40.
+FILE_TYPES = {
+    Type.F32: 0,
+    Type.F16: 1,
+    Type.BF16: 32,
+    Type.Q8_0: 7,
+    Type.I2_S: 40,
+    Type.Q1_0: 40,
+    Type.Q2_0: 41,
+    Type.TQ1_0: 36,
+    Type.TQ2_0: 37,
+}
+# The low-bit types with an f16 scale for each group of weights, and the size of that group.
+GROUPS = {Type.Q1_0: 128, Type.Q2_0: 64, Type.TQ1_0: 256, Type.TQ2_0: 256}
+ROW_MULTIPLES = GROUPS | {Type.I2_S: 128, Type.Q8_0: 32}
+
+# By model type and activation.
+ARCHITECTURES = {
+    ("bitnet", "relu2"): "bitnet-b1.58",
+    ("bitnet", "silu"): "bitnet",
+    ("llama", "silu"): "llama",
+    ("qwen3", "silu"): "qwen3",
+}
 MODEL_TENSORS = {
     "model.embed_tokens": "token_embd",
     "model.norm": "output_norm",
@@ -38,37 +80,54 @@ LAYER_TENSORS = {
     "mlp.down_proj": "ffn_down",
     "mlp.ffn_sub_norm": "ffn_sub_norm",
 }
-
-WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+"
-MARKS = r" ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-SPLITS = {
-    "llama-bpe": WORDS + r"|\p{N}{1,3}|" + MARKS,
-    "qwen2": WORDS + r"|\p{N}|" + MARKS,
-}
+# The RoPE settings that are written, and those that must be absent or have these values.
+ROPE_KEYS = {"type", "rope_type", "rope_theta", "factor", "original_max_position_embeddings"}
+ROPE_KEYS |= {"low_freq_factor", "high_freq_factor"}
+ROPE_DEFAULTS = {"beta_fast": 32, "beta_slow": 1, "truncate": True, "partial_rotary_factor": 1}
 
 
-@dataclass
-class Vocabulary:
-    """A byte-level BPE tokenizer and the keys that go with it. None leaves a key out."""
-
-    tokenizer: Tokenizer
-    pre: str | None
-    bos: str | None
-    eos: str
-    padding: str
-    chat_template: str
+def architecture(config: Config) -> str:
+    model, activation = config.get("model_type", ""), config.get("hidden_act", "")
+    if (model, activation) not in ARCHITECTURES:
+        known = ", ".join(f"{kind} with {act}" for kind, act in ARCHITECTURES)
+        raise ValueError(f"the model is {model!r} with {activation!r}; supported are {known}")
+    return ARCHITECTURES[model, activation]
 
 
-def set_split(tokenizer: Tokenizer, pre: str) -> None:
-    """Make a BPE tokenizer treat text as GGUF's pre-tokenizer `pre` does."""
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
-        [
-            pre_tokenizers.Split(Regex(SPLITS[pre]), "isolated"),
-            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
-        ]
-    )
-    tokenizer.decoder = decoders.ByteLevel()
-    tokenizer.model.ignore_merges = pre == "llama-bpe"
+def head_size(config: Config) -> int:
+    return config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
+
+
+def kv_heads(config: Config) -> int:
+    return config.get("num_key_value_heads") or config["num_attention_heads"]
+
+
+def weight_shapes(config: Config) -> dict[str, tuple[int, ...]]:
+    """Every weight of the model, by transformers' name."""
+    width, hidden, head = config["hidden_size"], config["intermediate_size"], head_size(config)
+    queries, keys = config["num_attention_heads"] * head, kv_heads(config) * head
+    layer = {
+        "input_layernorm": (width,),
+        "self_attn.q_proj": (queries, width),
+        "self_attn.k_proj": (keys, width),
+        "self_attn.v_proj": (keys, width),
+        "self_attn.o_proj": (width, queries),
+        "post_attention_layernorm": (width,),
+        "mlp.gate_proj": (hidden, width),
+        "mlp.up_proj": (hidden, width),
+        "mlp.down_proj": (width, hidden),
+    }
+    if config["model_type"] == "qwen3":
+        layer |= {"self_attn.q_norm": (head,), "self_attn.k_norm": (head,)}
+    if config["model_type"] == "bitnet":
+        layer |= {"self_attn.attn_sub_norm": (queries,), "mlp.ffn_sub_norm": (hidden,)}
+    shapes: dict[str, tuple[int, ...]] = {"model.embed_tokens": (config["vocab_size"], width)}
+    for index in range(config["num_hidden_layers"]):
+        shapes |= {f"model.layers.{index}.{part}": shape for part, shape in layer.items()}
+    shapes["model.norm"] = (width,)
+    if not config.get("tie_word_embeddings"):
+        shapes["lm_head"] = shapes["model.embed_tokens"]
+    return {f"{module}.weight": shape for module, shape in shapes.items()}
 
 
 def tensor_name(name: str) -> str:
@@ -80,109 +139,179 @@ def tensor_name(name: str) -> str:
     return f"blk.{layer}.{LAYER_TENSORS[part]}.weight"
 
 
+def scale_name(name: str) -> str:
+    """The name of the tensor whose one value multiplies a projection's output."""
+    return name.removesuffix(".weight") + ".scale"
+
+
+def floats(name: str, values: np.ndarray) -> Tensor:
+    return Tensor(name, Type.F32, values.shape, values.astype("<f4"))
+
+
 def pack_i2_s(weights: np.ndarray) -> np.ndarray:
     """Pack a matrix whose values are all -scale, 0 or +scale."""
     scale = np.abs(weights).max()
     if not np.array_equal(np.sign(weights) * scale, weights):
-        raise ValueError("I2_S needs ternary weights")
-    codes = (np.sign(weights) + 1).astype(np.uint8).reshape(-1, 4, BLOCK // 4)
+        raise ValueError("it holds only -s, 0 and +s, with one s for the whole matrix")
+    codes = (np.sign(weights) + 1).astype(np.uint8).reshape(-1, 4, 32)
     packed = codes[:, 0] << 6 | codes[:, 1] << 4 | codes[:, 2] << 2 | codes[:, 3]
     trailer = np.array([scale] + [0] * 7, "<f4")
     return np.concatenate([packed.ravel(), trailer.view(np.uint8)])
 
 
-def pack_q1_0(weights: np.ndarray) -> np.ndarray:
-    """Pack a matrix whose values are -scale or +scale, with a scale for each block."""
-    blocks = weights.reshape(-1, BLOCK)
-    scales = np.abs(blocks[:, :1])
-    if (np.abs(blocks) != scales).any():
-        raise ValueError("Q1_0 needs one magnitude per block")
-    signs = np.packbits(blocks > 0, axis=1, bitorder="little")
-    return np.hstack([scales.astype("<f2").view(np.uint8), signs])
+def pack_q2_0(levels: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """Pack groups of values from -1 to 2, one group a row, and a column of their scales."""
+    codes = (levels + 1).astype(np.uint8)
+    packed = codes[:, 0::4] | codes[:, 1::4] << 2 | codes[:, 2::4] << 4 | codes[:, 3::4] << 6
+    return np.hstack([scales.astype("<f2").view(np.uint8), packed])
 
 
-def add_tensor(writer: gguf.GGUFWriter, name: str, weights: np.ndarray, kind: int) -> None:
-    if kind in (F32, F16):
-        writer.add_tensor(name, weights.astype(np.float32 if kind == F32 else np.float16))
-        return
-    if weights.shape[-1] % BLOCK:
-        raise ValueError(f"{name}: the row length is not a multiple of {BLOCK}")
-    packed = pack_i2_s(weights) if kind == I2_S else pack_q1_0(weights)
-    # Given uint8, the writer would look the type up to work out the shape itself.
-    writer.add_tensor(name, packed.view(np.int8), raw_shape=weights.shape, raw_dtype=kind)
+def pack_groups(weights: np.ndarray, kind: Type) -> np.ndarray:
+    groups = weights.reshape(-1, GROUPS[kind])
+    scales = np.abs(groups).max(1, keepdims=True).astype("<f2")
+    levels = np.where(groups > 0, 1, -1) if kind == Type.Q1_0 else np.sign(groups)
+    if not np.array_equal(levels * scales, groups):
+        held = "-s and +s" if kind == Type.Q1_0 else "-s, 0 and +s"
+        raise ValueError(f"it holds only {held}, with one f16 s for each {GROUPS[kind]} weights")
+    if kind == Type.Q1_0:
+        return np.hstack([scales.view(np.uint8), np.packbits(levels > 0, 1, bitorder="little")])
+    if kind == Type.Q2_0:
+        return pack_q2_0(levels, scales)
+    return gguf.quantize(weights, gguf.GGMLQuantizationType(kind))
 
 
-def add_shape(writer: gguf.GGUFWriter, config: Any) -> None:
-    writer.add_context_length(config.max_position_embeddings)
-    writer.add_embedding_length(config.hidden_size)
-    writer.add_block_count(config.num_hidden_layers)
-    writer.add_feed_forward_length(config.intermediate_size)
-    writer.add_head_count(config.num_attention_heads)
-    writer.add_head_count_kv(config.num_key_value_heads)
-    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
-    if config.model_type == "qwen3":
-        writer.add_key_length(config.head_dim)
-        writer.add_value_length(config.head_dim)
-    else:
-        writer.add_vocab_size(config.vocab_size)
-        writer.add_rope_dimension_count(config.hidden_size // config.num_attention_heads)
+def pack(name: str, weights: np.ndarray, kind: Type) -> Tensor:
+    """Pack f32 weights. The low-bit types never round: they refuse what they cannot hold."""
+    try:
+        if weights.shape[-1] % ROW_MULTIPLES.get(kind, 1):
+            raise ValueError(f"its rows must be a multiple of {ROW_MULTIPLES[kind]}")
+        if not np.isfinite(weights).all():
+            raise ValueError("a weight is infinite or not a number")
+        with np.errstate(over="raise"):
+            if kind == Type.I2_S:
+                data = pack_i2_s(weights)
+            elif kind in GROUPS:
+                data = pack_groups(weights, kind)
+            else:
+                data = gguf.quantize(weights, gguf.GGMLQuantizationType(kind))
+    except (ValueError, FloatingPointError) as error:
+        raise ValueError(f"cannot write {name} as {kind.name}: {error}") from None
+    return Tensor(name, kind, weights.shape, data)
 
 
-def add_rope(writer: gguf.GGUFWriter, rope: dict[str, Any]) -> None:
-    writer.add_rope_freq_base(rope["rope_theta"])
-    if rope["rope_type"] == "yarn":
-        writer.add_rope_scaling_type(gguf.RopeScalingType.YARN)
+def pack_projection(name: str, weights: np.ndarray, kind: Type) -> list[Tensor]:
+    """BitNet's one scale for a matrix may not fit an f16. It then gets a tensor of its own."""
+    if kind in GROUPS:
+        scale = np.abs(weights).max(keepdims=True).ravel()
+        if scale != scale.astype(np.float16) and np.array_equal(np.sign(weights) * scale, weights):
+            return [pack(name, np.sign(weights), kind), floats(scale_name(name), scale)]
+    return [pack(name, weights, kind)]
+
+
+def pack_weights(
+    config: Config, weights: Iterable[tuple[str, np.ndarray]], projections: Type, embedding: Type
+) -> Iterator[Tensor]:
+    """Turn f32 weights with transformers' names into GGUF's tensors."""
+    for key, values in weights:
+        name = tensor_name(key)
+        if config["model_type"] == "llama" and key.endswith(("q_proj.weight", "k_proj.weight")):
+            # transformers rotates element i of a head with i + size / 2; GGUF's llama, neighbours.
+            halves = values.reshape(-1, 2, head_size(config) // 2, values.shape[1])
+            values = halves.swapaxes(1, 2).reshape(values.shape)
+        if key.endswith("_proj.weight"):
+            yield from pack_projection(name, values, projections)
+        else:
+            yield pack(name, values, embedding if values.ndim == 2 else Type.F32)
+
+
+def add_shape(writer: gguf.GGUFWriter, config: Config) -> None:
+    heads, head = config["num_attention_heads"], head_size(config)
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(heads)
+    writer.add_head_count_kv(kv_heads(config))
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    if config["model_type"] == "qwen3" or heads * head != config["hidden_size"]:
+        writer.add_key_length(head)
+        writer.add_value_length(head)
+    if config["model_type"] != "qwen3":
+        writer.add_vocab_size(config["vocab_size"])
+        writer.add_rope_dimension_count(head)
+
+
+def llama3_divisors(rope: Config, base: float, head: int) -> np.ndarray:
+    """Llama 3.1 slows down the pairs that make few turns in the original context."""
+    frequencies = base ** -(np.arange(0, head, 2) / head)
+    turns = rope["original_max_position_embeddings"] * frequencies / (2 * np.pi)
+    limits = [rope["low_freq_factor"], rope["high_freq_factor"]]
+    return 1 / np.interp(turns, limits, [1 / rope["factor"], 1])
+
+
+def add_rope(writer: gguf.GGUFWriter, config: Config) -> None:
+    # Before version 5, transformers kept the base and the scaling apart.
+    rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
+    base = rope.get("rope_theta") or config.get("rope_theta", 10000.0)
+    kind = rope.get("rope_type", rope.get("type", "default"))
+    if kind not in ("default", "linear", "yarn", "llama3"):
+        raise ValueError(f"the RoPE scaling {kind!r} is not supported")
+    for key, value in rope.items():
+        if key not in ROPE_KEYS and value not in (None, ROPE_DEFAULTS.get(key)):
+            raise ValueError(f"the RoPE setting {key} = {value} is not supported")
+    writer.add_rope_freq_base(base)
+    if kind in ("linear", "yarn"):
+        writer.add_rope_scaling_type(gguf.RopeScalingType(kind))
         writer.add_rope_scaling_factor(rope["factor"])
-        writer.add_rope_scaling_orig_ctx_len(rope["original_max_position_embeddings"])
-    elif rope["rope_type"] != "default":
-        raise ValueError(f"unsupported RoPE type {rope['rope_type']}")
+    if kind == "yarn":
+        original = rope.get("original_max_position_embeddings", config["max_position_embeddings"])
+        writer.add_rope_scaling_orig_ctx_len(original)
+    if kind == "llama3":
+        divisors = llama3_divisors(rope, base, head_size(config))
+        writer.add_tensor("rope_freqs.weight", divisors.astype(np.float32))
 
 
-def add_vocabulary(writer: gguf.GGUFWriter, vocabulary: Vocabulary) -> None:
-    tokenizer = vocabulary.tokenizer
-    size = tokenizer.get_vocab_size()
-    types = [gguf.TokenType.NORMAL] * size
-    for index, token in tokenizer.get_added_tokens_decoder().items():
-        types[index] = gguf.TokenType.CONTROL if token.special else gguf.TokenType.USER_DEFINED
-    merges = json.loads(tokenizer.to_str())["model"]["merges"]
-
-    writer.add_tokenizer_model("gpt2")
-    if vocabulary.pre:
-        writer.add_tokenizer_pre(vocabulary.pre)
-    writer.add_token_list([tokenizer.id_to_token(index) for index in range(size)])
-    if writer.arch == ARCHITECTURES["bitnet"]:
-        writer.add_token_scores([0.0] * size)  # unused, but the official file has them
-    writer.add_token_types([int(kind) for kind in types])
-    writer.add_token_merges([" ".join(pair) for pair in merges])
-    writer.add_add_bos_token(vocabulary.bos is not None)
-    if vocabulary.bos:
-        writer.add_bos_token_id(tokenizer.token_to_id(vocabulary.bos))
-    writer.add_eos_token_id(tokenizer.token_to_id(vocabulary.eos))
-    writer.add_pad_token_id(tokenizer.token_to_id(vocabulary.padding))
-    writer.add_chat_template(vocabulary.chat_template)
+def add_sampling(writer: gguf.GGUFWriter, generation: Config) -> None:
+    for key, add in [
+        ("temperature", writer.add_sampling_temp),
+        ("top_k", writer.add_sampling_top_k),
+        ("top_p", writer.add_sampling_top_p),
+        ("min_p", writer.add_sampling_min_p),
+        ("repetition_penalty", writer.add_sampling_penalty_repeat),
+    ]:
+        if generation.get(key) is not None:
+            add(generation[key])
 
 
 def write_gguf(
     path: Path,
     name: str,
-    config: Any,
-    weights: Iterable[tuple[str, np.ndarray]],
+    config: Config,
     vocabulary: Vocabulary,
-    projection_type: int,
-    embedding_type: int,
+    tensors: Iterable[Tensor],
+    main_type: Type,
+    generation: Config | None = None,
 ) -> None:
-    """Write `weights`, which have transformers' names and are already quantized."""
-    writer = gguf.GGUFWriter(path, ARCHITECTURES[config.model_type])
+    """Write a model. The file gets its name only when it is complete."""
+    partial = path.with_name(path.name + ".part")
+    writer = gguf.GGUFWriter(partial, architecture(config))
     writer.add_name(name)
+    add_sampling(writer, generation or {})
     add_shape(writer, config)
-    add_rope(writer, config.rope_parameters)
-    writer.add_file_type(FILE_TYPES[projection_type])
-    add_vocabulary(writer, vocabulary)
+    add_rope(writer, config)
+    writer.add_file_type(FILE_TYPES[main_type])
+    add_vocabulary(writer, vocabulary, config["vocab_size"])
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
-    for key, values in weights:
-        matrix_type = projection_type if ".layers." in key else embedding_type
-        add_tensor(writer, tensor_name(key), values, matrix_type if values.ndim == 2 else F32)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    partial.touch()  # if the folder cannot be written, say so before the long part
+    try:
+        for tensor in tensors:
+            # Given uint8, the writer would look the type up to work out the shape itself.
+            data = tensor.data.ravel().view(np.int8)
+            writer.add_tensor(tensor.name, data, raw_shape=tensor.shape, raw_dtype=tensor.kind)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""Run a BitNet or qwen3 GGUF file through transformers, as a reference for the engine.
+"""Run a BitNet, llama or qwen3 GGUF file through transformers, as a reference for the engine.
 
 Logit files hold little-endian f32 values, tokens x vocabulary, as `run --logits` writes them.
 """
@@ -11,13 +11,15 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import gguf
 import numpy as np
 import torch
 from tokenizers import AddedToken, Tokenizer, models
-from transformers import AutoModelForCausalLM, BitNetConfig, Qwen3Config
+from transformers import AutoModelForCausalLM, BitNetConfig, LlamaConfig, Qwen3Config
 from transformers.integrations.bitnet import BitLinear, pack_weights
 
-from export import BLOCK, F16, F32, I2_S, Q1_0, set_split, tensor_name
+from export import Type, scale_name, tensor_name
+from vocabulary import set_split
 
 FIXTURE_TOP = 8
 SCALAR_FORMATS = dict(zip([0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12], "BbHhIif?Qqd", strict=True))
@@ -36,7 +38,8 @@ class ModelFile:
         tensor_count, key_count = self.number("Q"), self.number("Q")
         self.keys = {self.string(): self.value(self.number("I")) for _ in range(key_count)}
         self.tensors = {self.string(): self.tensor_info() for _ in range(tensor_count)}
-        self.start = self.data.tell() + -self.data.tell() % self.keys.get("general.alignment", 32)
+        self.alignment = self.keys.get("general.alignment", 32)
+        self.start = self.data.tell() + -self.data.tell() % self.alignment
         self.architecture = self.keys["general.architecture"]
         self.vocabulary_size = self.tensors["token_embd.weight"][0][0]
 
@@ -63,30 +66,54 @@ class ModelFile:
         key = f"{self.architecture}.{key}"
         return self.keys[key] if default is None else self.keys.get(key, default)
 
+    def blocks(self, name: str, weights: int, size: int) -> np.ndarray:
+        """A tensor's bytes, one row for each block of this many weights and bytes."""
+        shape, _, offset = self.tensors[name]
+        count = math.prod(shape) // weights * size
+        return np.frombuffer(self.data, np.uint8, count, self.start + offset).reshape(-1, size)
+
     def ternary(self, name: str) -> tuple[np.ndarray, float]:
         """An I2_S tensor as values of -1, 0 or 1, and their scale."""
-        shape, kind, offset = self.tensors[name]
-        if kind != I2_S:
-            raise ValueError(f"{name} has type {kind}, not I2_S")
-        size = math.prod(shape) // 4
-        blocks = np.frombuffer(self.data, np.uint8, size, self.start + offset).reshape(-1, 32)
+        shape, _, offset = self.tensors[name]
+        blocks = self.blocks(name, 128, 32)
         codes = np.hstack([blocks >> shift & 3 for shift in (6, 4, 2, 0)])
-        (scale,) = struct.unpack_from("<f", self.data, self.start + offset + size)
+        (scale,) = struct.unpack_from("<f", self.data, self.start + offset + blocks.size)
         return codes.astype(np.int8).reshape(shape) - 1, scale
 
+    def q2_0_group(self, name: str) -> int:
+        """Groups of 64 and of 128 share one type id. Only a tensor's size tells them apart."""
+        shape, _, offset = self.tensors[name]
+        later = [other for _, _, other in self.tensors.values() if other > offset]
+        room = min(later, default=len(self.data) - self.start) - offset
+        for group in (64, 128):
+            if 0 <= room - math.prod(shape) // group * (2 + group // 4) < self.alignment:
+                return group
+        raise ValueError(f"the size of {name} fits neither group size of Q2_0")
+
+    def scaled_codes(self, name: str, group: int, levels: list[int]) -> np.ndarray:
+        """Decode groups of an f16 scale and then codes, lowest bits first, that pick a level."""
+        bits = len(levels) // 2
+        blocks = self.blocks(name, group, 2 + group * bits // 8)
+        codes = blocks[:, 2:, None] >> np.arange(0, 8, bits, np.uint8) & len(levels) - 1
+        scales = blocks[:, :2].copy().view("<f2")
+        return np.array(levels, np.float32)[codes.reshape(-1, group)] * scales
+
     def floats(self, name: str) -> np.ndarray:
-        shape, kind, offset = self.tensors[name]
-        count, at = math.prod(shape), self.start + offset
-        if kind in (F32, F16):
-            values = np.frombuffer(self.data, "<f4" if kind == F32 else "<f2", count, at)
-            return values.astype(np.float32).reshape(shape)
-        if kind != Q1_0:
+        shape, kind, _ = self.tensors[name]
+        if kind == Type.I2_S:
+            values = np.multiply(*self.ternary(name))
+        elif kind == Type.Q1_0:
+            values = self.scaled_codes(name, 128, [-1, 1])
+        elif kind in (Type.Q2_0, Type.PQ2_0):
+            group = self.q2_0_group(name) if kind == Type.Q2_0 else 128
+            values = self.scaled_codes(name, group, [-1, 0, 1, 2])
+        elif kind in list(Type):
+            known = gguf.GGMLQuantizationType(kind)
+            blocks = self.blocks(name, *gguf.GGML_QUANT_SIZES[known])
+            values = gguf.dequantize(blocks.reshape(shape[0], -1), known)
+        else:
             raise ValueError(f"{name} has the unsupported type {kind}")
-        layout = np.dtype([("scale", "<f2", (1,)), ("signs", np.uint8, (BLOCK // 8,))])
-        blocks = np.frombuffer(self.data, layout, count // BLOCK, at)
-        scales = blocks["scale"].astype(np.float32)
-        signs = np.unpackbits(blocks["signs"], axis=1, bitorder="little")
-        return np.where(signs, scales, -scales).reshape(shape)
+        return values.astype(np.float32).reshape(shape)
 
 
 def rope_parameters(file: ModelFile) -> dict[str, Any]:
@@ -110,6 +137,7 @@ def make_config(file: ModelFile) -> Any:
         "num_hidden_layers": file.setting("block_count"),
         "num_attention_heads": heads,
         "num_key_value_heads": file.setting("attention.head_count_kv", heads),
+        "head_dim": file.setting("attention.key_length", file.setting("embedding_length") // heads),
         "max_position_embeddings": file.setting("context_length"),
         "rms_norm_eps": file.setting("attention.layer_norm_rms_epsilon"),
         "rope_parameters": rope_parameters(file),
@@ -117,11 +145,14 @@ def make_config(file: ModelFile) -> Any:
         "bos_token_id": None,
         "eos_token_id": None,
     }
-    if file.architecture in ("bitnet-b1.58", "bitnet-25"):
-        return BitNetConfig(hidden_act="relu2", **shape)
+    if file.architecture in ("bitnet", "bitnet-b1.58", "bitnet-25"):
+        # 1bitLLM's models use SiLU. Some files of them show it only by their tokenizer.
+        silu = file.architecture == "bitnet" or file.keys["tokenizer.ggml.model"] == "llama"
+        return BitNetConfig(hidden_act="silu" if silu else "relu2", **shape)
+    if file.architecture == "llama":
+        return LlamaConfig(**shape)
     if file.architecture == "qwen3":
-        head_dim = file.setting("attention.key_length", shape["hidden_size"] // heads)
-        return Qwen3Config(head_dim=head_dim, **shape)
+        return Qwen3Config(**shape)
     raise ValueError(f"unsupported architecture {file.architecture}")
 
 
@@ -134,19 +165,33 @@ def bit_linear(values: np.ndarray, scale: float) -> Any:
     return layer
 
 
+def load_weight(model: Any, file: ModelFile, key: str) -> None:
+    name, module = tensor_name(key), key.removesuffix(".weight")
+    ternary = module.endswith("_proj") and file.tensors[name][1] == Type.I2_S
+    values, scale = file.ternary(name) if ternary else (file.floats(name), 1.0)
+    if scale_name(name) in file.tensors:
+        scale *= file.floats(scale_name(name)).item()
+    if file.architecture == "llama" and module.endswith(("q_proj", "k_proj")):
+        # The file has the rows that RoPE pairs side by side; transformers, half a head apart.
+        pairs = values.reshape(-1, model.config.head_dim // 2, 2, values.shape[1])
+        values = pairs.swapaxes(1, 2).reshape(values.shape)
+    if ternary:
+        model.set_submodule(module, bit_linear(values, scale))
+    else:
+        model.get_submodule(module).weight = torch.nn.Parameter(torch.from_numpy(values * scale))
+
+
 def load_model(file: ModelFile) -> Any:
     config = make_config(file)
     # On the meta device no time or memory goes to random weights.
     with torch.device("meta"):
         model = AutoModelForCausalLM.from_config(config, dtype=torch.float32)
-    model.model.rotary_emb = type(model.model.rotary_emb)(config)
+    rotary = model.model.rotary_emb = type(model.model.rotary_emb)(config)
+    rotary.attention_scaling *= file.setting("rope.scaling.attn_factor", 1.0)
+    if "rope_freqs.weight" in file.tensors:
+        rotary.inv_freq /= torch.from_numpy(file.floats("rope_freqs.weight"))
     for key, _ in list(model.named_parameters()):
-        name, module = tensor_name(key), key.removesuffix(".weight")
-        if config.model_type == "bitnet" and module.endswith("_proj"):
-            model.set_submodule(module, bit_linear(*file.ternary(name)))
-        else:
-            weights = torch.from_numpy(file.floats(name))
-            model.get_submodule(module).weight = torch.nn.Parameter(weights)
+        load_weight(model, file, key)
     if config.tie_word_embeddings:
         model.lm_head.weight = model.model.embed_tokens.weight
     return model.eval()
@@ -162,6 +207,8 @@ def compute_logits(file: ModelFile, ids: list[int]) -> np.ndarray:
 
 
 def load_tokenizer(file: ModelFile) -> Tokenizer:
+    if file.keys["tokenizer.ggml.model"] != "gpt2":
+        raise ValueError("only byte-level BPE can be tokenized here; give the token ids instead")
     tokens = file.keys["tokenizer.ggml.tokens"]
     merges = [tuple(merge.split(" ")) for merge in file.keys["tokenizer.ggml.merges"]]
     tokenizer = Tokenizer(models.BPE({token: i for i, token in enumerate(tokens)}, merges))
@@ -184,15 +231,26 @@ def print_ids(file: ModelFile, text: Path) -> None:
     print(*tokenize(file, text))
 
 
+def read_ids(path: Path) -> list[int]:
+    return [int(word) for word in path.read_text().split()]
+
+
 def write_logits(file: ModelFile, ids: Path, output: Path) -> None:
     """Write every position's logits for a file of token ids."""
-    tokens = [int(word) for word in ids.read_text().split()]
-    compute_logits(file, tokens).astype("<f4").tofile(output)
+    compute_logits(file, read_ids(ids)).astype("<f4").tofile(output)
 
 
 def write_fixture(file: ModelFile, text: Path, output: Path) -> None:
     """Write a text's ids on one line, then a line of best `id logit` pairs for each position."""
-    ids = tokenize(file, text)
+    write_top_logits(file, tokenize(file, text), output)
+
+
+def write_id_fixture(file: ModelFile, ids: Path, output: Path) -> None:
+    """Write a fixture for a file of token ids, which needs no tokenizer."""
+    write_top_logits(file, read_ids(ids), output)
+
+
+def write_top_logits(file: ModelFile, ids: list[int], output: Path) -> None:
     lines = [" ".join(map(str, ids))]
     for logits in compute_logits(file, ids):
         best = np.argsort(-logits, kind="stable")[:FIXTURE_TOP]
@@ -229,6 +287,7 @@ COMMANDS: dict[str, tuple[Any, list[str]]] = {
     "tokenize": (print_ids, ["text"]),
     "logits": (write_logits, ["ids", "output"]),
     "fixture": (write_fixture, ["text", "output"]),
+    "fixture-ids": (write_id_fixture, ["ids", "output"]),
     "compare": (compare, ["reference", "other"]),
 }
 

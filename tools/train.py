@@ -13,6 +13,8 @@ from torch import Tensor, nn
 from transformers import AutoModelForCausalLM, BitNetConfig, Qwen3Config
 
 import export
+from export import Type
+from vocabulary import Vocabulary, set_split
 
 CONTEXT = 512
 BATCH_TOKENS = 2048
@@ -40,14 +42,14 @@ BONSAI_TEMPLATE = (
 
 def train_tokenizer(text: str, pre: str, size: int) -> Tokenizer:
     tokenizer = Tokenizer(models.BPE())
-    export.set_split(tokenizer, pre)
+    set_split(tokenizer, pre)
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     trainer = trainers.BpeTrainer(vocab_size=size, initial_alphabet=alphabet, show_progress=False)
     tokenizer.train_from_iterator([text], trainer)
     return tokenizer
 
 
-def bitnet_design(text: str) -> tuple[Any, export.Vocabulary]:
+def bitnet_design(text: str) -> tuple[Any, Vocabulary]:
     """A small BitNet b1.58 2B-4T, with that file's missing `pre` key and wrong end token."""
     bos, eos = "<|begin_of_text|>", "<|end_of_text|>"
     tokenizer = train_tokenizer(text, "llama-bpe", 1021)
@@ -66,10 +68,12 @@ def bitnet_design(text: str) -> tuple[Any, export.Vocabulary]:
         bos_token_id=None,
         eos_token_id=None,
     )
-    return config, export.Vocabulary(tokenizer, None, bos, eos, eos, BITNET_TEMPLATE)
+    return config, Vocabulary(
+        tokenizer, None, eos, bos=bos, add_bos=True, padding=eos, chat_template=BITNET_TEMPLATE
+    )
 
 
-def bonsai_design(text: str) -> tuple[Any, export.Vocabulary]:
+def bonsai_design(text: str) -> tuple[Any, Vocabulary]:
     """A small Bonsai 4B: YaRN, an odd vocabulary, and heads wider in sum than the model."""
     padding, eos = "<|endoftext|>", "<|im_end|>"
     tokenizer = train_tokenizer(text, "qwen2", 1016)
@@ -93,7 +97,9 @@ def bonsai_design(text: str) -> tuple[Any, export.Vocabulary]:
         },
         tie_word_embeddings=True,
     )
-    return config, export.Vocabulary(tokenizer, "qwen2", None, eos, padding, BONSAI_TEMPLATE)
+    return config, Vocabulary(
+        tokenizer, "qwen2", eos, padding=padding, chat_template=BONSAI_TEMPLATE
+    )
 
 
 def ternary(weights: Tensor) -> Tensor:
@@ -102,7 +108,7 @@ def ternary(weights: Tensor) -> Tensor:
 
 
 def binary(weights: Tensor) -> Tensor:
-    blocks = weights.view(-1, export.BLOCK)
+    blocks = weights.view(-1, export.GROUPS[Type.Q1_0])
     scales = blocks.abs().mean(1, keepdim=True).half().float()
     return scales.copysign(blocks).view_as(weights)
 
@@ -111,11 +117,11 @@ def half(weights: Tensor) -> Tensor:
     return weights.half().float()
 
 
-ROUNDINGS = {export.I2_S: ternary, export.Q1_0: binary, export.F16: half}
+ROUNDINGS = {Type.I2_S: ternary, Type.Q1_0: binary, Type.F16: half}
 # Design, type of the projections, type of the embedding.
 DEMOS = {
-    "bitnet": (bitnet_design, export.I2_S, export.F16),
-    "bonsai": (bonsai_design, export.Q1_0, export.Q1_0),
+    "bitnet": (bitnet_design, Type.I2_S, Type.F16),
+    "bonsai": (bonsai_design, Type.Q1_0, Type.Q1_0),
 }
 
 
@@ -191,11 +197,11 @@ def build_model(config: Any, int8_inputs: bool) -> Any:
 class Corpus:
     """A tokenized text, cut into sequences that begin where a line does."""
 
-    def __init__(self, text: str, vocabulary: export.Vocabulary) -> None:
+    def __init__(self, text: str, vocabulary: Vocabulary) -> None:
         tokenizer = vocabulary.tokenizer
         encoding = tokenizer.encode(text)
         self.ids = encoding.ids
-        self.prefix = [tokenizer.token_to_id(vocabulary.bos)] if vocabulary.bos else []
+        self.prefix = [tokenizer.token_to_id(vocabulary.bos)] if vocabulary.add_bos else []
         offsets = encoding.offsets[: -CONTEXT - 1]
         self.starts = [i for i, (at, _) in enumerate(offsets) if at == 0 or text[at - 1] == "\n"]
 
@@ -238,7 +244,7 @@ def make_optimizers(model: Any, embedding: Latent, projections: list[Latent]) ->
 
 
 def train(
-    model: Any, types: tuple[int, int], training: Corpus, validation: Corpus, steps: int
+    model: Any, types: tuple[Type, Type], training: Corpus, validation: Corpus, steps: int
 ) -> None:
     projection_rounding, embedding_rounding = (ROUNDINGS[kind] for kind in types)
     matrices = [weights for weights in model.model.layers.parameters() if weights.ndim == 2]
@@ -289,10 +295,13 @@ def main() -> None:
     design, projection_type, embedding_type = DEMOS[args.demo]
     types = (projection_type, embedding_type)
     config, vocabulary = design(text[:cut])
-    model = build_model(config, int8_inputs=projection_type == export.I2_S)
+    model = build_model(config, int8_inputs=projection_type == Type.I2_S)
     train(model, types, Corpus(text[:cut], vocabulary), Corpus(text[cut:], vocabulary), args.steps)
     weights = ((name, values.detach().numpy()) for name, values in model.named_parameters())
-    export.write_gguf(args.output, f"demo-{args.demo}", config, weights, vocabulary, *types)
+    settings = config.to_dict()
+    tensors = export.pack_weights(settings, weights, *types)
+    name = f"demo-{args.demo}"
+    export.write_gguf(args.output, name, settings, vocabulary, tensors, projection_type)
 
 
 if __name__ == "__main__":
