@@ -35,13 +35,18 @@ static Block *block_at(const Job *job, int block, int kv_head) {
     return (Block *)(job->attention->cache + index * block_size(config));
 }
 
+uint64_t cache_bytes(const Config *config, int context) {
+    return (uint64_t)DIVIDE_UP(context, BLOCK) * config->layers * config->kv_heads *
+           block_size(config);
+}
+
 void attention_init(Attention *attention, Cpu cpu, const Config *config, int context, int batch,
                     Arena *arena) {
     uint64_t blocks = DIVIDE_UP(context, BLOCK), queries = (uint64_t)batch * config->heads;
     *attention = (Attention){
         .cpu = cpu,
         .config = config,
-        .cache = arena_alloc(arena, blocks * config->layers * config->kv_heads, block_size(config)),
+        .cache = arena_alloc(arena, cache_bytes(config, context), 1),
         .queries = arena_alloc(arena, queries * config->head_dim, sizeof(int16_t)),
         .query_steps = arena_alloc(arena, queries, sizeof(float)),
         .sums = arena_alloc(arena, blocks * config->heads * config->head_dim, sizeof(int32_t)),

@@ -57,6 +57,12 @@ PRINTF(2) static inline void set_error(Error *error, const char *format, ...) {
 // `return FAIL(error, "format", ...)` records the cause and returns false.
 #define FAIL(...) (set_error(__VA_ARGS__), false)
 
+// Puts a file's name before the message, and returns false.
+static inline bool blame(const char *name, Error *error) {
+    Error cause = *error;
+    return FAIL(error, "%s: %s", name, cause.message);
+}
+
 // Bytes that live elsewhere, usually in the model file. There is no terminator.
 typedef struct {
     const char *data;
@@ -72,6 +78,10 @@ static inline Text text_of(const char *string) {
 
 static inline bool text_is(Text text, const char *string) {
     return text.size == strlen(string) && memcmp(text.data, string, text.size) == 0;
+}
+
+static inline bool text_starts_with(Text text, const char *start) {
+    return text.size >= strlen(start) && memcmp(text.data, start, strlen(start)) == 0;
 }
 
 // SplitMix64: 64 random bits from any state, the same on every machine.

@@ -31,8 +31,8 @@ static const TensorType tensor_types[] = {
     {"BF16", 30, 1, 2, 0},         {"TQ1_0", 34, 256, 54, 0}, {"TQ2_0", 35, 256, 66, 0},
     {"I2_S", 36, 4, 1, 32},        {"I8_S", 37, 0, 0, 0},     {"TL1", 38, 0, 0, 0},
     {"TL2 or MXFP4", 39, 0, 0, 0}, {"NVFP4", 40, 0, 0, 0},    {"Q1_0", 41, 128, 18, 0},
-    {"Q2_0", 42, 0, 0, 0},         {"IQ1_BN", 134, 0, 0, 0},  {"IQ2_BN", 135, 0, 0, 0},
-    {"PQ2_0", 142, 0, 0, 0},       {"PTQ1_0", 143, 0, 0, 0},
+    {"Q2_0", 42, 64, 18, 0},       {"IQ1_BN", 134, 0, 0, 0},  {"IQ2_BN", 135, 0, 0, 0},
+    {"PQ2_0", 142, 128, 34, 0},    {"PTQ1_0", 143, 0, 0, 0},
 };
 
 static const TensorType *find_type(uint32_t id) {
@@ -201,6 +201,31 @@ static int compare_names(const void *a, const void *b) {
     return memcmp(left.data, right.data, left.size);
 }
 
+// Q2_0 has groups of 64, but the first Ternary Bonsai files use its id for groups of 128. Only the
+// room that a tensor takes tells them apart. The last one cannot be asked: the file may be cut.
+static bool settle_q2_0(Gguf *gguf, uint64_t alignment, Error *error) {
+    const GgufTensor *largest = NULL;
+    for (size_t i = 0; i + 1 < gguf->tensor_count; i++)
+        if (gguf->tensors[i].type == TENSOR_Q2_0 &&
+            (!largest || gguf->tensors[i].size > largest->size))
+            largest = &gguf->tensors[i];
+    uint64_t room = largest ? largest[1].offset - largest->offset : 0;
+    if (!largest || room == ROUND_UP(largest->size, alignment))
+        return true;
+    if (room != ROUND_UP(largest->size / 36 * 34, alignment))
+        return FAIL(error,
+                    "tensor %.*s has type 42, but not the size of Q2_0; is it bitnet.cpp's TL2?",
+                    TEXT_ARGS(largest->name));
+    for (GgufTensor *tensor = gguf->tensors; tensor < gguf->tensors + gguf->tensor_count;
+         tensor++) {
+        if (tensor->type == TENSOR_Q2_0)
+            tensor->type = TENSOR_PQ2_0;
+        if (!measure_tensor(tensor, error))
+            return false;
+    }
+    return true;
+}
+
 // Points each tensor at its data, which follows the cursor at the next multiple of the alignment.
 static bool place_tensors(Gguf *gguf, const Cursor *cursor, Error *error) {
     int64_t alignment = 32;
@@ -212,6 +237,8 @@ static bool place_tensors(Gguf *gguf, const Cursor *cursor, Error *error) {
     uint64_t start = ROUND_UP((uint64_t)cursor->position, (uint64_t)alignment);
     uint64_t end = 0;
     qsort(gguf->tensors, gguf->tensor_count, sizeof *gguf->tensors, compare_offsets);
+    if (!settle_q2_0(gguf, (uint64_t)alignment, error))
+        return false;
     for (size_t i = 0; i < gguf->tensor_count; i++) {
         const GgufTensor *tensor = &gguf->tensors[i];
         if (tensor->offset % (uint64_t)alignment != 0 || tensor->offset > UINT64_MAX / 2)

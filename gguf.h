@@ -27,8 +27,16 @@ typedef enum {
 enum {
     TENSOR_F32 = 0,
     TENSOR_F16 = 1,
+    TENSOR_Q8_0 = 8,
+    TENSOR_Q4_K = 12,
+    TENSOR_Q6_K = 14,
+    TENSOR_BF16 = 30,
+    TENSOR_TQ1_0 = 34,
+    TENSOR_TQ2_0 = 35,
     TENSOR_I2_S = 36,
     TENSOR_Q1_0 = 41,
+    TENSOR_Q2_0 = 42,
+    TENSOR_PQ2_0 = 142, // also given to Q2_0 tensors that turn out to have its groups of 128
 };
 
 typedef struct {

@@ -1,13 +1,17 @@
 #include "model.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 static const Architecture architectures[] = {
+    {"bitnet", .sub_norms = true},                             // 1bitLLM's models
+    {"bitnet-b1.58", .tokenizer = "llama", .sub_norms = true}, // the same, from a later converter
     // The file does not say so, but BitNet 2B-4T needs squared ReLU. With SiLU its text still
     // looks plausible, and its perplexity is six times too high.
     {"bitnet-b1.58", .squared_relu = true, .sub_norms = true},
     {"bitnet-25", .squared_relu = true, .sub_norms = true}, // the same model's first upload
     {"qwen3", .head_norms = true},                          // Bonsai
+    {"llama", .adjacent_pairs = true}, // Falcon3, Falcon-E, Llama3-8B-1.58, TriLM
 };
 
 enum {
@@ -16,10 +20,33 @@ enum {
     MAX_VOCABULARY = 1 << 21,
 };
 
+// Files that would load, or fail for some lesser reason, and must not be run.
+static bool check_known_strangers(const Gguf *gguf, Error *error) {
+    int64_t parts = 1;
+    Text architecture = text_of("");
+    if (!gguf_int(gguf, "split.count", &parts, error) ||
+        !gguf_text(gguf, "general.architecture", &architecture, error))
+        return false;
+    if (parts > 1)
+        return FAIL(error,
+                    "this is one of %" PRId64 " parts; join them with llama-gguf-split --merge",
+                    parts);
+    for (size_t i = 0; i < gguf->key_count; i++)
+        if (text_starts_with(gguf->keys[i].name, "prism.hadamard."))
+            return FAIL(error, "Bonsai 2's rotated weights (prism.hadamard) are not supported");
+    if (text_is(architecture, "qwen35"))
+        return FAIL(
+            error,
+            "the architecture qwen35 (Bonsai 27B) is not supported: it has recurrent layers");
+    return !gguf_tensor(gguf, "blk.0.attn_q_norm_in.weight") ||
+           FAIL(error, "BitNet-embedding is not supported: it gives vectors, not text");
+}
+
 bool model_open(Model *model, const char *path, bool map, Error *error) {
     *model = (Model){0};
     if (!file_open(&model->file, path, map, error) ||
-        !gguf_parse(&model->gguf, model->file.data, model->file.size, error))
+        !gguf_parse(&model->gguf, model->file.data, model->file.size, error) ||
+        !check_known_strangers(&model->gguf, error))
         return false;
     model->tokenizer = tokenizer_open(&model->gguf, error);
     return model->tokenizer != NULL;
@@ -36,18 +63,23 @@ void model_close(Model *model) {
 // ---- Metadata
 
 static bool find_architecture(Model *model, Error *error) {
-    Text name = text_of("");
-    if (!gguf_text(&model->gguf, "general.architecture", &name, error))
+    Text name = text_of(""), tokenizer = text_of("");
+    if (!gguf_text(&model->gguf, "general.architecture", &name, error) ||
+        !gguf_text(&model->gguf, "tokenizer.ggml.model", &tokenizer, error))
         return false;
     char known[128] = "";
-    for (size_t i = 0; i < COUNT(architectures); i++) {
-        if (text_is(name, architectures[i].name))
-            model->architecture = &architectures[i];
+    for (const Architecture *row = architectures; row < architectures + COUNT(architectures);
+         row++) {
+        if (text_is(name, row->name) && (!row->tokenizer || text_is(tokenizer, row->tokenizer))) {
+            model->architecture = row;
+            return true;
+        }
         size_t used = strlen(known);
-        snprintf(known + used, sizeof known - used, "%s%s", i ? ", " : "", architectures[i].name);
+        if (!row->tokenizer)
+            snprintf(known + used, sizeof known - used, "%s%s", used ? ", " : "", row->name);
     }
-    return model->architecture || FAIL(error, "the architecture \"%.*s\" is not supported, only %s",
-                                       TEXT_ARGS(name), known);
+    return FAIL(error, "the architecture \"%.*s\" is not supported, only %s", TEXT_ARGS(name),
+                known);
 }
 
 // Reads a number from 1 to `limit`. A `fallback` of 0 means that the key is required.
@@ -120,12 +152,16 @@ typedef struct {
     Error *error;
 } Reader;
 
-static const GgufTensor *find_tensor(Reader *reader, const char *name, int columns, int rows) {
-    char full[KEY_SIZE];
+static void name_tensor(char full[KEY_SIZE], const Reader *reader, const char *name,
+                        const char *suffix) {
     if (reader->layer < 0)
-        snprintf(full, sizeof full, "%s.weight", name);
+        snprintf(full, KEY_SIZE, "%s.%s", name, suffix);
     else
-        snprintf(full, sizeof full, "blk.%d.%s.weight", reader->layer, name);
+        snprintf(full, KEY_SIZE, "blk.%d.%s.%s", reader->layer, name, suffix);
+}
+
+// Marks the tensor as used, and checks its shape.
+static const GgufTensor *claim_tensor(Reader *reader, const char *full, int columns, int rows) {
     const Gguf *gguf = &reader->model->gguf;
     const GgufTensor *tensor = gguf_tensor(gguf, full);
     if (!tensor) {
@@ -140,7 +176,42 @@ static const GgufTensor *find_tensor(Reader *reader, const char *name, int colum
         return NULL;
     }
     reader->used[tensor - gguf->tensors] = true;
-    return tensor_check(tensor, reader->error) ? tensor : NULL;
+    return tensor;
+}
+
+static const GgufTensor *find_tensor(Reader *reader, const char *name, int columns, int rows) {
+    char full[KEY_SIZE];
+    name_tensor(full, reader, name, "weight");
+    const GgufTensor *tensor = claim_tensor(reader, full, columns, rows);
+    return tensor && tensor_check(tensor, reader->error) ? tensor : NULL;
+}
+
+// Leaves the factors as they are if the file has no such tensor.
+static bool read_factors(Reader *reader, const char *full, float *factors, int count) {
+    if (!gguf_tensor(&reader->model->gguf, full))
+        return true;
+    const GgufTensor *tensor = claim_tensor(reader, full, count, 1);
+    if (tensor && tensor->type != TENSOR_F32)
+        return FAIL(reader->error, "tensor %s is %s, not F32", full, gguf_type_name(tensor->type));
+    if (tensor)
+        memcpy(factors, tensor->data, count * sizeof *factors);
+    return tensor != NULL;
+}
+
+static bool read_rope_factors(Reader *reader) {
+    Rope *rope = &reader->model->rope;
+    float factors[COUNT(rope->frequencies)];
+    for (size_t i = 0; i < COUNT(factors); i++)
+        factors[i] = 1;
+    if (!read_factors(reader, "rope_freqs.weight", factors, rope->pairs))
+        return false;
+    for (int i = 0; i < rope->pairs; i++) {
+        if (!(factors[i] > 1e-3F))
+            return FAIL(reader->error, "tensor rope_freqs.weight has the impossible factor %g",
+                        factors[i]);
+        rope->frequencies[i] /= factors[i];
+    }
+    return true;
 }
 
 static bool read_norm(Reader *reader, const char *name, int size, const float **norm) {
@@ -158,7 +229,16 @@ static bool read_norm(Reader *reader, const char *name, int size, const float **
 static bool read_matrix(Reader *reader, const char *name, int columns, int rows, Use use,
                         Matrix *matrix) {
     const GgufTensor *tensor = find_tensor(reader, name, columns, rows);
-    return tensor && matrix_load(matrix, tensor, use, &reader->loader, reader->error);
+    char full[KEY_SIZE];
+    name_tensor(full, reader, name, "scale"); // older BitNet files keep it apart
+    float scale = 1;
+    if (!tensor || !matrix_load(matrix, tensor, use, &reader->loader, reader->error) ||
+        (reader->layer >= 0 && !read_factors(reader, full, &scale, 1)))
+        return false;
+    matrix->scale *= scale;
+    reader->model->widest = MAX(reader->model->widest, matrix->columns);
+    return isfinite(matrix->scale) ||
+           FAIL(reader->error, "the scale of tensor %.*s is not finite", TEXT_ARGS(tensor->name));
 }
 
 static bool read_layer(Reader *r, Layer *layer) {
@@ -219,7 +299,7 @@ bool model_load(Model *model, Cpu cpu, Error *error) {
     model->layers = arena_alloc(&model->arena, model->config.layers, sizeof *model->layers);
     if (model->arena.failed)
         return FAIL(error, "out of memory");
-    if (!read_ends(&reader))
+    if (!read_rope_factors(&reader) || !read_ends(&reader))
         return false;
     for (reader.layer = 0; reader.layer < model->config.layers; reader.layer++)
         if (!read_layer(&reader, &model->layers[reader.layer]))

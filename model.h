@@ -9,10 +9,12 @@
 
 // The few ways in which the supported transformers differ.
 typedef struct {
-    const char *name;  // the value of general.architecture
-    bool squared_relu; // the feed-forward gate; otherwise SiLU
-    bool sub_norms;    // a norm before each of the two output projections
-    bool head_norms;   // a norm on each head of the queries and keys
+    const char *name;      // the value of general.architecture
+    const char *tokenizer; // if set, the value that tokenizer.ggml.model must have
+    bool adjacent_pairs;   // RoPE turns neighbours together; otherwise the two halves of a head
+    bool squared_relu;     // the feed-forward gate; otherwise SiLU
+    bool sub_norms;        // a norm before each of the two output projections
+    bool head_norms;       // a norm on each head of the queries and keys
 } Architecture;
 
 typedef struct {
@@ -45,13 +47,14 @@ typedef struct {
     Layer *layers;
     const float *output_norm;
     Matrix head; // one row for each token
+    int widest;  // the most columns in any matrix
     Screen screen;
     Arena arena;
 } Model;
 
 // Opens the file and its tokenizer. Whether or not it succeeds, call model_close afterwards.
 bool model_open(Model *model, const char *path, bool map, Error *error);
-// Checks the shapes and makes the weights ready to run.
+// Checks the shapes and, unless cpu.pool is NULL, makes the weights ready to run.
 bool model_load(Model *model, Cpu cpu, Error *error);
 // Optional: builds the shortcut through the head, which speeds up generation.
 bool model_build_screen(Model *model, Cpu cpu, Error *error);

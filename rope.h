@@ -2,9 +2,7 @@
 #ifndef ROPE_H
 #define ROPE_H
 
-#include "gguf.h"
-
-enum { MAX_HEAD_DIM = 512 };
+#include "kernels/kernels.h"
 
 typedef struct {
     int pairs;                            // of elements in a head

@@ -7,17 +7,16 @@
 //     print      stream.c        ids to whole characters
 #include "cli/bench.h"
 #include "cli/console.h"
+#include "cli/info.h"
 #include "cli/measure.h"
+#include "cli/perplexity.h"
 #include "cli/report.h"
 #include "selftest.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum {
-    DEFAULT_CONTEXT = 4096,
-    EXIT_USAGE = 2,
-};
+enum { EXIT_USAGE = 2 };
 
 typedef struct {
     Options options;
@@ -26,6 +25,7 @@ typedef struct {
     Text prompt;
     Tokens tokens; // of the prompt
     Generator generator;
+    Base base;
 } Program;
 
 static bool generate(Program *p, Error *error) {
@@ -67,20 +67,21 @@ static bool tokenize(Program *p, Error *error) {
     int bos = tokenizer_bos(p->model.tokenizer);
     return read_prompt(&p->options, &p->prompt, error) &&
            (bos < 0 || tokens_push(&p->tokens, bos, error)) &&
-           tokenizer_encode(p->model.tokenizer, p->prompt, true, &p->tokens, error);
+           tokenizer_encode(p->model.tokenizer, p->prompt, !p->options.perplexity, &p->tokens,
+                            error);
 }
 
 static bool prepare(Program *p, Error *error) {
     const Options *options = &p->options;
     const Config *config = &p->model.config;
-    int context = options->context;
-    if (context <= 0)
-        context = MIN(config->context, context == 0 ? MAX_CONTEXT : DEFAULT_CONTEXT);
+    int context = context_for(config, options->context);
     if (options->bench)
         context = bench_context(options);
+    else if (options->base_file)
+        context = p->base.context;
     else if (p->tokens.count == 0)
         return FAIL(error, "the prompt is empty; give one with -p");
-    if (p->tokens.count > (size_t)context)
+    if (p->tokens.count > (size_t)context && !options->perplexity)
         return FAIL(error, "the prompt has %zu tokens, but the context holds %d; -c sets it",
                     p->tokens.count, context);
     if (!generator_init(&p->generator, &p->model, p->cpu, context, options->batch,
@@ -94,12 +95,6 @@ static bool prepare(Program *p, Error *error) {
         note("warning: the model was trained for %d tokens, and writes badly past them",
              config->context);
     return true;
-}
-
-// Puts the model's path before the message.
-static bool blame_model(const Program *p, Error *error) {
-    Error cause = *error;
-    return FAIL(error, "%s: %s", p->options.model, cause.message);
 }
 
 // A compiler or a CPU that gets a kernel wrong must cost speed, not the answer.
@@ -119,29 +114,38 @@ static bool run(Program *p, Error *error) {
     const Options *options = &p->options;
     if (options->selftest)
         return report_selftest(options->threads, error);
+    if (options->info)
+        return print_info(options, error);
     if (!model_open(&p->model, options->model, !options->no_mmap, error))
-        return blame_model(p, error);
-    if (!options->bench && !tokenize(p, error))
+        return blame(options->model, error);
+    if (options->base_file ? !base_open(&p->base, options->base_file, error)
+                           : !options->bench && !tokenize(p, error))
         return false;
     if (options->tokenize)
         return print_ids(&p->tokens, error);
 
     if (!start_cpu(p, error))
         return false;
-    bool screen = !options->full_head && !options->logits_file;
+    bool screen =
+        !options->full_head && !options->logits_file && !options->perplexity && !options->base_file;
     if (!model_load(&p->model, p->cpu, error) ||
         (screen && !model_build_screen(&p->model, p->cpu, error)))
-        return blame_model(p, error);
+        return blame(options->model, error);
     if (!prepare(p, error))
         return false;
     if (options->bench)
         return bench(&p->generator, options, error);
+    if (options->base_file)
+        return kl_divergence(&p->generator.transformer, &p->base, options->chunks, error);
+    if (options->perplexity)
+        return perplexity(&p->generator.transformer, &p->tokens, options->chunks, error);
     if (options->logits_file)
         return write_logits(&p->generator.transformer, &p->tokens, options->logits_file, error);
     return generate(p, error);
 }
 
 static void clean_up(Program *p) {
+    file_close(&p->base.file);
     generator_free(&p->generator);
     free(p->tokens.ids);
     free((void *)p->prompt.data);
@@ -169,7 +173,8 @@ static bool check_usage(Program *p, Error *error) {
         return true;
     if (!options->model)
         return FAIL(error, "no model given; try: run models/demo-bitnet.gguf -p \"ROMEO:\"");
-    if (!options->prompt && !options->prompt_file && !options->bench && is_terminal(stdin))
+    if (!options->prompt && !options->prompt_file && !options->bench && !options->info &&
+        !options->base_file && is_terminal(stdin))
         return FAIL(error, "no prompt given; use -p TEXT, -f FILE or a pipe");
     p->cpu.kernels = kernels_choose(options->kernels, error);
     return p->cpu.kernels != NULL;

@@ -38,11 +38,10 @@ typedef struct {
 
 static void read_row(Build *build, int row, float *weights) {
     const Matrix *head = build->screen->head;
-    void *copy = head->layout == LAYOUT_F16 ? weights + head->columns : weights;
+    void *copy = weights + head->columns;
     if (!file_copy(build->screen->file, copy, head->data + row * head->stride, head->stride))
         atomic_store(&build->failed, true);
-    if (head->layout == LAYOUT_F16)
-        build->kernels->widen(weights, copy, head->columns);
+    decode_row(build->kernels, head, copy, weights);
 }
 
 static void find_mean(Build *build) {
@@ -94,7 +93,7 @@ static void build_task(void *argument, int chunk, int thread) {
 
 bool screen_build(Screen *screen, const Matrix *head, const Kernels *kernels, const Loader *loader,
                   Error *error) {
-    if (head->layout != LAYOUT_F16 && head->layout != LAYOUT_F32)
+    if (head->layout != LAYOUT_FLOATS)
         return true;
     int n = ROUND_UP(head->columns, GROUP), rows = head->rows;
     Arena *arena = loader->arena;
@@ -198,7 +197,8 @@ static float exact_logit(Search *search, int row, bool copy, int thread) {
     uint8_t *buffer = search->workspace->scratch + (size_t)thread * TILE_SCRATCH;
     if (copy && file_copy(search->screen->file, buffer, weights, head->stride))
         weights = buffer;
-    float logit = dot_floats(search->workspace->cpu.kernels, head, weights, search->state);
+    float logit = dot_floats(search->workspace->cpu.kernels, head, weights, search->state,
+                             (float *)buffer + head->columns);
     if (!isfinite(logit))
         atomic_store(&search->failed, true);
     return logit;

@@ -96,6 +96,7 @@ static bool make_model(MadeUp *m, Cpu cpu, Error *error) {
     Model *model = &m->model;
     model->architecture = &architectures[m->ternary];
     model->config = (Config){1, dim, m->trial->hidden_dim, 2, 1, HEAD_DIM, VOCABULARY, 128, 1e-5F};
+    model->widest = MAX(dim, m->trial->hidden_dim);
     model->layers = &m->layer;
     model->embedding = &m->embedding;
     make_layer(m);

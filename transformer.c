@@ -21,14 +21,15 @@ static void project(Transformer *t, int index, int tokens) {
     const Config *c = &t->model->config;
     const Layer *layer = &t->model->layers[index];
     int q_dim = layer->q.rows, kv_dim = layer->k.rows;
+    bool adjacent = t->model->architecture->adjacent_pairs;
 
     norm(t, t->branch, t->x, tokens, c->dim, layer->attn_norm, c->dim);
     Product qkv[] = {{&layer->q, t->q, NULL}, {&layer->k, t->k, NULL}, {&layer->v, t->v, NULL}};
     multiply(&t->workspace, t->branch, tokens, qkv, 3);
     norm(t, t->q, t->q, tokens, q_dim, layer->q_norm, c->head_dim);
     norm(t, t->k, t->k, tokens, kv_dim, layer->k_norm, c->head_dim);
-    batch_rotate(t->cpu, t->q, tokens, q_dim, t->angles, c->head_dim);
-    batch_rotate(t->cpu, t->k, tokens, kv_dim, t->angles, c->head_dim);
+    batch_rotate(t->cpu, t->q, tokens, q_dim, t->angles, c->head_dim, adjacent);
+    batch_rotate(t->cpu, t->k, tokens, kv_dim, t->angles, c->head_dim, adjacent);
     attention_store(&t->attention, index, t->position, tokens, t->k, t->v);
 }
 
@@ -136,7 +137,7 @@ bool transformer_init(Transformer *t, const Model *model, Cpu cpu, int context, 
     t->v = arena_alloc(&t->arena, kv_dim, column);
     t->gate = arena_alloc(&t->arena, c->hidden_dim, column);
     t->up = arena_alloc(&t->arena, c->hidden_dim, column);
-    workspace_init(&t->workspace, cpu, t->batch, MAX(MAX(c->dim, q_dim), c->hidden_dim), &t->arena);
+    workspace_init(&t->workspace, cpu, t->batch, model->widest, &t->arena);
     attention_init(&t->attention, cpu, c, context, t->batch, &t->arena);
     return !t->arena.failed ||
            FAIL(error, "out of memory: a context of %d tokens needs %llu MB; try a smaller one",

@@ -28,6 +28,11 @@ typedef struct {
     Arena arena;
 } Transformer;
 
+// The context for a wish: 0 asks for all that the model was trained for, and -1 for up to 4096.
+static inline int context_for(const Config *config, int wish) {
+    return wish > 0 ? wish : MIN(config->context, wish == 0 ? MAX_CONTEXT : 4096);
+}
+
 // Allocates all that running needs. Whether or not it succeeds, call transformer_free afterwards.
 bool transformer_init(Transformer *t, const Model *model, Cpu cpu, int context, int batch,
                       Error *error);

@@ -4,8 +4,7 @@
 #include "bench.h"
 
 #include "console.h"
-
-#include <stdlib.h>
+#include "measure.h"
 
 enum {
     STREAM_BYTES = 1 << 29, // far more than a cache holds
@@ -17,14 +16,9 @@ typedef struct {
     double median, low, high;
 } Spread;
 
-static int compare_doubles(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static Spread spread_of(double *values, int count) {
-    qsort(values, count, sizeof *values, compare_doubles);
-    return (Spread){(values[(count - 1) / 2] + values[count / 2]) / 2, values[0],
-                    values[count - 1]};
+    sort_doubles(values, count);
+    return (Spread){quantile(values, count, 0.5), values[0], values[count - 1]};
 }
 
 // ---- The memory bandwidth: the most that generation could read in a second.
@@ -63,7 +57,7 @@ typedef struct {
 } Bench;
 
 // Keys and values that the average generated token reads.
-static double cache_bytes(const Bench *b) {
+static double cache_read(const Bench *b) {
     const Config *c = &b->generator->transformer.model->config;
     double positions = b->options->depth + b->options->predict / 2.0;
     return positions * c->layers * c->kv_heads * c->head_dim * 2 * sizeof(int16_t);
@@ -100,7 +94,7 @@ static bool measure(Bench *b, Error *error) {
     b->prompt = spread_of(prompts, o->repetitions);
     b->generation = spread_of(generations, o->repetitions);
     b->bandwidth = spread_of(streams, o->repetitions);
-    b->bytes_per_token = (double)t->workspace.bytes_read / MAX(o->predict, 1) + cache_bytes(b);
+    b->bytes_per_token = (double)t->workspace.bytes_read / MAX(o->predict, 1) + cache_read(b);
     return true;
 }
 

@@ -28,12 +28,8 @@ static bool read_file(const char *path, Text *text, Error *error) {
     return ok;
 }
 
-static bool starts_with(Text text, const char *start) {
-    return text.size >= strlen(start) && memcmp(text.data, start, strlen(start)) == 0;
-}
-
 static bool check_encoding(Text text, const char *name, Error *error) {
-    if (starts_with(text, "\xFF\xFE") || starts_with(text, "\xFE\xFF"))
+    if (text_starts_with(text, "\xFF\xFE") || text_starts_with(text, "\xFE\xFF"))
         return FAIL(error, "%s is UTF-16; save it as UTF-8", name);
     const char *nul = memchr(text.data, 0, text.size);
     if (nul)
@@ -50,7 +46,7 @@ static bool check_encoding(Text text, const char *name, Error *error) {
 static void tidy(Text *text) {
     char *data = (char *)text->data;
     size_t size = 0;
-    for (size_t i = starts_with(*text, "\xEF\xBB\xBF") ? 3 : 0; i < text->size; i++)
+    for (size_t i = text_starts_with(*text, "\xEF\xBB\xBF") ? 3 : 0; i < text->size; i++)
         if (data[i] != '\r' || i + 1 == text->size || data[i + 1] != '\n')
             data[size++] = data[i];
     text->size = size - (size > 0 && data[size - 1] == '\n');
@@ -83,14 +79,36 @@ bool show(Text text, Error *error) {
            FAIL(error, "cannot write the output: %s", strerror(errno));
 }
 
-void note(const char *format, ...) {
+static void write_note(const char *format, va_list arguments, const char *end) {
     char line[1024];
+    vsnprintf(line, sizeof line, format, arguments);
+    write_text(stderr, text_of(line));
+    fputs(end, stderr);
+    fflush(stderr);
+}
+
+static bool in_progress;
+
+void end_progress(void) {
+    if (in_progress)
+        fprintf(stderr, "\r%70s\r", "");
+    in_progress = false;
+}
+
+void note(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(line, sizeof line - 1, format, arguments);
+    end_progress();
+    write_note(format, arguments, "\n");
     va_end(arguments);
-    size_t size = strlen(line);
-    line[size] = '\n';
-    write_text(stderr, (Text){line, size + 1});
-    fflush(stderr);
+}
+
+void note_progress(bool milestone, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    end_progress();
+    in_progress = is_terminal(stderr);
+    if (in_progress || milestone)
+        write_note(format, arguments, in_progress ? "" : "\n");
+    va_end(arguments);
 }

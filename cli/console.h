@@ -12,5 +12,8 @@ bool show(Text text, Error *error);
 
 // Writes one line to stderr.
 PRINTF(1) void note(const char *format, ...);
+// On a terminal, each line replaces the last. Elsewhere only the milestones are written.
+PRINTF(2) void note_progress(bool milestone, const char *format, ...);
+void end_progress(void);
 
 #endif

@@ -5,18 +5,28 @@
 #include <errno.h>
 #include <stdlib.h>
 
+static int compare_doubles(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+void sort_doubles(double *values, size_t count) {
+    qsort(values, count, sizeof *values, compare_doubles);
+}
+
+double quantile(const double *sorted, size_t count, double share) {
+    double place = share * (double)(count - 1);
+    size_t below = (size_t)place, above = MIN(below + 1, count - 1);
+    return sorted[below] + (sorted[above] - sorted[below]) * (place - (double)below);
+}
+
 bool print_ids(const Tokens *tokens, Error *error) {
     for (size_t i = 0; i < tokens->count; i++)
         printf(i ? " %d" : "%d", tokens->ids[i]);
     return show(text_of("\n"), error);
 }
 
-// Receives one position's logits.
-typedef bool Visitor(void *state, const float *logits, int vocabulary, Error *error);
-
-// Feeds tokens, and shows the visitor the logits after each.
-static bool visit_logits(Transformer *t, const int *ids, int count, Visitor *visit, void *state,
-                         Error *error) {
+bool visit_logits(Transformer *t, const int *ids, int count, Visitor *visit, void *state,
+                  Error *error) {
     const Config *c = &t->model->config;
     float *logits = calloc(c->vocabulary, TILE_TOKENS * sizeof *logits);
     bool ok = logits || FAIL(error, "out of memory");

@@ -27,6 +27,8 @@ const char options_help[] =
     "  --full-head   compute every logit; slower, and the text is the same\n"
     "  --bench       measure speed: -p N (512), -n N (128), -d DEPTH, -r REPETITIONS (5), --json\n"
     "  --selftest    compare every kernel set with scalar, and print a report\n"
+    "  --info        show what the file holds and needs\n"
+    "  --perplexity -f FILE [-c 512] [--chunks N]   --kl-divergence-base FILE\n"
     "  --tokenize    print the prompt's token ids\n"
     "  --logits FILE         write the logits after each prompt token, as f32\n"
     "  -ngl N (ignored)   --help   --version\n";
@@ -134,9 +136,11 @@ static bool settle_bench(Options *o, Error *error) {
 
 bool options_parse(Options *options, char **argv, Error *error) {
     Options *o = options;
-    *o = (Options){.predict = -1, .context = -1, .batch = 128, .sampling = DEFAULT_SAMPLING};
+    *o = (Options){
+        .predict = -1, .context = -1, .chunks = -1, .batch = 128, .sampling = DEFAULT_SAMPLING};
     const char *seed = "-1";
     int ignored;
+    bool compare = false;
     const Flag flags[] = {
         {{"-m", "--model"}, .text = &o->model},
         {{"-p", "--prompt"}, .text = &o->prompt},
@@ -163,6 +167,11 @@ bool options_parse(Options *options, char **argv, Error *error) {
         {{"-r", "--repetitions"}, .integer = &o->repetitions, .min = 1, .max = MAX_REPETITIONS},
         {{"--json"}, .on = &o->json},
         {{"--selftest"}, .on = &o->selftest},
+        {{"--info"}, .on = &o->info},
+        {{"--perplexity"}, .on = &o->perplexity},
+        {{"--chunks"}, .integer = &o->chunks, .min = 1, .max = INT_MAX},
+        {{"--kl-divergence-base"}, .text = &o->base_file},
+        {{"--kl-divergence"}, .on = &compare},
         {{"--tokenize"}, .on = &o->tokenize},
         {{"--logits"}, .text = &o->logits_file},
         {{"-h", "--help"}, .on = &o->help},
@@ -173,6 +182,10 @@ bool options_parse(Options *options, char **argv, Error *error) {
         return false;
     if (o->prompt && o->prompt_file)
         return FAIL(error, "give the prompt with -p or with -f, not both");
+    if (compare && !o->base_file)
+        return FAIL(error, "--kl-divergence needs --kl-divergence-base FILE");
+    if (o->perplexity && o->context < 0)
+        o->context = 512;
     if (o->threads < 1)
         o->threads = MIN(cpu_count(), MAX_THREADS);
     return settle_bench(o, error) && choose_seed(&o->sampling.seed, seed, error);

@@ -21,8 +21,9 @@ typedef struct {
     bool no_mmap, hide_prompt, full_head;
 
     // Instead of generating:
-    const char *logits_file;
-    bool tokenize, bench, selftest, help, version;
+    const char *logits_file, *base_file;
+    int chunks; // for --perplexity and --kl-divergence-base; -1 for all
+    bool tokenize, perplexity, info, bench, selftest, help, version;
 
     int bench_prompt, depth, repetitions; // for --bench, where -p and -n are numbers of tokens
     bool json;

@@ -8,7 +8,7 @@ typedef struct {
     const float *weight;
     int size; // of a head, or of what is normalized together
     float epsilon;
-    bool squared_relu;
+    bool squared_relu, adjacent_pairs;
 } Job;
 
 static void add_task(void *argument, int token, int thread) {
@@ -36,17 +36,30 @@ void batch_norm(Cpu cpu, float *out, const float *in, int tokens, int n, const f
     pool_for(cpu.pool, tokens, norm_task, &job);
 }
 
+static void split_pairs(float *head, int pairs) {
+    float seconds[MAX_HEAD_DIM / 2];
+    for (ptrdiff_t i = 0; i < pairs; i++) {
+        seconds[i] = head[2 * i + 1];
+        head[i] = head[2 * i];
+    }
+    memcpy(head + pairs, seconds, pairs * sizeof *head);
+}
+
 static void rotate_task(void *argument, int token, int thread) {
     (void)thread;
     const Job *job = argument;
     const float *cosines = job->in + (size_t)token * job->size;
     size_t start = (size_t)token * job->n;
-    for (size_t i = start; i < start + job->n; i += job->size)
+    for (size_t i = start; i < start + job->n; i += job->size) {
+        if (job->adjacent_pairs)
+            split_pairs(job->out + i, job->size / 2);
         job->kernels->rotate(job->out + i, cosines, cosines + job->size / 2, job->size / 2);
+    }
 }
 
-void batch_rotate(Cpu cpu, float *heads, int tokens, int n, const float *angles, int head_dim) {
-    Job job = {cpu.kernels, heads, angles, n, .size = head_dim};
+void batch_rotate(Cpu cpu, float *heads, int tokens, int n, const float *angles, int head_dim,
+                  bool adjacent_pairs) {
+    Job job = {cpu.kernels, heads, angles, n, .size = head_dim, .adjacent_pairs = adjacent_pairs};
     pool_for(cpu.pool, tokens, rotate_task, &job);
 }
 

@@ -37,6 +37,11 @@ static inline float plain_dot_f16(const uint16_t *row, const float *x, int n) {
     return fold_lanes(lanes);
 }
 
+static inline void plain_dot_four(float out[4], const float *row, const float *x, int n) {
+    for (size_t i = 0; i < 4; i++)
+        out[i] = dot_f32(row, x + i * n, n);
+}
+
 static inline float sum_floats(const float *x, int n) {
     float lanes[LANES] = {0};
     for (int i = 0; i < n; i += LANES)

@@ -13,10 +13,11 @@ enum {
     SIGN_LIMIT = 255,       // for one-bit weights: the most of which 128 add up within an int16
     TILE_TOKENS = 32,       // tokens that multiply_tile takes at once: a cache line of int16
     TILE_PANELS = 48,       // and the most panels
-    TILE_SCRATCH = 1 << 21, // the bytes of scratch memory that it may use
+    TILE_SCRATCH = 1 << 22, // the bytes of scratch memory that it may use
     MANY_TOKENS = 128,      // the most that multiply_panel takes
     LOOKAHEAD = 16,         // see dot_rows
-    BLOCK = 64,             // positions that attention takes at once
+    MAX_HEAD_DIM = 512,
+    BLOCK = 64, // positions that attention takes at once
 };
 
 // The most bytes that prepare_rows and prepare_panels write for n columns.
@@ -77,6 +78,8 @@ typedef struct {
     void (*mix)(float *x, float *spare, const float *signs, int n, int passes);
     void (*take_codes)(uint8_t *codes, float *x, int n, float step);
     float (*dot_f32)(const float *row, const float *x, int n);
+    // dot_f32 for four inputs, n apart.
+    void (*dot_four)(float out[4], const float *row, const float *x, int n);
     void (*widen)(float *out, const uint16_t *halves, int n);
     float (*dot_f16)(const uint16_t *row, const float *x, int n);
 

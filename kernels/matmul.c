@@ -4,7 +4,7 @@
 enum { FEW_FOR_BATCH = 8 };
 
 _Static_assert((MAX_COLUMNS + 4 * PANEL) * sizeof(int32_t) <= TILE_SCRATCH &&
-                   PREPARED_PANELS_SIZE(MAX_COLUMNS) <= TILE_SCRATCH,
+                   PREPARED_PANELS_SIZE(4 * MAX_COLUMNS) <= TILE_SCRATCH,
                "a thread's scratch memory must hold what one token needs");
 
 // Products of one layout, with the same inputs.
@@ -14,7 +14,7 @@ typedef struct {
     const Product *products;
     int count;
     Layout layout;
-    int columns;
+    int columns, copy_shift;
     const float *in;
     int first, tokens; // the inputs now being worked on
     int panels;        // of all the products together
@@ -77,9 +77,13 @@ static void quantize_task(void *argument, int token, int thread) {
     (void)thread;
     const Job *job = argument;
     bool signs = job->layout == LAYOUT_PANELS;
-    job->kernels->quantize(q_of(job, token), steps_of(job, token),
-                           job->in + (size_t)token * job->columns, job->columns,
-                           signs ? GROUP : job->columns, signs ? SIGN_LIMIT : TERNARY_LIMIT);
+    int inputs = job->columns >> job->copy_shift, group = signs ? GROUP >> job->copy_shift : inputs;
+    int16_t *q = q_of(job, token);
+    job->kernels->quantize(q, steps_of(job, token), job->in + (size_t)token * inputs, inputs, group,
+                           signs ? SIGN_LIMIT : TERNARY_LIMIT);
+    // Spreads the groups out into their copies, from the end so that none is overwritten too early.
+    for (int part = job->columns / group - 1; job->copy_shift && part > 0; part--)
+        memcpy(q + part * group, q + (part >> job->copy_shift) * group, group * sizeof *q);
 }
 
 // Puts the `index`-th of the current inputs into its place in `prepared`.
@@ -173,8 +177,9 @@ static void multiply_signs(const Job *job, const Product *product, int row, int 
     const uint8_t *blocks = matrix->data + row / PANEL * matrix->stride;
     float results[PANEL];
     job->kernels->dot_panel(results, (const SignBlock *)blocks, job->columns / GROUP, x);
-    memcpy(product->out + (size_t)token * matrix->rows + row, results,
-           MIN(PANEL, matrix->rows - row) * sizeof *results);
+    float *out = product->out + (size_t)token * matrix->rows + row;
+    for (int r = 0; r < MIN(PANEL, matrix->rows - row); r++)
+        out[r] = results[r] * matrix->scale;
 }
 
 // Each thread prepares the inputs for itself: that is quicker than fetching another core's.
@@ -266,22 +271,57 @@ static void multiply_low_bit(Job job) {
 
 // ---- Float weights.
 
-float dot_floats(const Kernels *kernels, const Matrix *matrix, const void *row, const float *x) {
-    return matrix->layout == LAYOUT_F16 ? kernels->dot_f16(row, x, matrix->columns)
-                                        : kernels->dot_f32(row, x, matrix->columns);
+void decode_row(const Kernels *kernels, const Matrix *matrix, const void *row, float *out) {
+    if (matrix->format->type == TENSOR_F16)
+        kernels->widen(out, row, matrix->columns);
+    else
+        format_decode(matrix->format, out, row, matrix->columns);
 }
 
-static void floats_task(void *argument, int panel, int thread) {
-    (void)thread;
+float dot_floats(const Kernels *kernels, const Matrix *matrix, const void *row, const float *x,
+                 float *spare) {
+    if (matrix->format->type == TENSOR_F16)
+        return kernels->dot_f16(row, x, matrix->columns) * matrix->scale;
+    decode_row(kernels, matrix, row, spare);
+    return kernels->dot_f32(spare, x, matrix->columns) * matrix->scale;
+}
+
+// Some decoded rows, times all the tokens.
+static void multiply_decoded(const Job *job, const Panel *panel, const float *rows, int count) {
+    const Matrix *matrix = panel->matrix;
+    size_t n = job->columns;
+    for (size_t t = 0, step; t < (size_t)job->tokens; t += step) {
+        step = job->tokens - t >= 4 ? 4 : 1;
+        for (int r = 0; r < count; r++) {
+            float dots[4];
+            if (step == 4)
+                job->kernels->dot_four(dots, rows + r * n, job->in + t * n, job->columns);
+            else
+                dots[0] = job->kernels->dot_f32(rows + r * n, job->in + t * n, job->columns);
+            for (size_t i = 0; i < step; i++)
+                panel->out[(t + i) * matrix->rows + panel->row + r] = dots[i] * matrix->scale;
+        }
+    }
+}
+
+static void floats_task(void *argument, int index, int thread) {
+    enum { TOGETHER = TILE_SCRATCH / MAX_COLUMNS / sizeof(float) }; // rows
     const Job *job = argument;
-    int row;
-    const Product *product = find_panel(job, panel, &row);
-    const Matrix *matrix = product->matrix;
-    for (size_t t = 0; t < (size_t)job->tokens; t++)
-        for (int r = row; r < MIN(row + PANEL, matrix->rows); r++)
-            product->out[t * matrix->rows + r] =
-                dot_floats(job->kernels, matrix, matrix->data + r * matrix->stride,
-                           job->in + t * job->columns);
+    Panel panel = panel_at(job, index, 0);
+    const Matrix *matrix = panel.matrix;
+    float *rows = (float *)scratch_of(job, thread);
+    for (int end = MIN(panel.row + PANEL, matrix->rows); panel.row < end; panel.row += TOGETHER) {
+        int count = MIN(TOGETHER, end - panel.row);
+        for (int r = 0; r < count; r++) {
+            const uint8_t *row = matrix->data + (panel.row + r) * matrix->stride;
+            if (job->tokens == 1)
+                panel.out[panel.row + r] = dot_floats(job->kernels, matrix, row, job->in, rows);
+            else
+                decode_row(job->kernels, matrix, row, rows + (size_t)r * job->columns);
+        }
+        if (job->tokens > 1)
+            multiply_decoded(job, &panel, rows, count);
+    }
 }
 
 // The bytes that one token's product has read.
@@ -297,13 +337,14 @@ static uint64_t bytes_of(const Workspace *workspace, const Product *product) {
 
 void multiply(Workspace *workspace, const float *in, int tokens, const Product *products,
               int count) {
-    for (const Product *end = products + count; products < end;) {
+    for (const Product *end = products + count; tokens > 0 && products < end;) {
         Job job = {
             .workspace = workspace,
             .kernels = workspace->cpu.kernels,
             .products = products,
             .layout = products->matrix->layout,
             .columns = products->matrix->columns,
+            .copy_shift = products->matrix->copy_shift,
             .in = in,
             .tokens = tokens,
         };
@@ -311,8 +352,8 @@ void multiply(Workspace *workspace, const float *in, int tokens, const Product *
             job.panels += panels_in(products++);
             job.count++;
         } while (products < end && products->matrix->layout == job.layout &&
-                 job.layout != LAYOUT_COLUMNS);
-        if (job.layout == LAYOUT_F32 || job.layout == LAYOUT_F16)
+                 products->matrix->columns == job.columns && job.layout != LAYOUT_COLUMNS);
+        if (job.layout == LAYOUT_FLOATS)
             pool_for(workspace->cpu.pool, job.panels, floats_task, &job);
         else
             multiply_low_bit(job);

@@ -10,7 +10,7 @@ typedef struct {
     const float *gate; // optional, shaped like `out`: where it is <= 0, `out` is not needed
 } Product;
 
-// The scratch memory of products with up to `tokens` inputs of up to `size` floats.
+// The scratch memory of products with up to `tokens` inputs, and up to `size` columns.
 typedef struct {
     Cpu cpu;
     int16_t *q;
@@ -28,7 +28,10 @@ void workspace_init(Workspace *workspace, Cpu cpu, int tokens, int size, Arena *
 void multiply(Workspace *workspace, const float *in, int tokens, const Product *products,
               int count);
 
-// One input times one row of an F32 or F16 matrix.
-float dot_floats(const Kernels *kernels, const Matrix *matrix, const void *row, const float *x);
+// For one row of a LAYOUT_FLOATS matrix: its weights without the matrix's scale, and its product
+// with an input. `spare` has room for a row of floats.
+void decode_row(const Kernels *kernels, const Matrix *matrix, const void *row, float *out);
+float dot_floats(const Kernels *kernels, const Matrix *matrix, const void *row, const float *x,
+                 float *spare);
 
 #endif

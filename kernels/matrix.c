@@ -1,65 +1,11 @@
-// The weight formats of GGUF files, and how each becomes a Matrix.
+// How each tensor becomes a Matrix.
 #include "matrix.h"
-
-#include "maths.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
 
-// Q1_0 stores each group as an f16 scale and 128 sign bits, lowest first.
-enum { Q1_0_BYTES = 2 + GROUP / 8 };
-
-static uint16_t half_at(const uint8_t *bytes) {
-    return (uint16_t)(bytes[0] | bytes[1] << 8);
-}
-
-static void decode_f32(float *out, const uint8_t *row, int n, float scale) {
-    (void)scale;
-    memcpy(out, row, n * sizeof *out);
-}
-
-static void decode_f16(float *out, const uint8_t *row, int n, float scale) {
-    (void)scale;
-    for (int i = 0; i < n; i++)
-        out[i] = half_to_float(half_at(row + 2 * i));
-}
-
-static void decode_i2_s(float *out, const uint8_t *row, int n, float scale) {
-    for (int i = 0; i < n; i++)
-        out[i] = (float)(row_code(row, i) - 1) * scale;
-}
-
-static void decode_q1_0(float *out, const uint8_t *row, int n, float scale) {
-    for (int i = 0; i < n; i++) {
-        const uint8_t *group = row + i / GROUP * Q1_0_BYTES;
-        scale = half_to_float(half_at(group));
-        out[i] = group[2 + i % GROUP / 8] >> i % 8 & 1 ? scale : -scale;
-    }
-}
-
-typedef struct {
-    uint32_t type;
-    Layout layout;
-    int weights, bytes; // rows are made of pieces of this size
-    void (*decode)(float *out, const uint8_t *row, int n, float tensor_scale);
-} Format;
-
-static const Format formats[] = {
-    {TENSOR_F32, LAYOUT_F32, LANES, 4 * LANES, decode_f32},
-    {TENSOR_F16, LAYOUT_F16, LANES, 2 * LANES, decode_f16},
-    {TENSOR_I2_S, LAYOUT_ROWS, GROUP, GROUP / 4, decode_i2_s},
-    {TENSOR_Q1_0, LAYOUT_PANELS, GROUP, Q1_0_BYTES, decode_q1_0},
-};
-
-static const Format *format_of(const GgufTensor *tensor) {
-    for (size_t i = 0; i < COUNT(formats); i++)
-        if (formats[i].type == tensor->type)
-            return &formats[i];
-    return NULL;
-}
-
 static size_t row_bytes(const GgufTensor *tensor) {
-    const Format *format = format_of(tensor);
+    const Format *format = format_of(tensor->type);
     return (size_t)tensor->shape[0] / format->weights * format->bytes;
 }
 
@@ -72,12 +18,11 @@ static float tensor_scale(const GgufTensor *tensor) {
 }
 
 bool tensor_check(const GgufTensor *tensor, Error *error) {
-    const Format *format = format_of(tensor);
+    const Format *format = format_of(tensor->type);
     if (!format)
-        return FAIL(error,
-                    "tensor %.*s has the unsupported type %s (%" PRIu32
-                    "); bitrun reads I2_S, Q1_0, F16 and F32",
-                    TEXT_ARGS(tensor->name), gguf_type_name(tensor->type), tensor->type);
+        return FAIL(error, "tensor %.*s has the unsupported type %s (%" PRIu32 "); bitrun reads %s",
+                    TEXT_ARGS(tensor->name), gguf_type_name(tensor->type), tensor->type,
+                    format_names);
     if (tensor->shape[0] % format->weights != 0 || tensor->shape[0] > MAX_COLUMNS)
         return FAIL(error,
                     "tensor %.*s has rows of %" PRIu64 "; %s needs a multiple of %d up to %d",
@@ -90,7 +35,10 @@ bool tensor_row(const File *file, const GgufTensor *tensor, int row, float *out,
     size_t size = row_bytes(tensor);
     if (!file_copy(file, buffer, tensor->data + row * size, size))
         return false;
-    format_of(tensor)->decode(out, buffer, (int)tensor->shape[0], tensor_scale(tensor));
+    int n = (int)tensor->shape[0];
+    format_decode(format_of(tensor->type), out, buffer, n);
+    for (int i = 0; tensor->type == TENSOR_I2_S && i < n; i++)
+        out[i] *= tensor_scale(tensor);
     return true;
 }
 
@@ -101,6 +49,7 @@ typedef struct {
     Matrix source;   // as it is in the file
     uint8_t *target; // where it is rearranged to
     size_t stride;   // of the target
+    int copy_shift;
     atomic_bool has_code_3;
 } Load;
 
@@ -188,6 +137,60 @@ static void q1_0_to_panel(void *job, int panel, int thread) {
     }
 }
 
+static void find_code_3_in_blocks(void *job, int panel, int thread) {
+    (void)thread;
+    Load *load = job;
+    const Matrix *source = &load->source;
+    const uint8_t *block = source->data + (size_t)panel * PANEL * source->stride;
+    const uint8_t *end = block + MIN(PANEL, source->rows - panel * PANEL) * source->stride;
+    uint8_t codes[MAX_BLOCK] = {0}, both_bits[MAX_BLOCK] = {0};
+    for (; block < end; block += source->format->bytes) {
+        source->format->to_codes(codes, block);
+        for (int j = 0; j < source->format->weights; j++)
+            both_bits[j] |= codes[j] == 3;
+    }
+    if (memchr(both_bits, 1, sizeof both_bits))
+        atomic_store(&load->has_code_3, true);
+}
+
+// One group's signs. Copy k of a weight is plus if k < code, or with four copies if k <= code.
+static void codes_to_signs(uint8_t signs[GROUP / 8], const uint8_t *codes, int copy_shift) {
+    const uint64_t ones = 0x0101010101010101;
+    int bytes = GROUP / 8 >> copy_shift; // in a copy
+    for (int j = 0; j < bytes; j++) {
+        uint64_t eight;
+        memcpy(&eight, codes + 8 * j, sizeof eight);
+        for (int k = 0; k < 1 << copy_shift; k++) {
+            // The addition carries into bit 2 of the bytes that pass. The product gathers those
+            // bits.
+            uint64_t plus = (eight + (uint64_t)(2 + copy_shift - k) * ones) >> 2 & ones;
+            signs[k * bytes + j] = (uint8_t)(plus * 0x0102040810204080 >> 56);
+        }
+    }
+}
+
+static void codes_to_panel(void *job, int panel, int thread) {
+    (void)thread;
+    const Load *load = job;
+    const Matrix *source = &load->source;
+    const Format *format = source->format;
+    const uint8_t *rows = source->data + (size_t)panel * PANEL * source->stride;
+    int count = MIN(PANEL, source->rows - panel * PANEL), inputs = GROUP >> load->copy_shift;
+    SignBlock *block = (SignBlock *)(load->target + panel * load->stride);
+    uint8_t codes[PANEL][MAX_BLOCK], signs[PANEL][GROUP / 8] = {{0}};
+    uint16_t scales[PANEL] = {0};
+    for (size_t offset = 0; offset < source->stride; offset += format->bytes) {
+        for (int r = 0; r < count; r++)
+            scales[scale_slot(r)] = format->to_codes(codes[r], rows + r * source->stride + offset);
+        for (int first = 0; first < format->weights; first += inputs, block++) {
+            for (int r = 0; r < count; r++)
+                codes_to_signs(signs[r], codes[r] + first, load->copy_shift);
+            memcpy(block->scales, scales, sizeof scales);
+            transpose_bytes(&block->signs[0][0], PANEL, &signs[0][0], GROUP / 8);
+        }
+    }
+}
+
 // Moves the matrix into memory of its own, as `lines` of `stride` bytes in another layout.
 static bool rearrange(Matrix *matrix, Load *load, const Loader *loader, Layout layout, int lines,
                       int tasks, Task *task) {
@@ -203,30 +206,48 @@ static bool rearrange(Matrix *matrix, Load *load, const Loader *loader, Layout l
     return true;
 }
 
+static bool load_ternary(Matrix *matrix, Load *load, const Loader *loader) {
+    pool_for(loader->pool, DIVIDE_UP(matrix->rows, PANEL), find_code_3, load);
+    matrix->has_code_3 = atomic_load(&load->has_code_3);
+    if (load->use != USE_SPARSE_INPUT)
+        return true;
+    load->stride = ROUND_UP((size_t)DIVIDE_UP(matrix->rows, 4), PANEL);
+    return rearrange(matrix, load, loader, LAYOUT_COLUMNS, matrix->columns, matrix->columns / GROUP,
+                     rows_to_columns);
+}
+
+static bool load_panels(Matrix *matrix, Load *load, const Loader *loader) {
+    int panels = DIVIDE_UP(matrix->rows, PANEL);
+    bool two_bits = matrix->format->to_codes != NULL;
+    if (two_bits) {
+        pool_for(loader->pool, panels, find_code_3_in_blocks, load);
+        matrix->copy_shift = load->copy_shift = atomic_load(&load->has_code_3) ? 2 : 1;
+        matrix->columns <<= matrix->copy_shift;
+        matrix->scale = 0.5F;
+    }
+    load->stride = matrix->columns / GROUP * sizeof(SignBlock);
+    return rearrange(matrix, load, loader, LAYOUT_PANELS, panels, panels,
+                     two_bits ? codes_to_panel : q1_0_to_panel);
+}
+
 bool matrix_load(Matrix *matrix, const GgufTensor *tensor, Use use, const Loader *loader,
                  Error *error) {
+    const Format *format = format_of(tensor->type);
+    bool low_bit = format->to_codes || format->type == TENSOR_Q1_0;
     *matrix = (Matrix){
-        .layout = format_of(tensor)->layout,
+        .layout = format->type == TENSOR_I2_S ? LAYOUT_ROWS
+                  : low_bit                   ? LAYOUT_PANELS
+                                              : LAYOUT_FLOATS,
         .rows = (int)tensor->shape[1],
         .columns = (int)tensor->shape[0],
         .stride = row_bytes(tensor),
         .data = tensor->data,
         .scale = tensor_scale(tensor),
+        .format = format,
     };
+    if (!low_bit || !loader->pool)
+        return true;
     Load load = {.file = loader->file, .use = use, .source = *matrix};
-    int panels = DIVIDE_UP(matrix->rows, PANEL), groups = matrix->columns / GROUP;
-    bool ok = true;
-    if (matrix->layout == LAYOUT_ROWS) {
-        pool_for(loader->pool, panels, find_code_3, &load);
-        matrix->has_code_3 = atomic_load(&load.has_code_3);
-    }
-    if (matrix->layout == LAYOUT_ROWS && use == USE_SPARSE_INPUT) {
-        load.stride = ROUND_UP((size_t)DIVIDE_UP(matrix->rows, 4), PANEL);
-        ok = rearrange(matrix, &load, loader, LAYOUT_COLUMNS, matrix->columns, groups,
-                       rows_to_columns);
-    } else if (matrix->layout == LAYOUT_PANELS) {
-        load.stride = groups * sizeof(SignBlock);
-        ok = rearrange(matrix, &load, loader, LAYOUT_PANELS, panels, panels, q1_0_to_panel);
-    }
-    return ok || FAIL(error, "out of memory at tensor %.*s", TEXT_ARGS(tensor->name));
+    return (matrix->layout == LAYOUT_ROWS ? load_ternary : load_panels)(matrix, &load, loader) ||
+           FAIL(error, "out of memory at tensor %.*s", TEXT_ARGS(tensor->name));
 }

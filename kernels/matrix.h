@@ -3,8 +3,8 @@
 #ifndef MATRIX_H
 #define MATRIX_H
 
-#include "../gguf.h"
 #include "../platform.h"
+#include "formats.h"
 #include "pool.h"
 
 enum {
@@ -16,8 +16,8 @@ enum {
 };
 
 typedef enum {
-    LAYOUT_F32,
-    LAYOUT_F16,
+    // Any other format, in place. Its rows are decoded to floats as they are used.
+    LAYOUT_FLOATS,
     // Two-bit codes, row after row: a weight is (code - 1) * scale. Byte j of a group's 32 holds
     // its weights j, j + 32, j + 64 and j + 96, highest bits first. This is I2_S, used in place.
     // 32 readable bytes follow the last row, for vectors that are wider than a group.
@@ -26,13 +26,10 @@ typedef enum {
     // 2k + 1 of a column's byte j hold row k * stride + j. The stride is a multiple of PANEL.
     LAYOUT_COLUMNS,
     // One-bit weights as SignBlocks: all the groups of 64 rows, then the next 64 rows.
+    // Two-bit weights with a scale for each group are stored this way too. -1, 0 and 1 are half the
+    // sum of two signs, and 2 is half that of four; so a group holds 2 or 4 copies of its columns.
     LAYOUT_PANELS,
 } Layout;
-
-// The code of one weight in a LAYOUT_ROWS row.
-static inline int row_code(const uint8_t *row, int column) {
-    return row[column / GROUP * 32 + column % 32] >> (6 - 2 * (column % GROUP / 32)) & 3;
-}
 
 // One group of 64 rows. Bit b of signs[j][r] is weight 8j + b of row r: 1 for plus the row's
 // scale, 0 for minus. A vector load thus gives the same 8 columns of many rows.
@@ -51,8 +48,10 @@ typedef struct {
     int rows, columns; // outputs, inputs
     size_t stride;     // bytes from one row, column or panel to the next
     const uint8_t *data;
-    float scale;     // of two-bit codes
+    float scale;     // of all the weights
     bool has_code_3; // which means +2; no quantizer writes it
+    int copy_shift;  // each input is repeated 2^copy_shift times, and `columns` counts them all
+    const Format *format; // in the file
 } Matrix;
 
 // How a matrix will be used, which decides its layout and what stays of the file.
@@ -64,7 +63,7 @@ typedef enum {
 
 typedef struct {
     const File *file;
-    Pool *pool;
+    Pool *pool;   // NULL to check the matrices without making them ready
     Arena *arena; // receives rearranged weights
 } Loader;
 

@@ -62,6 +62,7 @@ static void dot_pairs(int32_t *restrict out, const int16_t *a, const int16_t *b,
 const Kernels kernels_scalar = {
     .name = "scalar",
     FLOAT_KERNELS,
+    .dot_four = plain_dot_four,
     .widen = widen,
     .dot_f16 = plain_dot_f16,
     .dot_rows = dot_rows,

@@ -17,7 +17,18 @@ static void widen(float *out, const uint16_t *halves, int n) {
 #ifdef __arm__
 // ARMv7's NEON flushes subnormal floats to zero. Only products with float weights can be so small.
 #define vector_dot_f16 plain_dot_f16
+#define vector_dot_four plain_dot_four
 #else
+static void vector_dot_four(float out[4], const float *row, const float *x, int n) {
+    F32 lanes[4][LINE] = {0};
+    for (int i = 0; i < n; i += LANES)
+        UNROLLED (int v = 0; v < LINE; v++)
+            UNROLLED (size_t t = 0; t < 4; t++)
+                lanes[t][v] += ((const F32 *)(row + i))[v] * ((const F32 *)(x + t * n + i))[v];
+    UNROLLED (int t = 0; t < 4; t++)
+        out[t] = fold_lanes((const float *)lanes[t]);
+}
+
 static float vector_dot_f16(const uint16_t *row, const float *x, int n) {
     F32 lanes[LINE] = {0};
     for (int i = 0; i < n; i += LANES) {
@@ -352,9 +363,9 @@ static void dot_pairs(int32_t *out, const int16_t *a, const int16_t *b, int m, i
 
 // For a kernel set's table.
 #define SIMD_KERNELS                                                                               \
-    FLOAT_KERNELS, .widen = widen, .dot_f16 = vector_dot_f16, .prepare_rows = prepare_rows,        \
-                   .prepare_panels = prepare_panels, .dot_rows = dot_rows,                         \
-                   .dot_columns = dot_columns, .dot_panel = dot_panel,                             \
+    FLOAT_KERNELS, .dot_four = vector_dot_four, .widen = widen, .dot_f16 = vector_dot_f16,         \
+                   .prepare_rows = prepare_rows, .prepare_panels = prepare_panels,                 \
+                   .dot_rows = dot_rows, .dot_columns = dot_columns, .dot_panel = dot_panel,       \
                    .multiply_tile = multiply_tile, .tile_from = 16 + 3 * WIDTH / 16,               \
                    .dot_pairs = dot_pairs
 

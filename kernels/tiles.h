@@ -203,7 +203,7 @@ static void store_panel(float totals[PANEL][TILE_TOKENS], const Panel *panel, co
             transpose_4x4(&lines[0][r], sizeof *lines, &totals[r][first], sizeof *totals);
         for (int t = first; t < MIN(first + 4, tile->tokens); t++) {
             float step = tile->steps[t * (matrix->columns / GROUP)];
-            float scale = matrix->layout == LAYOUT_PANELS ? 1.0F : matrix->scale * step;
+            float scale = matrix->scale * (matrix->layout == LAYOUT_PANELS ? 1.0F : step);
             float *out = panel->out + (size_t)t * matrix->rows + panel->row;
             for (int r = 0; r < rows; r++)
                 out[r] = lines[t - first][r] * scale;

@@ -243,6 +243,13 @@ static void try_dot_f16(const Kernels *kernels, Trial *trial) {
     keep(trial, kernels->dot_f16(row, floats(trial, INPUT, n, trial->values), n));
 }
 
+static void try_dot_four(const Kernels *kernels, Trial *trial) {
+    int n = some_length(trial);
+    const float *row = floats(trial, INPUT, n, trial->weights);
+    const float *x = floats(trial, INPUT, 4 * n, trial->values);
+    kernels->dot_four(buffer(trial, FLOATS, 4, sizeof *x), row, x, n);
+}
+
 static void try_widen(const Kernels *kernels, Trial *trial) {
     int n = some_length(trial);
     uint16_t *halves = buffer(trial, INPUT, n, sizeof *halves);
@@ -321,6 +328,8 @@ static void multiply_token(float *out, const Matrix *matrix, const Activations *
     for (int r = 0; matrix->layout == LAYOUT_PANELS && r < matrix->rows; r += PANEL) {
         const uint8_t *blocks = matrix->data + r / PANEL * matrix->stride;
         scalar->dot_panel(results + r, (const SignBlock *)blocks, matrix->columns / GROUP, x);
+        for (int i = r; i < r + PANEL; i++)
+            results[i] *= matrix->scale;
     }
     memcpy(out, results, matrix->rows * sizeof *out);
 }
@@ -395,6 +404,7 @@ static const Comparison comparisons[] = {
     {"quantize_length", try_quantize_length, 8},
     {"softmax", try_softmax, 16},
     {"blend", try_blend, 8},
+    {"dot_four", try_dot_four, 4},
     {"widen", try_widen, 2},
     {"mix", try_mix, 2},
     {"take_codes", try_take_codes, 2},

@@ -58,6 +58,38 @@ static void make_q1_0(Bytes *bytes, size_t total) {
     }
 }
 
+// Random blocks with the f16 scale at `scale`. With `ternary`, no pair of bits is 3.
+static void make_blocks(Bytes *bytes, size_t blocks, int size, int scale, bool ternary) {
+    for (size_t i = 0; i < blocks * size; i++) {
+        uint32_t any = random_bits() & 0xff, threes = any & any >> 1 & 0x55;
+        if ((int)(i % size) == scale)
+            add_random_half(bytes);
+        else if ((int)(i % size) != scale + 1)
+            bytes_uint(bytes, ternary ? any ^ threes << 1 : any, 1);
+    }
+}
+
+static void make_q2_0(Bytes *bytes, size_t total) {
+    make_blocks(bytes, total / 64, 18, 0, true);
+}
+
+static void make_pq2_0_code_3(Bytes *bytes, size_t total) {
+    make_blocks(bytes, total / 128, 34, 0, true);
+    bytes->data[bytes->size - (size_t)between(1, 32)] |= (uint8_t)(3 << 2 * between(0, 3));
+}
+
+static void make_tq2_0(Bytes *bytes, size_t total) {
+    make_blocks(bytes, total / 256, 66, 64, true);
+}
+
+static void make_tq1_0(Bytes *bytes, size_t total) {
+    make_blocks(bytes, total / 256, 54, 52, false);
+}
+
+static void make_q8_0(Bytes *bytes, size_t total) {
+    make_blocks(bytes, total / 32, 34, 0, false);
+}
+
 static double float_at(const uint8_t *bytes) {
     float value;
     memcpy(&value, bytes, sizeof value);
@@ -65,7 +97,7 @@ static double float_at(const uint8_t *bytes) {
 }
 
 // For normal numbers only.
-static double half_at(const uint8_t *bytes) {
+static double read_half(const uint8_t *bytes) {
     double size = ldexp(1024 + (bytes[1] & 3) * 256 + bytes[0], (bytes[1] >> 2 & 31) - 25);
     return bytes[1] >> 7 ? -size : size;
 }
@@ -77,7 +109,7 @@ static double read_f32(const uint8_t *bytes, size_t total, size_t e) {
 
 static double read_f16(const uint8_t *bytes, size_t total, size_t e) {
     (void)total;
-    return half_at(bytes + 2 * e);
+    return read_half(bytes + 2 * e);
 }
 
 static double read_i2_s(const uint8_t *bytes, size_t total, size_t e) {
@@ -88,7 +120,41 @@ static double read_i2_s(const uint8_t *bytes, size_t total, size_t e) {
 static double read_q1_0(const uint8_t *bytes, size_t total, size_t e) {
     (void)total;
     const uint8_t *block = bytes + 18 * (e / 128);
-    return block[2 + e % 128 / 8] >> e % 8 & 1 ? half_at(block) : -half_at(block);
+    return block[2 + e % 128 / 8] >> e % 8 & 1 ? read_half(block) : -read_half(block);
+}
+
+static double read_q2_0(const uint8_t *bytes, size_t total, size_t e) {
+    (void)total;
+    const uint8_t *block = bytes + 18 * (e / 64);
+    return ((block[2 + e % 64 / 4] >> 2 * (e % 4) & 3) - 1) * read_half(block);
+}
+
+static double read_pq2_0(const uint8_t *bytes, size_t total, size_t e) {
+    (void)total;
+    const uint8_t *block = bytes + 34 * (e / 128);
+    return ((block[2 + e % 128 / 4] >> 2 * (e % 4) & 3) - 1) * read_half(block);
+}
+
+static double read_tq2_0(const uint8_t *bytes, size_t total, size_t e) {
+    (void)total;
+    const uint8_t *block = bytes + 66 * (e / 256);
+    size_t j = e % 256;
+    return ((block[32 * (j / 128) + j % 32] >> 2 * (j % 128 / 32) & 3) - 1) * read_half(block + 64);
+}
+
+static double read_tq1_0(const uint8_t *bytes, size_t total, size_t e) {
+    (void)total;
+    const uint8_t *block = bytes + 54 * (e / 256);
+    size_t j = e % 256;
+    size_t byte = j < 160 ? j % 32 : j < 240 ? 32 + (j - 160) % 16 : 48 + (j - 240) % 4;
+    size_t k = j < 160 ? j / 32 : j < 240 ? (j - 160) / 16 : (j - 240) / 4;
+    int digit = (block[byte] * (int[]){1, 3, 9, 27, 81}[k] & 255) * 3 >> 8;
+    return (digit - 1) * read_half(block + 52);
+}
+
+static double read_q8_0(const uint8_t *bytes, size_t total, size_t e) {
+    (void)total;
+    return (int8_t)bytes[34 * (e / 32) + 2 + e % 32] * read_half(bytes + 34 * (e / 32));
 }
 
 typedef struct {
@@ -98,7 +164,7 @@ typedef struct {
     int limit, group; // inputs are rounded to +-limit in groups, or for 0 all together
     void (*make)(Bytes *bytes, size_t total);
     double (*read)(const uint8_t *bytes, size_t total, size_t e);
-} Format;
+} Coding;
 
 enum {
     F32,
@@ -108,12 +174,17 @@ enum {
     Q1_0,
 };
 
-static const Format formats[] = {
+static const Coding formats[] = {
     [F32] = {"f32", 0, 16, 1 << 20, 0, make_f32, read_f32},
     [F16] = {"f16", 1, 16, 1 << 20, 0, make_f16, read_f16},
     [I2_S] = {"i2_s", 36, 128, 127, 0, make_i2_s, read_i2_s},
     [I2_S_CODE_3] = {"i2_s_code_3", 36, 128, 127, 0, make_i2_s_code_3, read_i2_s},
     [Q1_0] = {"q1_0", 41, 128, 255, 128, make_q1_0, read_q1_0},
+    {"q2_0", 42, 64, 255, 64, make_q2_0, read_q2_0},
+    {"pq2_0_code_3", 142, 128, 255, 32, make_pq2_0_code_3, read_pq2_0},
+    {"tq2_0", 35, 256, 255, 64, make_tq2_0, read_tq2_0},
+    {"tq1_0", 34, 256, 255, 64, make_tq1_0, read_tq1_0},
+    {"q8_0", 8, 32, 1 << 20, 0, make_q8_0, read_q8_0},
 };
 
 // ---- Loading and multiplying.
@@ -128,7 +199,7 @@ static Cpu cpus[32]; // each kernel set, with 1 and with 3 threads
 static int cpu_total;
 
 typedef struct {
-    const Format *format;
+    const Coding *format;
     int rows, columns;
     Bytes bytes; // of the tensor
     Bytes file;
@@ -143,7 +214,7 @@ static void *allocate(size_t count, size_t size) {
     return memory;
 }
 
-static Weights random_weights(const Format *format, int rows, int columns) {
+static Weights random_weights(const Coding *format, int rows, int columns) {
     Weights weights = {.format = format, .rows = rows, .columns = columns};
     format->make(&weights.bytes, (size_t)rows * columns);
     return weights;
@@ -210,11 +281,11 @@ static void output_free(float *out, size_t count) {
 
 // With no more input or workspace than the call needs.
 static void run_products(Cpu cpu, const float *in, int tokens, const Product *products, int count) {
-    size_t columns = products->matrix->columns;
+    size_t columns = products->matrix->columns >> products->matrix->copy_shift;
     float *copy = memcpy(allocate(tokens * columns, sizeof *in), in, tokens * columns * sizeof *in);
     Arena arena = {0};
     Workspace workspace;
-    workspace_init(&workspace, cpu, tokens, (int)columns, &arena);
+    workspace_init(&workspace, cpu, tokens, 4 * (int)columns, &arena);
     multiply(&workspace, copy, tokens, products, count);
     arena_free(&arena);
     free(copy);
@@ -270,7 +341,7 @@ static float *one_by_one(const Weights *weights, const float *in, int tokens) {
     float *out = allocate((size_t)tokens * weights->rows, sizeof *out);
     Arena arena = {0};
     Workspace workspace;
-    workspace_init(&workspace, cpus[0], 1, weights->columns, &arena);
+    workspace_init(&workspace, cpus[0], 1, weights->matrix.columns, &arena);
     for (size_t t = 0; t < (size_t)tokens; t++)
         multiply(&workspace, in + t * weights->columns, 1,
                  &(Product){&weights->matrix, out + t * weights->rows, NULL}, 1);
@@ -290,7 +361,7 @@ static void check_bits(Cpu cpu, const Weights *weights, int tokens, const float 
 }
 
 // Every use, kernel set and thread count, for each of the token counts, which end with 0.
-static void check_shape(const Format *format, int rows, int units, const int *token_counts) {
+static void check_shape(const Coding *format, int rows, int units, const int *token_counts) {
     int most = 0;
     for (const int *tokens = token_counts; *tokens; tokens++)
         most = MAX(most, *tokens);
@@ -317,7 +388,7 @@ static void check_shape(const Format *format, int rows, int units, const int *to
 
 // ---- Tests of each format.
 
-static void odd_shapes(const Format *format) {
+static void odd_shapes(const Coding *format) {
     static const int tokens[] = {1, 2, 15, 16, 17, 31, 32, 33, MOST_TOKENS, 0};
     check_shape(format, 1, 5, tokens);
     check_shape(format, 63, 2, tokens);
@@ -325,15 +396,15 @@ static void odd_shapes(const Format *format) {
     check_shape(format, 151, 1, tokens);
 }
 
-static void several_tiles_of_rows(const Format *format) {
+static void several_tiles_of_rows(const Coding *format) {
     check_shape(format, TILE_PANELS * PANEL + 65, 1, (int[]){1, 29, 0});
 }
 
-static void long_rows(const Format *format) {
+static void long_rows(const Coding *format) {
     check_shape(format, 3, 23, (int[]){1, 29, 0});
 }
 
-static void any_input_is_within_its_rounding(const Format *format) {
+static void any_input_is_within_its_rounding(const Coding *format) {
     Weights weights = random_weights(format, 65, format->unit);
     load(&weights, USE_DENSE);
     float *in = allocate(weights.columns, sizeof *in);
@@ -374,7 +445,7 @@ static void check_rows(const Weights *weights, const File *file, const GgufTenso
 }
 
 // Loading gives pages of the file back. It must keep those that are still needed.
-static void from_mapped_and_read_files(const Format *format) {
+static void from_mapped_and_read_files(const Coding *format) {
     Weights weights = random_weights(format, 301, 3 * format->unit);
     float *in = random_inputs(&weights, 1);
     for (size_t i = 0; i < 2 * COUNT(uses); i++) {
@@ -392,7 +463,7 @@ static void from_mapped_and_read_files(const Format *format) {
     weights_free(&weights);
 }
 
-static void run_for(const Format *format, void (*test)(const Format *), const char *name) {
+static void run_for(const Coding *format, void (*test)(const Coding *), const char *name) {
     char full_name[128];
     snprintf(full_name, sizeof full_name, "%s_%s", format->name, name);
     test(format);
@@ -495,7 +566,7 @@ static void unusable_tensors_are_refused(void) {
         uint64_t columns;
         const char *message;
     } cases[] = {
-        {12, 256, "unsupported type Q4_K"},
+        {13, 256, "unsupported type Q5_K"},
         {36, 8640, "rows of 8640"},
         {1, 24, "rows of 24"},
         {41, 65536 + 128, "rows of 65664"},
@@ -671,7 +742,7 @@ int main(void) {
         cpus[cpu_total++] = (Cpu){kernels_available(i), one};
         cpus[cpu_total++] = (Cpu){kernels_available(i), three};
     }
-    for (const Format *format = formats; format < formats + COUNT(formats); format++) {
+    for (const Coding *format = formats; format < formats + COUNT(formats); format++) {
         RUN_FOR(format, odd_shapes);
         RUN_FOR(format, several_tiles_of_rows);
         RUN_FOR(format, long_rows);

@@ -98,7 +98,7 @@ static void check_fixture(const char *model_path, const char *path, double typic
     int ids[FIXTURE_TOKENS], count = 0;
     while (*text && *text != '\n' && count < FIXTURE_TOKENS)
         ids[count++] = (int)strtol(text, &text, 10);
-    if (!CHECKF(count > 2 * BLOCK, "%s is missing or short", path))
+    if (!CHECKF(count > TILE_TOKENS, "%s is missing or short", path))
         return;
     Model model;
     const float *logits = load(&model, model_path) ? all_logits(&model, ids, count, 256) : NULL;
@@ -123,6 +123,17 @@ static void bitnet_agrees_with_transformers(void) {
 
 static void bonsai_agrees_with_transformers(void) {
     check_fixture("models/demo-bonsai.gguf", "tests/fixtures/demo-bonsai.ref", 0.025, 0.15);
+}
+
+// Random weights in every other format and architecture; tools/fixtures.py says what each covers.
+static void other_formats_agree_with_transformers(void) {
+    static const char *const names[] = {"bitnet-scaled", "llama-i2_s", "llama-mixed",
+                                        "qwen3-q2_0-g64", "qwen3-q2_0-g128"};
+    for (size_t i = 0; i < COUNT(names); i++) {
+        char stem[64];
+        snprintf(stem, sizeof stem, "tests/fixtures/%s", names[i]);
+        check_fixture(KEY(stem, "gguf"), KEY(stem, "ref"), 0.08, 0.3);
+    }
 }
 
 // ---- Attention
@@ -268,6 +279,7 @@ typedef enum {
     WRONG_SHAPE,
     WRONG_TYPE,
     EXTRA,
+    EXTRA_KEY,
     NOT_A_NUMBER,
 } Flaw;
 
@@ -376,6 +388,8 @@ static Bytes build_tiny(const Recipe *recipe) {
     add_tensor(&builder, recipe, "output_norm", TENSOR_F32, DIM, 1);
     add_layer(&builder, recipe, "blk.0");
     add_layer(&builder, recipe, "blk.1");
+    if (recipe->flaw == EXTRA_KEY)
+        builder_int(&builder, recipe->name, GGUF_U16, recipe->value);
     if (recipe->flaw == EXTRA)
         builder_tensor(&builder, recipe->name, TENSOR_F32, 1, (uint64_t[]){16}, NULL, 64);
     return builder_finish(&builder);
@@ -483,6 +497,15 @@ static void bad_metadata_is_refused(void) {
     check_refused((Recipe){"qwen3", VALUE, "rope.dimension_count", 16}, "RoPE covers 16");
 }
 
+static void models_that_would_run_wrongly_are_refused(void) {
+    check_refused((Recipe){.architecture = "qwen35"}, "qwen35 (Bonsai 27B) is not supported");
+    check_refused((Recipe){"qwen3", EXTRA_KEY, "prism.hadamard.version", 1}, "rotated weights");
+    check_refused((Recipe){"qwen3", EXTRA_KEY, "split.count", 3}, "one of 3 parts");
+    check_refused((Recipe){"qwen3", EXTRA, "blk.0.attn_q_norm_in.weight", 0}, "BitNet-embedding");
+    check_refused((Recipe){"qwen3", EXTRA, "rope_freqs.weight", 0}, "impossible factor 0");
+    check_refused((Recipe){"qwen3", EXTRA, "blk.0.attn_q.scale", 0}, "attn_q.scale is 16 x 1");
+}
+
 static void bad_tensors_are_refused(void) {
     check_refused((Recipe){"qwen3", MISSING, "token_embd", 0}, "token_embd.weight is missing");
     check_refused((Recipe){"qwen3", MISSING, "blk.1.attn_k_norm", 0},
@@ -503,10 +526,10 @@ static void bad_tensors_are_refused(void) {
 // Rounding to integers, or a closed gate, could hide a NaN and leave plausible nonsense.
 static void check_nan(const char *architecture, const char *name) {
     Model model;
-    if (succeeded(load_tiny(&model, (Recipe){architecture, NOT_A_NUMBER, name, 0})))
-        for (int batch = 1; batch <= 40; batch += 39)
-            if (!failed_with(all_logits(&model, random_ids(40), 40, batch) != NULL, "not finite"))
-                printf("  with a NaN in %s of %s, batch %d\n", name, architecture, batch);
+    bool loaded = load_tiny(&model, (Recipe){architecture, NOT_A_NUMBER, name, 0});
+    for (int batch = 1; batch <= 40; batch += 39)
+        if (!failed_with(loaded && all_logits(&model, random_ids(40), 40, batch), "not finite"))
+            printf("  with a NaN in %s of %s, batch %d\n", name, architecture, batch);
     model_close(&model);
 }
 
@@ -549,12 +572,14 @@ int main(void) {
         return 1;
     RUN(bitnet_agrees_with_transformers);
     RUN(bonsai_agrees_with_transformers);
+    RUN(other_formats_agree_with_transformers);
     RUN(attention_agrees_with_doubles);
     RUN(yarn_has_the_ramps_of_the_bonsai_models);
     RUN(other_scalings_slow_all_pairs_or_none);
     RUN(any_split_of_a_prompt_gives_the_same_bits);
     RUN(a_long_prompt_is_finite_and_the_same_batched);
     RUN(bad_metadata_is_refused);
+    RUN(models_that_would_run_wrongly_are_refused);
     RUN(bad_tensors_are_refused);
     RUN(a_nan_in_any_tensor_is_an_error);
     RUN(unknown_tokens_and_too_many_are_refused);

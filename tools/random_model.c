@@ -38,6 +38,8 @@ static const Model models[] = {
      36, 2560,  9728, 32, 8, 128, 32768, 5e6f, 151669,  26, 151387},
     {"bonsai-8b",      "qwen3",        "Bonsai-8B",     TENSOR_Q1_0, TENSOR_Q1_0, HEAD_SEPARATE,
      36, 4096, 12288, 32, 8, 128, 65536, 1e6f, 151669,  26, 151387},
+    {"ternary-bonsai-1.7b", "qwen3",   "Ternary-Bonsai-1.7B", TENSOR_PQ2_0, TENSOR_PQ2_0, HEAD_TIED,
+     28, 2048,  6144, 16, 8, 128, 32768, 1e6f, 151669,  26, 151387},
     {"tiny-bitnet-25", "bitnet-25",    "tiny",          TENSOR_I2_S, TENSOR_F16,  HEAD_COPY,
       2,  256,   640,  4, 2,  64,  4096, 5e5f,    608,  16,    336},
     {"tiny-bonsai",    "qwen3",        "tiny",          TENSOR_Q1_0, TENSOR_Q1_0, HEAD_SEPARATE,
@@ -341,6 +343,8 @@ static uint64_t tensor_bytes(const Tensor *tensor) {
         return count / 4 + 32;
     case TENSOR_Q1_0:
         return count / 128 * 18;
+    case TENSOR_PQ2_0:
+        return count / 128 * 34;
     default:
         return count * (tensor->type == TENSOR_F16 ? 2 : 4);
     }
@@ -354,7 +358,7 @@ static void put_tensor_list(void) {
         put_uint(tensor->columns, 8);
         if (tensor->rows > 1)
             put_uint(tensor->rows, 8);
-        put_uint(tensor->type, 4);
+        put_uint(tensor->type == TENSOR_PQ2_0 ? TENSOR_Q2_0 : tensor->type, 4); // as published
         put_uint(offset, 8);
         offset += ROUND_UP(tensor_bytes(tensor), ALIGNMENT);
     }
@@ -363,10 +367,7 @@ static void put_tensor_list(void) {
 // Weights
 
 static uint64_t random_bits(void) {
-    uint64_t z = random_state += 0x9e3779b97f4a7c15; // splitmix64
-    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
-    z = (z ^ z >> 27) * 0x94d049bb133111eb;
-    return z ^ z >> 31;
+    return next_random(&random_state);
 }
 
 // Within a quarter of `size`.
@@ -414,13 +415,16 @@ static void put_f16(const Tensor *tensor) {
 }
 
 // A code is the sum of two random bits, so half of the weights are zero and none has code 3.
+static uint64_t random_codes(void) {
+    uint64_t bits = random_bits(), low_bits = 0x5555555555555555;
+    return (bits & low_bits) + (bits >> 1 & low_bits);
+}
+
 static void put_i2_s(const Tensor *tensor) {
-    uint64_t row[MAX_COLUMNS / 32], low_bits = 0x5555555555555555;
+    uint64_t row[MAX_COLUMNS / 32];
     for (int r = 0; r < tensor->rows; r++) {
-        for (int i = 0; i < tensor->columns / 32; i++) {
-            uint64_t bits = random_bits();
-            row[i] = (bits & low_bits) + (bits >> 1 & low_bits);
-        }
+        for (int i = 0; i < tensor->columns / 32; i++)
+            row[i] = random_codes();
         put(row, tensor->columns / 4);
     }
     put((float[8]){random_near(tensor->size * sqrtf(2))}, 32);
@@ -438,12 +442,26 @@ static void put_q1_0(const Tensor *tensor) {
     }
 }
 
+static void put_pq2_0(const Tensor *tensor) {
+    uint8_t row[MAX_COLUMNS / 128][34];
+    for (int r = 0; r < tensor->rows; r++) {
+        for (int block = 0; block < tensor->columns / 128; block++) {
+            memcpy(row[block], &(uint16_t){to_half(random_near(tensor->size * sqrtf(2)))}, 2);
+            for (int i = 0; i < 4; i++)
+                memcpy(row[block] + 2 + 8 * i, &(uint64_t){random_codes()}, 8);
+        }
+        put(row, tensor->columns / 128 * sizeof *row);
+    }
+}
+
 static void put_weights(const Tensor *tensor) {
     random_state = tensor->seed;
     if (tensor->type == TENSOR_I2_S)
         put_i2_s(tensor);
     else if (tensor->type == TENSOR_Q1_0)
         put_q1_0(tensor);
+    else if (tensor->type == TENSOR_PQ2_0)
+        put_pq2_0(tensor);
     else if (tensor->type == TENSOR_F16)
         put_f16(tensor);
     else
