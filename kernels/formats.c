@@ -98,12 +98,15 @@ static uint16_t decode_tq2_0(uint8_t *restrict codes, const uint8_t *restrict bl
     return half_at(block + 64);
 }
 
-// A byte is a fraction of 256, and its codes are that fraction's first digits in base 3.
+// A byte is a fraction of 256, and its codes are that fraction's first digits in base 3. The two
+// comparisons are fraction * 3 >> 8, which gcc 12 miscompiles for ARMv7.
 static void take_digits(uint8_t *restrict codes, const uint8_t *restrict bytes, int count,
                         int digits) {
     for (int digit = 0, power = 1; digit < digits; digit++, power *= 3)
-        for (int j = 0; j < count; j++)
-            codes[count * digit + j] = (uint8_t)((uint8_t)(bytes[j] * power) * 3 >> 8);
+        for (int j = 0; j < count; j++) {
+            uint8_t fraction = (uint8_t)(bytes[j] * power);
+            codes[count * digit + j] = (uint8_t)((fraction >= 86) + (fraction >= 171));
+        }
 }
 
 static uint16_t decode_tq1_0(uint8_t *codes, const uint8_t *block) {
