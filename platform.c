@@ -87,11 +87,9 @@ bool file_copy(const File *file, void *to, const uint8_t *part, size_t size) {
 }
 
 void file_release(const File *file, const uint8_t *part, size_t size, bool needed_later) {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    size_t offset = (size_t)(part - file->data);
-    size_t start = ROUND_UP(offset, page), end = (offset + size) / page * page;
-    if (start < end && (file->mapped || !needed_later))
-        madvise((void *)(file->data + start), end - start, MADV_DONTNEED);
+    size = whole_pages(&part, size, (size_t)sysconf(_SC_PAGESIZE));
+    if (size > 0 && (file->mapped || !needed_later))
+        madvise((void *)part, size, MADV_DONTNEED);
 }
 
 void prefer_huge_pages(void *start, size_t size) {

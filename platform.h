@@ -25,7 +25,7 @@ void file_release(const File *file, const uint8_t *part, size_t size, bool neede
 // A hint, for memory that has not been written yet.
 void prefer_huge_pages(void *start, size_t size);
 
-// For both implementations of file_open.
+// The next three are for both implementations.
 #define ADDRESS_HINT (sizeof(void *) < 8 ? "; a file this large needs a 64-bit build" : "")
 
 static inline bool check_file_size(uint64_t size, Error *error) {
@@ -33,6 +33,13 @@ static inline bool check_file_size(uint64_t size, Error *error) {
         return FAIL(error, "the file is empty");
     return size <= PTRDIFF_MAX ||
            FAIL(error, "it has %llu bytes%s", (unsigned long long)size, ADDRESS_HINT);
+}
+
+// Shrinks a range to the whole pages within it, and returns its new size.
+static inline size_t whole_pages(const uint8_t **start, size_t size, size_t page) {
+    size_t skip = MIN(-(uintptr_t)*start % page, size);
+    *start += skip;
+    return (size - skip) / page * page;
 }
 
 // Like fopen, rename and remove.

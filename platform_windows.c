@@ -85,12 +85,11 @@ bool file_copy(const File *file, void *to, const uint8_t *part, size_t size) {
 }
 
 void file_release(const File *file, const uint8_t *part, size_t size, bool needed_later) {
-    size_t page = 4096, offset = (size_t)(part - file->data);
-    size_t start = ROUND_UP(offset, page), end = (offset + size) / page * page;
-    if (start < end && file->mapped) // unlocking what is not locked takes it out of the working set
-        VirtualUnlock((void *)(file->data + start), end - start);
-    else if (start < end && !needed_later)
-        VirtualAlloc((void *)(file->data + start), end - start, MEM_RESET, PAGE_NOACCESS);
+    size = whole_pages(&part, size, 4096);
+    if (size > 0 && file->mapped) // unlocking what is not locked takes it out of the working set
+        VirtualUnlock((void *)part, size);
+    else if (size > 0 && !needed_later)
+        VirtualAlloc((void *)part, size, MEM_RESET, PAGE_NOACCESS);
 }
 
 // Large pages need a privilege that users do not have.
