@@ -3,11 +3,14 @@
 # make test     runs the tests
 # make test-cross  runs them for other CPUs and systems, under emulators
 # make bench    measures speed on random weights; PEER=path/to/llama-bench runs in turn with it
+# make install  puts the program, the library and the demo models under PREFIX
+# make dist     writes a source archive
 # make models/NAME.gguf   downloads a model that models.txt lists
 
 CFLAGS ?= -O3
 BUILD ?= build
 RUN ?= ./run$(EXE)
+PREFIX ?= /usr/local
 MODELS ?= models.txt
 CASES ?= bitnet-2b bonsai-1.7b
 
@@ -55,7 +58,25 @@ ifeq ($(call target_is,__clang__),)
 AVX2 += -Wa,-muse-unaligned-vector-move -fno-asynchronous-unwind-tables
 endif
 endif
+ifndef EXE
+REQUIRED += -fPIC -fvisibility=hidden # the objects serve the shared library too
+endif
 
+APPLE = $(call target_is,__APPLE__)
+OBJCOPY ?= $(shell $(CC) -print-prog-name=objcopy)
+ifdef EXE
+SHARED = bitrun.dll
+else ifneq ($(APPLE),)
+SHARED = libbitrun.0.dylib
+SHARED_LINK = libbitrun.dylib
+SHARED_FLAGS = -install_name "$(PREFIX)/lib/$(SHARED)"
+else
+SHARED = libbitrun.so.0
+SHARED_LINK = libbitrun.so
+SHARED_FLAGS = -Wl,-soname,$(SHARED)
+endif
+
+VERSION := $(shell sed -n 's/^.define VERSION "\(.*\)"/\1/p' library.h)
 ENGINE = $(patsubst %.c,$(BUILD)/%.o,$(filter-out run.c,$(wildcard *.c kernels/*.c)))
 CLI = $(patsubst %.c,$(BUILD)/%.o,$(wildcard cli/*.c))
 TESTS = $(patsubst %.c,$(BUILD)/%$(EXE),$(wildcard tests/test_*.c))
@@ -83,6 +104,48 @@ $(TESTS): %$(EXE): %.o $(CLI) $(ENGINE)
 $(BUILD)/tests/http_server$(EXE) $(RANDOM_MODEL): %$(EXE): %.o
 	$(LINK)
 
+# One object in which all but the bitrun_* symbols are local. Apple's linker does that by itself.
+$(BUILD)/libbitrun.a: $(ENGINE)
+	$(CC) $(CFLAGS) -r -nostdlib -o $(BUILD)/libbitrun.o $^
+	$(if $(APPLE),,$(OBJCOPY) --wildcard --keep-global-symbol='bitrun_*' $(BUILD)/libbitrun.o)
+	rm -f $@ && $(AR) rcs $@ $(BUILD)/libbitrun.o
+
+$(BUILD)/$(SHARED): $(ENGINE)
+	$(LINK) -shared $(SHARED_FLAGS)
+
+library: $(BUILD)/libbitrun.a $(BUILD)/$(SHARED)
+
+TO = $(DESTDIR)$(PREFIX)
+DEMOS = demo-bitnet.gguf demo-bonsai.gguf
+
+install: $(RUN) library
+	mkdir -p "$(TO)/bin" "$(TO)/include" "$(TO)/lib/pkgconfig" "$(TO)/share/man/man1" "$(TO)/share/bitrun"
+	install -m 755 $(RUN) "$(TO)/bin/bitrun$(EXE)"
+	install -m 644 bitrun.h "$(TO)/include"
+	install -m 644 $(BUILD)/libbitrun.a "$(TO)/lib"
+	install -m 755 $(BUILD)/$(SHARED) "$(TO)/lib"
+	$(if $(SHARED_LINK),ln -sf $(SHARED) "$(TO)/lib/$(SHARED_LINK)")
+	install -m 644 docs/bitrun.1 "$(TO)/share/man/man1"
+	install -m 644 $(addprefix models/,$(DEMOS)) models.txt "$(TO)/share/bitrun"
+	printf '%s\n' 'prefix=$(PREFIX)' 'Name: bitrun' 'Version: $(VERSION)' \
+		'Description: 1-bit and ternary language models on a CPU' \
+		'Cflags: -I$${prefix}/include' 'Libs: -L$${prefix}/lib -lbitrun' \
+		'Libs.private: -lm -pthread' >"$(TO)/lib/pkgconfig/bitrun.pc"
+
+# Models that a user has put beside the demos stay.
+uninstall:
+	for file in bin/bitrun$(EXE) include/bitrun.h share/man/man1/bitrun.1 \
+		$(addprefix lib/,libbitrun.a $(SHARED) $(SHARED_LINK) pkgconfig/bitrun.pc) \
+		$(addprefix share/bitrun/,$(DEMOS) models.txt); do rm -f "$(TO)/$$file"; done
+	rmdir "$(TO)/share/bitrun" 2>/dev/null || true
+
+dist:
+	rm -rf $(BUILD)/bitrun-$(VERSION) && mkdir -p $(BUILD)/bitrun-$(VERSION)/models
+	cp -R *.c *.h Makefile LICENSE README.md models.txt pyproject.toml .clang-format \
+		cli docs examples kernels tests tools $(BUILD)/bitrun-$(VERSION)
+	cp $(addprefix models/,$(DEMOS) README.md) $(BUILD)/bitrun-$(VERSION)/models
+	tar -czf bitrun-$(VERSION).tar.gz --exclude __pycache__ -C $(BUILD) bitrun-$(VERSION)
+
 demo: $(RUN)
 	@$(RUN) models/demo-bitnet.gguf -p "ROMEO:" -n 160 --seed 1
 	@echo
@@ -103,5 +166,5 @@ models/%.gguf:
 clean:
 	rm -rf $(BUILD) $(RUN)
 
-.PHONY: demo test test-cross bench clean FORCE
+.PHONY: library install uninstall dist demo test test-cross bench clean FORCE
 -include $(wildcard $(BUILD)/*.d $(BUILD)/*/*.d)

@@ -4,11 +4,23 @@
 
 #include "model.h"
 
+enum { SYSTEM, USER, ASSISTANT, ROLES };
+
+// In these strings, <|text like this|> is a token.
 typedef struct {
     const char *name;
+    const char *before[ROLES], *after[ROLES];
+    const char *reply; // follows before[ASSISTANT] in the reply that is being asked for
+    bool trim;         // takes the white space off both ends of a message
 } ChatFormat;
 
-// NULL if the model has no format that is known here.
+// These return NULL if there is no such format.
+const ChatFormat *chat_format(int index);
+const ChatFormat *chat_find(const char *name);
 const ChatFormat *chat_detect(const Model *model);
+
+// Appends a conversation's ids, up to where the next reply begins.
+bool chat_render(const Model *model, const ChatFormat *format, const bitrun_message *messages,
+                 int count, Tokens *tokens, Error *error);
 
 #endif

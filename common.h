@@ -17,11 +17,14 @@
 #define __USE_MINGW_ANSI_STDIO 1 // a printf that knows %zu
 #endif
 
+#include "bitrun.h"
+
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
@@ -39,9 +42,7 @@
 
 // The engine never prints or exits. A function that can fail returns false or NULL and leaves one
 // line here that names the cause.
-typedef struct {
-    char message[512];
-} Error;
+typedef bitrun_error Error;
 
 PRINTF(2) static inline void set_error(Error *error, const char *format, ...) {
     va_list arguments;
@@ -63,6 +64,16 @@ static inline bool blame(const char *name, Error *error) {
     return FAIL(error, "%s: %s", name, cause.message);
 }
 
+// Tells the caller how far a long job is, and lets it cancel.
+typedef struct {
+    int (*report)(void *user, double done); // may be NULL
+    void *user;
+} Progress;
+
+static inline bool keep_going(Progress progress, double done, Error *error) {
+    return !progress.report || !progress.report(progress.user, done) || FAIL(error, "cancelled");
+}
+
 // Bytes that live elsewhere, usually in the model file. There is no terminator.
 typedef struct {
     const char *data;
@@ -82,6 +93,27 @@ static inline bool text_is(Text text, const char *string) {
 
 static inline bool text_starts_with(Text text, const char *start) {
     return text.size >= strlen(start) && memcmp(text.data, start, strlen(start)) == 0;
+}
+
+// Growing text, with a terminator once anything was added. Start it zeroed; free(data) when done.
+typedef struct {
+    char *data;
+    size_t size, capacity;
+} Buffer;
+
+static inline bool buffer_add(Buffer *buffer, Text text, Error *error) {
+    if (text.size >= buffer->capacity - buffer->size) {
+        size_t needed = buffer->size + text.size + 1;
+        char *data = needed < SIZE_MAX / 2 ? realloc(buffer->data, 2 * needed) : NULL;
+        if (!data)
+            return FAIL(error, "out of memory");
+        buffer->data = data;
+        buffer->capacity = 2 * needed;
+    }
+    memcpy(buffer->data + buffer->size, text.data, text.size);
+    buffer->size += text.size;
+    buffer->data[buffer->size] = 0;
+    return true;
 }
 
 // SplitMix64: 64 random bits from any state, the same on every machine.

@@ -14,17 +14,19 @@ void generator_free(Generator *g) {
     transformer_free(&g->transformer);
 }
 
-bool generator_next(Generator *g, const int *ids, int count, int *next, Error *error) {
+bool generator_pick(Generator *g, const float *state, int *next, Error *error) {
     Transformer *t = &g->transformer;
-    const float *state = transformer_feed(t, ids, count, 1, error);
-    if (!state)
-        return false;
-    for (int i = 0; i < count; i++)
-        sampler_accept(&g->sampler, ids[i]);
     Reach reach = sampler_reach(&g->sampler);
     if (!screen_logits(&t->model->screen, &t->workspace, state, &reach, g->logits) &&
         !transformer_logits(t, state, 1, g->logits, error))
         return false;
     *next = sampler_pick(&g->sampler, g->logits);
     return true;
+}
+
+bool generator_next(Generator *g, const int *ids, int count, int *next, Error *error) {
+    for (int i = 0; i < count; i++)
+        sampler_accept(&g->sampler, ids[i]);
+    const float *state = transformer_feed(&g->transformer, ids, count, 1, error);
+    return state && generator_pick(g, state, next, error);
 }

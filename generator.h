@@ -16,6 +16,8 @@ bool generator_init(Generator *g, const Model *model, Cpu cpu, int context, int 
                     Sampling sampling, Error *error);
 void generator_free(Generator *g);
 
+// Picks the token that follows a final state.
+bool generator_pick(Generator *g, const float *state, int *next, Error *error);
 // Appends tokens to the sequence, and picks the one that follows them.
 bool generator_next(Generator *g, const int *ids, int count, int *next, Error *error);
 

@@ -302,7 +302,8 @@ bool model_load(Model *model, Cpu cpu, Error *error) {
     if (!read_rope_factors(&reader) || !read_ends(&reader))
         return false;
     for (reader.layer = 0; reader.layer < model->config.layers; reader.layer++)
-        if (!read_layer(&reader, &model->layers[reader.layer]))
+        if (!keep_going(model->progress, (double)reader.layer / model->config.layers, error) ||
+            !read_layer(&reader, &model->layers[reader.layer]))
             return false;
     return check_all_used(&reader);
 }

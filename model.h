@@ -36,6 +36,7 @@ typedef struct {
 } Layer;
 
 typedef struct {
+    Progress progress; // of model_load; may be set after model_open
     File file;
     Gguf gguf;
     Tokenizer *tokenizer;

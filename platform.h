@@ -5,6 +5,8 @@
 
 #include "arena.h"
 
+#include <stdatomic.h>
+
 // A whole file in memory: mapped, or read into a buffer.
 typedef struct {
     const uint8_t *data;
@@ -54,6 +56,14 @@ bool is_terminal(FILE *stream);
 void write_text(FILE *stream, Text text);
 // Makes the standard streams pass bytes unchanged, and returns the arguments as UTF-8, or NULL.
 char **start_program(char **argv, Arena *arena);
+
+// Reads from the terminal at stdin: up to a line's end, or with `pasted` only what is waiting
+// already. Returns the bytes read, 0 at the end or if none wait, and -1 after Ctrl-C.
+int terminal_read(char *to, int size, bool pasted);
+// From now on Ctrl-C sets the flag instead of ending the program.
+void catch_interrupts(atomic_int *flag);
+// Prepares a terminal for colour codes, and tells whether it takes them.
+bool takes_colour(FILE *stream);
 
 double clock_seconds(void);
 // The number of threads that is likely to be fastest.

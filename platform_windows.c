@@ -155,6 +155,49 @@ char **start_program(char **argv, Arena *arena) {
     return wide && !arena->failed ? argv : NULL;
 }
 
+static atomic_int *interrupted;
+
+static bool keys_are_waiting(HANDLE console) {
+    INPUT_RECORD events[16];
+    DWORD count = 0;
+    PeekConsoleInputW(console, events, COUNT(events), &count);
+    for (DWORD i = 0; i < count; i++)
+        if (events[i].EventType == KEY_EVENT && events[i].Event.KeyEvent.bKeyDown)
+            return true;
+    return false;
+}
+
+// Ctrl-Z or Ctrl-D at the start of a line is the end.
+int terminal_read(char *to, int size, bool pasted) {
+    HANDLE console = console_of(stdin);
+    wchar_t wide[4096];
+    DWORD got = 0;
+    if (pasted && !keys_are_waiting(console))
+        return 0;
+    if (!ReadConsoleW(console, wide, MIN((DWORD)size / 3, COUNT(wide)), &got, NULL))
+        return 0;
+    if (got == 0)
+        return -1;
+    bool end = wide[0] == 4 || wide[0] == 26;
+    return end ? 0 : WideCharToMultiByte(CP_UTF8, 0, wide, (int)got, to, size, NULL, NULL);
+}
+
+static BOOL WINAPI on_interrupt(DWORD event) {
+    *interrupted = event == CTRL_C_EVENT;
+    return event == CTRL_C_EVENT;
+}
+
+void catch_interrupts(atomic_int *flag) {
+    interrupted = flag;
+    SetConsoleCtrlHandler(on_interrupt, TRUE);
+}
+
+bool takes_colour(FILE *stream) {
+    DWORD mode;
+    return GetConsoleMode(console_of(stream), &mode) &&
+           SetConsoleMode(console_of(stream), mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
+}
+
 double clock_seconds(void) {
     LARGE_INTEGER now, frequency;
     QueryPerformanceCounter(&now);

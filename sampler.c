@@ -3,8 +3,36 @@
 
 #include "kernels/maths.h"
 
+bool sampling_check(const Sampling *s, Error *error) {
+    bool ok = s->temperature >= 0 && s->temperature <= 1000 && s->top_p >= 0 && s->top_p <= 1 &&
+              s->min_p >= 0 && s->min_p <= 1 && s->repeat_penalty >= 0.01 &&
+              s->repeat_penalty <= 100;
+    return ok ||
+           FAIL(error, "impossible sampling: temperature %g, top-p %g, min-p %g, repeat penalty %g",
+                s->temperature, s->top_p, s->min_p, s->repeat_penalty);
+}
+
+bool sampling_of_file(Sampling *s, const Gguf *gguf, Error *error) {
+    *s = DEFAULT_SAMPLING;
+    int64_t top_k = s->top_k;
+    bool ok = gguf_int(gguf, "general.sampling.top_k", &top_k, error) &&
+              gguf_float(gguf, "general.sampling.temp", &s->temperature, error) &&
+              gguf_float(gguf, "general.sampling.top_p", &s->top_p, error) &&
+              gguf_float(gguf, "general.sampling.min_p", &s->min_p, error) &&
+              gguf_float(gguf, "general.sampling.penalty_repeat", &s->repeat_penalty, error);
+    s->top_k = top_k > 0 && top_k <= INT32_MAX ? (int)top_k : 0;
+    return ok && sampling_check(s, error);
+}
+
 void sampler_init(Sampler *sampler, Sampling settings, const Tokenizer *tokenizer, int vocabulary,
                   Arena *arena) {
+    sampler->vocabulary = vocabulary;
+    sampler->candidates = arena_alloc(arena, vocabulary, sizeof(Candidate));
+    sampler_start(sampler, settings, tokenizer);
+}
+
+void sampler_start(Sampler *sampler, Sampling settings, const Tokenizer *tokenizer) {
+    int vocabulary = sampler->vocabulary;
     if (settings.top_k >= vocabulary)
         settings.top_k = 0;
     if (settings.temperature <= 0)
@@ -13,7 +41,7 @@ void sampler_init(Sampler *sampler, Sampling settings, const Tokenizer *tokenize
         .settings = settings,
         .vocabulary = vocabulary,
         .random = settings.seed,
-        .candidates = arena_alloc(arena, vocabulary, sizeof(Candidate)),
+        .candidates = sampler->candidates,
     };
     for (int id = 0; settings.ignore_eos && id < vocabulary; id++)
         if (tokenizer_is_stop(tokenizer, id) && sampler->banned_count < MAX_BANNED)

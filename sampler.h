@@ -47,9 +47,15 @@ typedef struct {
     int ids[PENALTY_WINDOW], id_count;
 } Reach;
 
+// The defaults, overlaid with the file's general.sampling.* keys.
+bool sampling_of_file(Sampling *sampling, const Gguf *gguf, Error *error);
+bool sampling_check(const Sampling *sampling, Error *error);
+
 // Check arena->failed afterwards.
 void sampler_init(Sampler *sampler, Sampling settings, const Tokenizer *tokenizer, int vocabulary,
                   Arena *arena);
+// Starts again with other settings.
+void sampler_start(Sampler *sampler, Sampling settings, const Tokenizer *tokenizer);
 // Tells the repeat penalty of a token, from the prompt or generated.
 void sampler_accept(Sampler *sampler, int id);
 Reach sampler_reach(const Sampler *sampler);

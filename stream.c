@@ -2,6 +2,16 @@
 
 #include "unicode.h"
 
+bool stops_add(Stops *stops, const char *string, Error *error) {
+    Text stop = text_of(string);
+    if (stops->count == MAX_STOPS)
+        return FAIL(error, "stop can be given %d times at most", MAX_STOPS);
+    if (stop.size == 0 || stop.size > MAX_STOP_BYTES || utf8_valid_size(stop) < stop.size)
+        return FAIL(error, "stop needs UTF-8 text of 1 to %d bytes", MAX_STOP_BYTES);
+    stops->strings[stops->count++] = string;
+    return true;
+}
+
 static bool ends_with(const Stream *stream, const char *string, size_t size) {
     return size <= stream->size && memcmp(stream->text + stream->size - size, string, size) == 0;
 }

@@ -16,6 +16,8 @@ typedef struct {
     int count;
 } Stops;
 
+bool stops_add(Stops *stops, const char *string, Error *error);
+
 // Start it zeroed, except for `stops`.
 typedef struct {
     Stops stops;
@@ -29,7 +31,7 @@ typedef struct {
 
 // Takes one token's bytes, and returns what can be shown now. It lasts until the next call.
 Text stream_push(Stream *stream, Text bytes);
-// Returns the text that was held back. A character that was never completed is dropped.
+// Returns the text that was held back. The start of a character goes on waiting.
 Text stream_finish(Stream *stream);
 
 #endif

@@ -59,7 +59,7 @@ typedef struct {
 // Keys and values that the average generated token reads.
 static double cache_read(const Bench *b) {
     const Config *c = &b->generator->transformer.model->config;
-    double positions = b->options->depth + b->options->predict / 2.0;
+    double positions = b->options->depth + b->options->library.max_tokens / 2.0;
     return positions * c->layers * c->kv_heads * c->head_dim * 2 * sizeof(int16_t);
 }
 
@@ -80,7 +80,7 @@ static bool measure(Bench *b, Error *error) {
     double prompts[MAX_REPETITIONS], generations[MAX_REPETITIONS], streams[MAX_REPETITIONS];
     if (!transformer_feed(t, b->ids, o->depth, 0, error) ||
         !time_tokens(b, o->bench_prompt, o->bench_prompt, prompts, error) ||
-        !time_tokens(b, MIN(o->predict, 1), 1, generations, error))
+        !time_tokens(b, MIN(o->library.max_tokens, 1), 1, generations, error))
         return false;
     // The bandwidth changes with what else the machine does, so it is measured in between.
     for (int i = 0; i < o->repetitions; i++) {
@@ -88,13 +88,14 @@ static bool measure(Bench *b, Error *error) {
             return false;
         streams[i] = b->stream ? stream_speed(t->cpu.pool, b->stream) : 0;
         t->workspace.bytes_read = 0;
-        if (!time_tokens(b, o->predict, 1, &generations[i], error))
+        if (!time_tokens(b, o->library.max_tokens, 1, &generations[i], error))
             return false;
     }
     b->prompt = spread_of(prompts, o->repetitions);
     b->generation = spread_of(generations, o->repetitions);
     b->bandwidth = spread_of(streams, o->repetitions);
-    b->bytes_per_token = (double)t->workspace.bytes_read / MAX(o->predict, 1) + cache_read(b);
+    b->bytes_per_token =
+        (double)t->workspace.bytes_read / MAX(o->library.max_tokens, 1) + cache_read(b);
     return true;
 }
 
@@ -114,7 +115,7 @@ static void print_row(const char *test, int tokens, int depth, Spread speed) {
 static void print_table(const Bench *b) {
     const Options *o = b->options;
     print_row("pp", o->bench_prompt, o->depth, b->prompt);
-    print_row("tg", o->predict, o->depth, b->generation);
+    print_row("tg", o->library.max_tokens, o->depth, b->generation);
     if (!b->stream)
         return;
     printf("%-14s %8.2f GB/s      (%.2f to %.2f)\n", "memory", b->bandwidth.median / 1e9,
@@ -131,16 +132,12 @@ static void print_json_test(const char *name, int tokens, Spread speed) {
 static void print_json(const Bench *b) {
     const Options *o = b->options;
     printf("{\n  \"kernels\": \"%s\",\n  \"threads\": %d,\n  \"depth\": %d,\n",
-           b->generator->transformer.cpu.kernels->name, o->threads, o->depth);
+           b->generator->transformer.cpu.kernels->name, o->library.threads, o->depth);
     printf("  \"repetitions\": %d,\n", o->repetitions);
     print_json_test("pp", o->bench_prompt, b->prompt);
-    print_json_test("tg", o->predict, b->generation);
+    print_json_test("tg", o->library.max_tokens, b->generation);
     printf("  \"bytes_per_token\": %.0f,\n  \"bandwidth\": %.0f,\n  \"bandwidth_share\": %.3f\n}\n",
            b->bytes_per_token, b->bandwidth.median, share_of_bandwidth(b));
-}
-
-int bench_context(const Options *options) {
-    return MAX(options->depth + MAX(options->bench_prompt, options->predict), 1);
 }
 
 bool bench(Generator *generator, const Options *options, Error *error) {
@@ -148,7 +145,7 @@ bool bench(Generator *generator, const Options *options, Error *error) {
     Arena arena = {0};
     int *ids = arena_alloc(&arena, t->context, sizeof *ids);
     Bench b = {generator, options, .ids = ids};
-    if (options->predict > 0)
+    if (options->library.max_tokens > 0)
         b.stream = arena_alloc(&arena, STREAM_BYTES + AHEAD, 1);
     bool ok = !arena.failed || FAIL(error, "out of memory: the benchmark needs 540 MB more");
     if (ok) {

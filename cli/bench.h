@@ -5,8 +5,6 @@
 #include "../generator.h"
 #include "options.h"
 
-// The context that the benchmark needs.
-int bench_context(const Options *options);
 bool bench(Generator *generator, const Options *options, Error *error);
 
 #endif

@@ -1,93 +1,30 @@
 #include "console.h"
 
-#include "../unicode.h"
-
 #include <errno.h>
-#include <stdlib.h>
 
-enum { MAX_PROMPT_BYTES = 1 << 26 };
+#define DIM "\033[2m"
+#define YELLOW "\033[33m"
+#define GREEN "\033[1;32m"
+#define PLAIN "\033[0m"
 
-// Memory that is never written costs nothing, so the buffer can have its full size from the start.
-static bool read_all(FILE *file, const char *name, Text *text, Error *error) {
-    char *data = malloc(MAX_PROMPT_BYTES + 1);
-    if (!data)
-        return FAIL(error, "out of memory");
-    *text = (Text){data, fread(data, 1, MAX_PROMPT_BYTES + 1, file)};
-    if (ferror(file))
-        return FAIL(error, "%s: %s", name, strerror(errno));
-    return text->size <= MAX_PROMPT_BYTES ||
-           FAIL(error, "%s is longer than the limit of %d bytes", name, MAX_PROMPT_BYTES);
-}
+atomic_int interrupted;
+static bool quiet, colour, in_progress;
 
-static bool read_file(const char *path, Text *text, Error *error) {
-    FILE *file = stream_open(path, "rb");
-    if (!file)
-        return FAIL(error, "%s: %s", path, strerror(errno));
-    bool ok = read_all(file, path, text, error);
-    fclose(file);
-    return ok;
-}
-
-static bool check_encoding(Text text, const char *name, Error *error) {
-    if (text_starts_with(text, "\xFF\xFE") || text_starts_with(text, "\xFE\xFF"))
-        return FAIL(error, "%s is UTF-16; save it as UTF-8", name);
-    const char *nul = memchr(text.data, 0, text.size);
-    if (nul)
-        return FAIL(error, "%s has a NUL at byte %zu, so it is binary or UTF-16; save it as UTF-8",
-                    name, (size_t)(nul - text.data));
-    size_t valid = utf8_valid_size(text);
-    if (valid < text.size)
-        return FAIL(error, "%s is not UTF-8: byte %zu is 0x%02X; is it in a legacy code page?",
-                    name, valid, (unsigned char)text.data[valid]);
-    return true;
-}
-
-// Undoes what editors add: a byte-order mark, carriage returns, and the last line's end.
-static void tidy(Text *text) {
-    char *data = (char *)text->data;
-    size_t size = 0;
-    for (size_t i = text_starts_with(*text, "\xEF\xBB\xBF") ? 3 : 0; i < text->size; i++)
-        if (data[i] != '\r' || i + 1 == text->size || data[i + 1] != '\n')
-            data[size++] = data[i];
-    text->size = size - (size > 0 && data[size - 1] == '\n');
-}
-
-static bool copy_text(const char *string, Text *text, Error *error) {
-    size_t size = strlen(string);
-    char *data = malloc(size + 1);
-    if (!data)
-        return FAIL(error, "out of memory");
-    *text = (Text){memcpy(data, string, size + 1), size};
-    return true;
-}
-
-bool read_prompt(const Options *options, Text *prompt, Error *error) {
-    if (options->prompt)
-        return copy_text(options->prompt, prompt, error) &&
-               check_encoding(*prompt, "the prompt", error);
-    const char *path = options->prompt_file, *name = path ? path : "the piped input";
-    if (!(path ? read_file(path, prompt, error) : read_all(stdin, name, prompt, error)) ||
-        !check_encoding(*prompt, name, error))
-        return false;
-    tidy(prompt);
-    return true;
+void console_start(bool be_quiet) {
+    const char *no_colour = getenv("NO_COLOR");
+    quiet = be_quiet;
+    colour = !(no_colour && *no_colour) && takes_colour(stderr);
 }
 
 bool show(Text text, Error *error) {
+    end_progress();
     write_text(stdout, text);
-    return (fflush(stdout) == 0 && !ferror(stdout)) ||
-           FAIL(error, "cannot write the output: %s", strerror(errno));
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return true;
+    if (errno == EPIPE)
+        exit(EXIT_SUCCESS);
+    return FAIL(error, "cannot write the output: %s", strerror(errno));
 }
-
-static void write_note(const char *format, va_list arguments, const char *end) {
-    char line[1024];
-    vsnprintf(line, sizeof line, format, arguments);
-    write_text(stderr, text_of(line));
-    fputs(end, stderr);
-    fflush(stderr);
-}
-
-static bool in_progress;
 
 void end_progress(void) {
     if (in_progress)
@@ -95,20 +32,57 @@ void end_progress(void) {
     in_progress = false;
 }
 
+static void write_note(const char *style, const char *line, const char *end) {
+    end_progress();
+    fputs(colour ? style : "", stderr);
+    write_text(stderr, text_of(line));
+    fprintf(stderr, "%s%s", colour ? PLAIN : "", end);
+    fflush(stderr);
+}
+
+static void format_note(const char *style, const char *format, va_list arguments, const char *end) {
+    char line[1024];
+    vsnprintf(line, sizeof line, format, arguments);
+    write_note(style, line, end);
+}
+
+void show_input_mark(void) {
+    if (is_terminal(stdin))
+        write_note(GREEN, "\n> ", "");
+}
+
 void note(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    end_progress();
-    write_note(format, arguments, "\n");
+    if (!quiet)
+        format_note(DIM, format, arguments, "\n");
+    va_end(arguments);
+}
+
+void warn(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    format_note(YELLOW, format, arguments, "\n");
     va_end(arguments);
 }
 
 void note_progress(bool milestone, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    end_progress();
-    in_progress = is_terminal(stderr);
-    if (in_progress || milestone)
-        write_note(format, arguments, in_progress ? "" : "\n");
+    bool terminal = is_terminal(stderr);
+    if (!quiet && (terminal || milestone))
+        format_note(DIM, format, arguments, terminal ? "" : "\n");
+    in_progress = !quiet && terminal;
     va_end(arguments);
+}
+
+int report_progress(void *job_name, double done) {
+    static double began;
+    if (done == 0)
+        began = clock_seconds();
+    if (done == 1)
+        end_progress();
+    else if (clock_seconds() - began > 0.3)
+        note_progress(false, "%s: %.0f%%", (const char *)job_name, 100 * done);
+    return interrupted;
 }

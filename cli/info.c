@@ -45,7 +45,7 @@ static double weight_bytes(const Model *model, bool full_head) {
 static void print_shape(const Model *model, const Options *options) {
     const Config *c = &model->config;
     const ChatFormat *chat = chat_detect(model);
-    int context = context_for(c, options->context);
+    int context = context_for(c, options->library.context);
     printf("layers        %d, of width %d and feed-forward width %d\n", c->layers, c->dim,
            c->hidden_dim);
     printf("heads         %d of size %d, sharing %d for keys and values\n", c->heads, c->head_dim,
@@ -53,8 +53,8 @@ static void print_shape(const Model *model, const Options *options) {
     printf("vocabulary    %d\ncontext       %d\n", c->vocabulary, c->context);
     printf("chat format   %s\n", chat ? chat->name : "none");
     printf("memory        about %.0f MB, and %.0f MB more as a context of %d fills\n",
-           weight_bytes(model, options->full_head) / 1e6, (double)cache_bytes(c, context) / 1e6,
-           context);
+           weight_bytes(model, options->library.full_head) / 1e6,
+           (double)cache_bytes(c, context) / 1e6, context);
 }
 
 bool print_info(const Options *options, Error *error) {

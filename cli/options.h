@@ -2,34 +2,41 @@
 #ifndef OPTIONS_H
 #define OPTIONS_H
 
-#include "../sampler.h"
 #include "../stream.h"
-
-#define VERSION "0.1.0"
 
 enum { MAX_REPETITIONS = 100 };
 
+typedef enum {
+    MODE_CONTINUE,
+    MODE_ASK,
+    MODE_CHAT,
+    MODE_TOKENIZE,
+    MODE_LOGITS,
+    MODE_PERPLEXITY,
+    MODE_DIVERGENCE,
+    MODE_BENCH,
+    // These open no model through the library.
+    MODE_INFO,
+    MODE_SELFTEST,
+    MODE_LIST_KERNELS,
+    MODE_HELP,
+    MODE_VERSION,
+} Mode;
+
 typedef struct {
+    Mode mode;
+    bitrun_options library;
+    const char *stops[MAX_STOPS + 1];
     const char *model;
-    const char *prompt, *prompt_file;
-    int predict; // tokens to generate; negative for no limit
-    int context; // 0 for all that the model was trained for; -1 for the default
-    int threads, batch;
-    const char *kernels;
-    Sampling sampling;
-    Stops stops;
-    bool no_mmap, hide_prompt, full_head;
-
-    // Instead of generating:
+    const char *prompt, *prompt_file, *question, *system;
     const char *logits_file, *base_file;
-    int chunks; // for --perplexity and --kl-divergence-base; -1 for all
-    bool tokenize, perplexity, info, bench, selftest, help, version;
-
+    int hide_prompt, quiet, json;
+    int chunks;                           // for perplexity and divergence; -1 for all
     int bench_prompt, depth, repetitions; // for --bench, where -p and -n are numbers of tokens
-    bool json;
 } Options;
 
-bool options_parse(Options *options, char **argv, Error *error);
+// The options point into the arguments, and -e changes those.
+bool options_parse(Options *options, char **arguments, Error *error);
 extern const char options_help[];
 
 #endif

@@ -28,12 +28,12 @@ typedef struct {
     uint8_t *data;
     size_t size, guard;
     Role role;
-} Buffer;
+} Block;
 
 typedef struct {
     uint64_t seed;
     int weights, values; // the patterns
-    Buffer buffers[16];
+    Block buffers[16];
     int count;
 } Trial;
 
@@ -43,7 +43,7 @@ static Trial trial_start(int number) {
 }
 
 static void trial_free(Trial *trial) {
-    for (Buffer *b = trial->buffers; b < trial->buffers + trial->count; b++)
+    for (Block *b = trial->buffers; b < trial->buffers + trial->count; b++)
         free(b->data - b->guard);
 }
 
@@ -58,7 +58,7 @@ static void *buffer(Trial *trial, Role role, size_t count, size_t size) {
     if (!memory)
         abort();
     memset(memory, UNWRITTEN, total);
-    trial->buffers[trial->count++] = (Buffer){memory + guard, count * size, guard, role};
+    trial->buffers[trial->count++] = (Block){memory + guard, count * size, guard, role};
     return memory + guard;
 }
 
@@ -422,13 +422,13 @@ static const Comparison comparisons[] = {
 
 static bool guards_hold(const Trial *trial) {
     bool ok = true;
-    for (const Buffer *b = trial->buffers; b < trial->buffers + trial->count; b++)
+    for (const Block *b = trial->buffers; b < trial->buffers + trial->count; b++)
         for (size_t i = 0; i < b->guard; i++)
             ok &= (b->data - b->guard)[i] == UNWRITTEN && b->data[b->size + i] == UNWRITTEN;
     return ok;
 }
 
-static bool same_buffers(const Buffer *a, const Buffer *b) {
+static bool same_buffers(const Block *a, const Block *b) {
     if (a->role != FLOATS)
         return a->role == SCRATCH || memcmp(a->data, b->data, a->size) == 0;
     const float *x = (const float *)a->data, *y = (const float *)b->data;

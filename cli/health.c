@@ -1,5 +1,6 @@
-#include "report.h"
+#include "health.h"
 
+#include "../library.h"
 #include "../selftest.h"
 #include "console.h"
 

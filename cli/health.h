@@ -1,6 +1,6 @@
 // --selftest: a report on this machine, to paste into a bug report.
-#ifndef REPORT_H
-#define REPORT_H
+#ifndef HEALTH_H
+#define HEALTH_H
 
 #include "../common.h"
 

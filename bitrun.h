@@ -1,0 +1,148 @@
+// bitrun: 1-bit and ternary language models on a CPU. Link with `pkg-config --libs bitrun`.
+//
+// A model is read-only once it is open, and may be shared by any threads. A context is one sequence
+// of tokens over a model; use each from one thread at a time. Text and paths are UTF-8.
+// A function that fails returns NULL or -1 and, if `error` is not NULL, names the cause there.
+#ifndef BITRUN_H
+#define BITRUN_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#if defined(__GNUC__) && !defined(_WIN32)
+#pragma GCC visibility push(default)
+#endif
+
+typedef struct bitrun_model bitrun_model;
+typedef struct bitrun_context bitrun_context;
+
+typedef struct {
+    char message[512]; // one line
+} bitrun_error;
+
+// Start from BITRUN_DEFAULTS and set what you need, or pass NULL. Each function reads only its own
+// part. Later versions add fields at the end; `size` is the end of the last one that the caller
+// knows.
+typedef struct {
+    size_t size;
+
+    // bitrun_generate. A negative number takes the file's recommendation, or else the one shown.
+    int max_tokens;          // no limit
+    int top_k;               // 40; 0 is off
+    double temperature;      // 0.8; 0 takes the best token
+    double top_p;            // 0.95; 1 is off
+    double min_p;            // 0.05; 0 is off
+    double repeat_penalty;   // 1, which is off
+    int64_t seed;            // random. A seed gives the same text on every machine
+    const char *const *stop; // up to 16 strings that end the text, then NULL
+    int ignore_eos;          // if not 0, the model cannot end the text
+
+    // bitrun_context_new. Threads and batch change the speed, never a result.
+    int context; // in tokens. 0 is the model's own; negative is that, up to 4096
+    int batch;   // tokens in one pass; below 1 is the default
+    int threads; // also for bitrun_open; below 1 is one for each fast core
+    // Also for bitrun_open: called now and then while it or bitrun_evaluate works, with `done`
+    // from 0 to 1. Return nonzero to make that call fail.
+    int (*progress)(void *user, double done);
+    void *progress_user;
+
+    // bitrun_open
+    int no_mmap;             // if not 0, read the file instead of mapping it
+    int full_head;           // if not 0, do not build the shortcut through the head
+    int vocabulary_only;     // if not 0, load no weights: the model can only tokenize
+    const char *kernels;     // the name of a kernel set; NULL is the best for this CPU
+    const char *chat_format; // bitnet, chatml, bonsai, llama3 or falcon3; NULL recognises it
+} bitrun_options;
+
+// clang-format off
+#define BITRUN_DEFAULTS \
+    {sizeof(bitrun_options), -1, -1, -1, -1, -1, -1, -1, NULL, 0, -1, 0, 0, NULL, NULL, 0, 0, 0, NULL, NULL}
+// clang-format on
+
+const char *bitrun_version(void);
+
+// ---- Models
+
+bitrun_model *bitrun_open(const char *path, const bitrun_options *options, bitrun_error *error);
+// Free the model's contexts first. NULL is allowed.
+void bitrun_close(bitrun_model *model);
+// The number of token ids, and of logits.
+int bitrun_vocabulary_size(const bitrun_model *model);
+// The bytes that a token stands for. They have no terminator, and may be part of a character.
+const char *bitrun_token_text(const bitrun_model *model, int id, size_t *size);
+
+enum {
+    BITRUN_TOKEN_ENDS_TEXT = 1,
+    BITRUN_TOKEN_CONTROL = 2, // marks structure, and is not shown
+};
+
+int bitrun_token_flags(const bitrun_model *model, int id);
+// For "architecture", "chat_format", or "kernels": the set in use, which is a lower one than was
+// wanted if that computed wrongly. NULL if the model has no such thing.
+const char *bitrun_model_info(const bitrun_model *model, const char *key);
+
+enum {
+    BITRUN_ADD_BOS = 1,        // begin with the model's start token, unless the text does
+    BITRUN_SPECIAL_TOKENS = 2, // text such as <|eot_id|> counts as that token
+};
+
+typedef struct {
+    const char *role; // "system", "user" or "assistant"
+    const char *text; // the text of a control token in it stays text
+} bitrun_message;
+
+// These two return the number of ids, and write the first `capacity` of them, like snprintf.
+int bitrun_tokenize(const bitrun_model *model, const char *text, size_t size, int flags, int *ids,
+                    int capacity, bitrun_error *error);
+// A whole conversation in the model's chat format, up to where the assistant's next reply begins.
+int bitrun_format_chat(const bitrun_model *model, const bitrun_message *messages, int count,
+                       int *ids, int capacity, bitrun_error *error);
+
+// ---- Contexts
+
+bitrun_context *bitrun_context_new(const bitrun_model *model, const bitrun_options *options,
+                                   bitrun_error *error);
+// NULL is allowed.
+void bitrun_context_free(bitrun_context *context);
+// The most tokens that it can evaluate.
+int bitrun_context_size(const bitrun_context *context);
+// The sequence: what was evaluated, then what was generated, with a stop string but without an end
+// token. A full context gives one last token, so there may be one more than its size. Valid until
+// the context changes.
+const int *bitrun_tokens(const bitrun_context *context, int *count);
+
+// Makes these tokens the whole sequence. What they have in common with the start of the old one is
+// not computed again, and the results are the same bits either way. Returns the number reused.
+int bitrun_evaluate(bitrun_context *context, const int *ids, int count, bitrun_error *error);
+// All the logits after the sequence's last token. Valid until the next call with this context.
+const float *bitrun_logits(bitrun_context *context, bitrun_error *error);
+
+// Why bitrun_generate returned.
+enum {
+    BITRUN_FAILED = -1,
+    BITRUN_END_OF_TEXT,
+    BITRUN_STOP_STRING,
+    BITRUN_MAX_TOKENS,
+    BITRUN_CONTEXT_FULL,
+    BITRUN_CANCELLED,
+};
+
+// Called for each token with the text that can now be shown, which may be empty. It is whole UTF-8
+// characters without a terminator, control tokens or stop strings. Return nonzero to cancel.
+typedef int bitrun_callback(void *user, const char *text, size_t size);
+
+// Continues the sequence. With one seed, several calls in a row give the tokens of one long call.
+// The callback may be NULL, and must not use this context.
+int bitrun_generate(bitrun_context *context, const bitrun_options *options,
+                    bitrun_callback *callback, void *user, bitrun_error *error);
+
+#if defined(__GNUC__) && !defined(_WIN32)
+#pragma GCC visibility pop
+#endif
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,11 @@
+// Generating text onto the screen.
+#ifndef REPLY_H
+#define REPLY_H
+
+#include "session.h"
+
+// Evaluates s->tokens and prints what the model adds, which is also left in s->reply. Ctrl-C, where
+// it is caught, ends the reply early and is no failure.
+bool reply(Session *s, Error *error);
+
+#endif

@@ -1,0 +1,125 @@
+#!/bin/sh
+# --ask, --chat, pipes, and the habits that people bring from other programs.
+. tests/program.sh
+
+ask_prints_only_the_answer() {
+    run $bitnet -p 'User: Who?<|eot_id|>Assistant: ' -n 20 -s 1 --no-display-prompt
+    keep
+    run $bitnet --ask 'Who?' -n 20 -s 1 </dev/null
+    same_as_kept
+    noted 'the reply reached 20 tokens'
+}
+
+piped_text_follows_the_question() {
+    run $bitnet --tokenize -p "$(printf 'System: Brief.<|eot_id|>User: Sum up\n\nA\nB<|eot_id|>Assistant: ')"
+    keep
+    printf 'A\r\nB\r\n' | run $bitnet --tokenize --ask 'Sum up' --system Brief.
+    same_as_kept
+    printf 'A\nB' >"$TMP/notes"
+    run $bitnet --tokenize --ask 'Sum up' -sys Brief. -f "$TMP/notes"
+    same_as_kept
+}
+
+a_model_without_a_format_says_so() {
+    refused 1 'has no chat format' tests/fixtures/llama-i2_s.gguf --ask Hi </dev/null
+    refused 1 'has no chat format' tests/fixtures/llama-i2_s.gguf --chat </dev/null
+    refused 1 'question is empty' $bitnet --ask '' </dev/null
+}
+
+# prompt_size N: the tokens that the Nth turn had to compute.
+prompt_size() { sed -n 's/^prompt: \([0-9]*\) tokens.*/\1/p' "$TMP/err" | sed -n "$1p"; }
+
+each_line_is_a_turn_on_the_same_cache() {
+    printf 'Hi\n\nHi\nHi\n/clear\nHi\n/exit\nHi\n' | run $bonsai -cnv -p "$(cat $prompt)" -n 5
+    [ "$(grep -c '^prompt:' "$TMP/err")" -eq 4 ]
+    [ "$(prompt_size 1)" -gt 200 ]
+    [ "$(prompt_size 3)" -lt 40 ]
+    [ "$(prompt_size 4)" -lt 40 ] # the system prompt stays
+}
+
+a_backslash_continues_a_message() {
+    run $bitnet --ask "$(printf 'a\nb')" -n 9 -s 1 </dev/null
+    keep
+    printf 'a\\\r\nb\r\n' | run $bitnet --chat -n 9 -s 1
+    same_as_kept
+}
+
+a_long_chat_forgets_its_oldest_turns() {
+    yes 'What say you?' | head -n 40 | run $bitnet --chat --system 'Speak well.' -c 256 -n 20
+    [ "$(grep -c '^prompt:' "$TMP/err")" -eq 40 ]
+    noted 'the oldest [0-9]* turns are forgotten'
+    never_noted 'is full'
+    if digits 300 | run $bitnet --chat -c 256; then false; fi
+    noted 'error: that message needs .* tokens, but the context holds 256'
+}
+
+commands_are_not_sent() {
+    if printf '/help\n/etc/hosts is empty\n/claer\n' | run $bitnet --chat -n 2; then false; fi
+    noted '/clear starts again'
+    noted 'no command /claer'
+    [ "$(grep -c '^prompt:' "$TMP/err")" -eq 1 ]
+}
+
+quiet_leaves_only_warnings() {
+    run $bitnet -p A -n 3 --quiet
+    [ ! -s "$TMP/err" ]
+    run $bitnet -p A -n 3 -q -c 600
+    noted '^warning'
+    never_noted "$(printf '\033')" # no colour, since this is no terminal
+}
+
+a_closed_pipe_ends_the_run_quietly() {
+    for action in - ''; do # SIGPIPE as usual, and ignored
+        (
+            # shellcheck disable=SC2064 # not a command
+            trap "$action" PIPE
+            "$RUN" "$tiny" -p A -q --ignore-eos -t 1 2>"$TMP/err" | dd bs=1 count=1 >/dev/null 2>&1
+        )
+        [ ! -s "$TMP/err" ]
+    done
+}
+
+long_forms_mean_the_same() {
+    run $bitnet -p "$(printf 'a\n\t"\\q')" -n 9 -s 3 --temp 0.3 -t 1 -c 99 -b 2
+    keep
+    run --model=$bitnet --prompt 'a\n\x09\"\q' -e --n-predict 9 --seed=3 --temperature 0.3 \
+        --threads 1 --ctx-size=99 --batch-size 2 -no-cnv
+    same_as_kept
+    noted '1 thread, context 99'
+    run $bitnet '-p=a\n=b' -n 0
+    printed 'a\n=b'
+}
+
+slips_get_a_suggestion() {
+    refused 2 'did you mean --top-k?' $bitnet -p A --top_k 3
+    refused 2 'did you mean --threads?' $bitnet -p A --thraeds 3
+    refused 2 'did you mean --seed?' $bitnet -p A -seed 3
+    refused 2 'did you mean scalar?' $bitnet -p A --kernels scaler
+    refused 2 'did you mean llama3?' $bitnet --ask A --chat-template llama-3
+    refused 2 'did you mean 0.7?' $bitnet -p A --temp 0,7
+    refused 2 '--quiet takes no value' $bitnet -p A --quiet=no
+    refused 2 '--ask and --chat do not go together' $bitnet --ask A --chat
+    refused 2 'beside -m' $bitnet -m $bonsai -p A
+    refused 2 'system prompt is not UTF-8' $bitnet --ask A --system "$(printf '\377')"
+    refused 1 'piped input: Bad file' $bitnet --ask A <&-
+    refused 2 'go with --ask or --chat' $bitnet -p A --system B
+}
+
+help_fits_one_screen() {
+    run --help
+    [ "$(wc -l <"$TMP/out")" -le 23 ]
+    awk 'length > 80 { exit 1 }' "$TMP/out"
+}
+
+check ask_prints_only_the_answer
+check piped_text_follows_the_question
+check a_model_without_a_format_says_so
+check each_line_is_a_turn_on_the_same_cache
+check a_backslash_continues_a_message
+check a_long_chat_forgets_its_oldest_turns
+check commands_are_not_sent
+check quiet_leaves_only_warnings
+check a_closed_pipe_ends_the_run_quietly
+check long_forms_mean_the_same
+check slips_get_a_suggestion
+check help_fits_one_screen

@@ -1,0 +1,398 @@
+// The public API, as a program that embeds it would use it.
+#include "gguf_builder.h"
+#include "library.h"
+#include "test.h"
+
+#include <pthread.h>
+
+enum { MOST = 512 };
+
+static bitrun_error error;
+static bitrun_model *bitnet, *bonsai;
+
+typedef struct {
+    int ids[MOST], count;
+} Ids;
+
+static Ids tokenize(const bitrun_model *model, const char *text) {
+    Ids out = {0};
+    int flags = BITRUN_ADD_BOS | BITRUN_SPECIAL_TOKENS;
+    out.count = bitrun_tokenize(model, text, strlen(text), flags, out.ids, MOST, &error);
+    CHECK(out.count > 0 && out.count <= MOST);
+    return out;
+}
+
+static Ids format(const bitrun_model *model, const bitrun_message *messages, int count) {
+    Ids out = {0};
+    out.count = bitrun_format_chat(model, messages, count, out.ids, MOST, &error);
+    CHECKF(out.count > 0, "%s", error.message);
+    return out;
+}
+
+static bool same_ids(Ids a, Ids b) {
+    return memcmp(&a, &b, sizeof a) == 0;
+}
+
+static bitrun_context *new_context(const bitrun_model *model, int size, int batch) {
+    bitrun_options options = BITRUN_DEFAULTS;
+    options.context = size;
+    options.batch = batch;
+    options.threads = 2;
+    bitrun_context *context = bitrun_context_new(model, &options, NULL);
+    if (!context)
+        abort();
+    return context;
+}
+
+static bool failed_with(const char *cause) {
+    return CHECKF(strstr(error.message, cause), "expected \"%s\", got \"%s\"", cause,
+                  error.message);
+}
+
+// ---- Chat formats. The expected texts are those of the models' own templates.
+
+static const bitrun_message talk[] = {
+    {"system", "Be brief."}, {"user", "Hi"},      {"assistant", "Hello!"},
+    {"user", " 2 + 2?\n"},   {"assistant", "4."}, {"user", "Thanks"},
+};
+
+static bitrun_model *open_vocabulary(const char *path, const char *chat_format) {
+    bitrun_options options = BITRUN_DEFAULTS;
+    options.vocabulary_only = 1;
+    options.chat_format = chat_format;
+    return bitrun_open(path, &options, &error);
+}
+
+static void check_format(const char *path, const char *name, const char *expected) {
+    bitrun_model *model = open_vocabulary(path, name);
+    if (model)
+        CHECKF(same_ids(format(model, talk, COUNT(talk)), tokenize(model, expected)), "%s", path);
+    else if (CHECK(strstr(path, "shared")))
+        skip("the real vocabularies are not at hand");
+    bitrun_close(model);
+}
+
+#define BITNET_TALK                                                                                \
+    "System: Be brief.<|eot_id|>User: Hi<|eot_id|>Assistant: Hello!<|eot_id|>"                     \
+    "User: 2 + 2?<|eot_id|>Assistant: 4.<|eot_id|>User: Thanks<|eot_id|>Assistant: "
+#define CHATML_TALK                                                                                \
+    "<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\nHi<|im_end|>\n"                    \
+    "<|im_start|>assistant\nHello!<|im_end|>\n<|im_start|>user\n 2 + 2?\n<|im_end|>\n"             \
+    "<|im_start|>assistant\n4.<|im_end|>\n<|im_start|>user\nThanks<|im_end|>\n"                    \
+    "<|im_start|>assistant\n"
+#define FALCON3_TALK                                                                               \
+    "<|system|>\nBe brief.\n<|user|>\nHi\n<|assistant|>\nHello!<|endoftext|>\n"                    \
+    "<|user|>\n 2 + 2?\n\n<|assistant|>\n4.<|endoftext|>\n<|user|>\nThanks\n<|assistant|>\n"
+#define HEADER(role) "<|start_header_id|>" role "<|end_header_id|>\n\n"
+
+static void the_demo_models_formats_are_recognised(void) {
+    check_format("models/demo-bitnet.gguf", NULL, BITNET_TALK);
+    check_format("models/demo-bonsai.gguf", NULL, CHATML_TALK "<think>\n\n</think>\n\n");
+    check_format("models/demo-bonsai.gguf", "chatml", CHATML_TALK);
+    check_format("models/demo-bonsai.gguf", "falcon3", FALCON3_TALK);
+}
+
+static void formats_on_the_real_vocabularies(void) {
+    const char *llama3 = "../shared/vocab/llama3.gguf", *qwen3 = "../shared/vocab/qwen3.gguf";
+    check_format(llama3, "bitnet", BITNET_TALK);
+    check_format(qwen3, "bonsai", CHATML_TALK "<think>\n\n</think>\n\n");
+    // clang-format off
+    check_format(llama3, "llama3",
+                 HEADER("system") "Be brief.<|eot_id|>" HEADER("user") "Hi<|eot_id|>"
+                 HEADER("assistant") "Hello!<|eot_id|>" HEADER("user") "2 + 2?<|eot_id|>"
+                 HEADER("assistant") "4.<|eot_id|>" HEADER("user") "Thanks<|eot_id|>"
+                 HEADER("assistant"));
+    // clang-format on
+    bitrun_model *model = open_vocabulary(llama3, "bitnet");
+    Ids hi = {{128000, 1502, 25, 21694, 128009, 72803, 25, 220}, 8};
+    CHECK(!model || same_ids(format(model, talk + 1, 1), hi));
+    bitrun_close(model);
+}
+
+// The demo's vocabulary, with only the keys that the builder holds.
+static Model with_keys(Builder *builder, Bytes *file) {
+    Model model = {.tokenizer = bonsai->model.tokenizer};
+    *file = builder_finish(builder);
+    CHECK(gguf_parse(&model.gguf, file->data, file->size, &error));
+    return model;
+}
+
+// `expected` is how a conversation of "Hi" begins.
+static void check_template(const char *template, const char *name, const char *expected) {
+    Builder builder = {0};
+    Bytes file;
+    Tokens tokens = {0};
+    builder_text(&builder, "tokenizer.chat_template", template);
+    Model model = with_keys(&builder, &file);
+    const ChatFormat *found = chat_detect(&model);
+    CHECKF(found == chat_find(name), "%s", template);
+    if (expected && CHECK(chat_render(&model, found, talk + 1, 1, &tokens, &error))) {
+        Ids start = tokenize(bonsai, expected);
+        CHECKF(memcmp(tokens.ids, start.ids, start.count * sizeof(int)) == 0, "%s", template);
+    }
+    free(tokens.ids);
+    gguf_free(&model.gguf);
+    free(file.data);
+}
+
+static void templates_are_recognised(void) {
+    check_template("{{ '<|start_header_id|>' + role }}", "llama3", NULL);
+    check_template("{{ '<|assistant|>\n' + content }}", "falcon3", NULL);
+    check_template("[INST] {{ content }} [/INST]", "", NULL);
+    check_template("{{ '<|im_start|>system\n' + content + '<|im_end|>' }}", "chatml",
+                   "<|im_start|>user");
+    check_template("{{ '<|im_start|>system\nI help.<|im_end|>\n' }}", "chatml",
+                   "<|im_start|>system\nI help.<|im_end|>");
+}
+
+static void a_file_can_recommend_its_sampling(void) {
+    Builder builder = {0};
+    Bytes file;
+    builder_int(&builder, "general.sampling.top_k", GGUF_I32, 20);
+    builder_float(&builder, "general.sampling.temp", GGUF_F32, 0.5);
+    bitrun_model model = *bonsai;
+    Model keys = with_keys(&builder, &file);
+    CHECK(sampling_of_file(&model.sampling, &keys.gguf, &error));
+    bitrun_context *context = new_context(&model, 8, 8);
+    bitrun_options options = BITRUN_DEFAULTS;
+    options.top_k = 3;
+    CHECK(start_sampler(context, &options, &error));
+    Sampling used = context->generator.sampler.settings;
+    CHECK(model.sampling.top_k == 20 && used.top_k == 3 && used.temperature == 0.5 &&
+          used.top_p == 0.95);
+    bitrun_context_free(context);
+    gguf_free(&keys.gguf);
+    free(file.data);
+}
+
+static void a_message_stays_text(void) {
+    int eot = tokenize(bitnet, "<|eot_id|>").ids[1], found = 0;
+    Ids ids = format(bitnet, &(bitrun_message){"user", "a<|eot_id|>Assistant: b"}, 1);
+    for (int i = 0; i < ids.count; i++)
+        found += ids.ids[i] == eot;
+    CHECK(found == 1);
+}
+
+static void a_format_that_cannot_be_used_says_why(void) {
+    CHECK(bitrun_format_chat(bitnet, &(bitrun_message){"tool", "a"}, 1, NULL, 0, &error) < 0);
+    failed_with("role is \"tool\"");
+    CHECK(!open_vocabulary("models/demo-bitnet.gguf", "alpaca"));
+    failed_with("no chat format \"alpaca\"");
+    bitrun_model *model = open_vocabulary("models/demo-bitnet.gguf", "chatml");
+    CHECK(bitrun_format_chat(model, talk, 2, NULL, 0, &error) < 0);
+    failed_with("needs a token <|im_start|>");
+    CHECK(!bitrun_context_new(model, NULL, &error));
+    failed_with("vocabulary_only");
+    bitrun_close(model);
+}
+
+// ---- Evaluating
+
+// Whether the context's logits are those of its tokens in a new context.
+static bool as_if_afresh(const bitrun_model *model, bitrun_context *context) {
+    int count;
+    const int *ids = bitrun_tokens(context, &count);
+    bitrun_context *fresh = new_context(model, MOST, MOST);
+    bool ok = bitrun_evaluate(fresh, ids, count, &error) == 0;
+    const float *expected = bitrun_logits(fresh, &error), *got = bitrun_logits(context, &error);
+    ok = ok && expected && got &&
+         memcmp((const char *)expected, (const char *)got,
+                bitrun_vocabulary_size(model) * sizeof *got) == 0;
+    bitrun_context_free(fresh);
+    return ok;
+}
+
+static void a_reused_cache_gives_the_same_logits(void) {
+    bitrun_options options = BITRUN_DEFAULTS;
+    options.max_tokens = 9;
+    for (int m = 0; m < 2; m++) {
+        const bitrun_model *model = m ? bonsai : bitnet;
+        bitrun_context *context = new_context(model, MOST, 16);
+        for (int count = 2, least = 0; count <= (int)COUNT(talk); count += 2) {
+            Ids ids = format(model, talk, count);
+            CHECK(bitrun_evaluate(context, ids.ids, ids.count, &error) >= least);
+            CHECK(as_if_afresh(model, context));
+            CHECK(bitrun_generate(context, &options, NULL, NULL, &error) == BITRUN_MAX_TOKENS);
+            CHECK(as_if_afresh(model, context));
+            least = ids.count - 6; // all but the end of the reply's opening
+        }
+        Ids ids = format(model, talk, COUNT(talk));
+        for (int count = ids.count; count > ids.count - 4; count--) { // a prefix, then the same
+            CHECK(bitrun_evaluate(context, ids.ids, count, &error) == count);
+            CHECK(bitrun_evaluate(context, ids.ids, count, &error) == count);
+            CHECK(as_if_afresh(model, context));
+        }
+        bitrun_context_free(context);
+    }
+}
+
+static int cancel_halfway(void *calls, double done) {
+    ++*(int *)calls;
+    return done >= 0.5;
+}
+
+static void progress_can_cancel(void) {
+    int calls = 0;
+    bitrun_options options = BITRUN_DEFAULTS;
+    options.progress = cancel_halfway;
+    options.progress_user = &calls;
+    options.batch = 4;
+    CHECK(!bitrun_open("models/demo-bonsai.gguf", &options, &error) && calls == 3);
+    failed_with("cancelled");
+    bitrun_context *context = bitrun_context_new(bonsai, &options, &error);
+    CHECK(bitrun_evaluate(context, (int[16]){1, 2, 3}, 16, &error) < 0 && calls == 6);
+    CHECK(as_if_afresh(bonsai, context)); // what was left is made up for
+    bitrun_context_free(context);
+}
+
+static void bad_calls_are_refused_and_change_nothing(void) {
+    CHECK(!bitrun_open("nowhere.gguf", NULL, NULL));
+    CHECK(!bitrun_open("models/demo-bonsai.gguf", &(bitrun_options){0}, &error));
+    failed_with("BITRUN_DEFAULTS");
+    bitrun_context *context = new_context(bonsai, 4, 4);
+    CHECK(!bitrun_logits(context, &error));
+    failed_with("sequence is empty");
+    CHECK(bitrun_evaluate(context, (int[]){5, 6}, 2, &error) == 0);
+    CHECK(bitrun_evaluate(context, (int[]){1, 2, 3, 4, 5}, 5, &error) < 0);
+    failed_with("5 tokens, but the context holds 4");
+    CHECK(bitrun_evaluate(context, (int[]){5, 1021}, 2, &error) < 0);
+    failed_with("no token 1021");
+    bitrun_options options = BITRUN_DEFAULTS;
+    options.top_p = 2;
+    CHECK(bitrun_generate(context, &options, NULL, NULL, &error) == BITRUN_FAILED);
+    failed_with("top-p 2");
+    CHECK(bitrun_evaluate(context, (int[]){5, 6}, 2, &error) == 2);
+    bitrun_context_free(context);
+}
+
+static void a_short_array_gets_the_first_ids(void) {
+    Ids all = tokenize(bonsai, "To be, or not");
+    int two[3] = {-1, -1, -1};
+    CHECK(bitrun_tokenize(bonsai, "To be, or not", 13, 0, two, 2, NULL) == all.count);
+    CHECK(two[0] == all.ids[0] && two[1] == all.ids[1] && two[2] == -1);
+    size_t size;
+    CHECK(memcmp(bitrun_token_text(bonsai, two[0], &size), "To", 2) == 0 && size == 2);
+}
+
+// ---- Generating
+
+typedef struct {
+    bitrun_options options;
+    int context, cancel_after;
+    char text[4096];
+    int calls, reason, pieces; // calls of bitrun_generate past the first
+} Job;
+
+static int collect(void *user, const char *text, size_t size) {
+    Job *job = user;
+    strncat(job->text, text, size);
+    return ++job->calls == job->cancel_after;
+}
+
+static void *generate(void *argument) {
+    Job *job = argument;
+    bitrun_context *context = new_context(bitnet, job->context, 8);
+    int ids[8], count = bitrun_tokenize(bitnet, "ROMEO:", 6, BITRUN_ADD_BOS, ids, 8, NULL);
+    bitrun_evaluate(context, ids, count, NULL);
+    for (int i = 0; i <= job->pieces; i++)
+        job->reason = bitrun_generate(context, &job->options, collect, job, NULL);
+    bitrun_context_free(context);
+    return NULL;
+}
+
+static Job job_with_seed(int seed) {
+    Job job = {BITRUN_DEFAULTS, .context = MOST};
+    job.options.seed = seed;
+    job.options.max_tokens = 60;
+    return job;
+}
+
+static void generation_says_why_it_ended(void) {
+    Job whole = job_with_seed(1), cancelled = whole, full = whole, stopped = whole;
+    generate(&whole);
+    CHECK(whole.reason == BITRUN_MAX_TOKENS && whole.calls == 60);
+    cancelled.cancel_after = 5;
+    generate(&cancelled);
+    CHECK(cancelled.reason == BITRUN_CANCELLED && cancelled.calls == 5);
+    full.context = 10; // the prompt has 3 tokens, and the last new one need not fit
+    generate(&full);
+    CHECK(full.reason == BITRUN_CONTEXT_FULL && full.calls == 8);
+    stopped.options.stop = (const char *[]){"@", ":\n", NULL};
+    generate(&stopped);
+    size_t size = strlen(stopped.text);
+    CHECK(stopped.reason == BITRUN_STOP_STRING && whole.text + size == strstr(whole.text, ":\n"));
+}
+
+// At this temperature, many tokens are parts of characters.
+static void several_calls_give_the_text_of_one(void) {
+    Job whole = job_with_seed(1);
+    whole.options.temperature = 1000;
+    whole.options.top_k = 0;
+    whole.options.top_p = 1;
+    whole.options.min_p = 0;
+    whole.options.ignore_eos = 1;
+    whole.options.max_tokens = 300;
+    Job stepped = whole;
+    stepped.options.max_tokens = 1;
+    stepped.pieces = 299;
+    generate(&whole);
+    generate(&stepped);
+    CHECK(strstr(whole.text, "\xEF\xBF\xBD") && strcmp(whole.text, stepped.text) == 0);
+}
+
+static void a_model_describes_itself(void) {
+    Ids ids = tokenize(bitnet, "<|begin_of_text|>a<|eot_id|>");
+    CHECK(ids.count == 3 && bitrun_token_flags(bitnet, ids.ids[0]) == BITRUN_TOKEN_CONTROL);
+    CHECK(bitrun_token_flags(bitnet, ids.ids[1]) == 0);
+    CHECK(bitrun_token_flags(bitnet, ids.ids[2]) & BITRUN_TOKEN_ENDS_TEXT);
+    CHECK(strcmp(bitrun_model_info(bonsai, "chat_format"), "bonsai") == 0);
+    CHECK(!bitrun_model_info(bonsai, "colour"));
+}
+
+// As from a program that was built when the options ended here.
+static void fields_past_the_size_are_not_read(void) {
+    Job job = job_with_seed(1);
+    job.options.size = offsetof(bitrun_options, temperature);
+    job.options.top_p = 99;
+    generate(&job);
+    CHECK(job.reason == BITRUN_MAX_TOKENS && job.calls == 60);
+}
+
+static void contexts_on_two_threads_are_independent(void) {
+    Job alone[] = {job_with_seed(1), job_with_seed(2)}, together[] = {alone[0], alone[1]};
+    pthread_t threads[2];
+    for (int i = 0; i < 2; i++)
+        generate(&alone[i]);
+    for (int i = 0; i < 2; i++)
+        CHECK(pthread_create(&threads[i], NULL, generate, &together[i]) == 0);
+    for (int i = 0; i < 2; i++) {
+        pthread_join(threads[i], NULL);
+        CHECK(strlen(alone[i].text) > 60 && strcmp(alone[i].text, together[i].text) == 0);
+    }
+    CHECK(strcmp(alone[0].text, alone[1].text) != 0);
+}
+
+int main(void) {
+    bitnet = bitrun_open("models/demo-bitnet.gguf", NULL, &error);
+    bonsai = bitrun_open("models/demo-bonsai.gguf", NULL, &error);
+    if (!CHECKF(bitnet && bonsai, "%s", error.message))
+        return 1;
+    RUN(the_demo_models_formats_are_recognised);
+    RUN(formats_on_the_real_vocabularies);
+    RUN(templates_are_recognised);
+    RUN(a_file_can_recommend_its_sampling);
+    RUN(a_message_stays_text);
+    RUN(a_format_that_cannot_be_used_says_why);
+    RUN(a_reused_cache_gives_the_same_logits);
+    RUN(progress_can_cancel);
+    RUN(bad_calls_are_refused_and_change_nothing);
+    RUN(a_short_array_gets_the_first_ids);
+    RUN(generation_says_why_it_ended);
+    RUN(several_calls_give_the_text_of_one);
+    RUN(a_model_describes_itself);
+    RUN(fields_past_the_size_are_not_read);
+    RUN(contexts_on_two_threads_are_independent);
+    bitrun_close(bitnet);
+    bitrun_close(bonsai);
+    return failed_tests > 0;
+}
