@@ -2,6 +2,7 @@
 # make demo     writes some Shakespeare with the two small models in models/
 # make test     runs the tests
 # make test-cross  runs them for other CPUs and systems, under emulators
+# make fuzz     runs libFuzzer on the parsers, for FUZZ_SECONDS each; it needs clang
 # make bench    measures speed on random weights; PEER=path/to/llama-bench runs in turn with it
 # make install  puts the program, the library and the demo models under PREFIX
 # make dist     writes a source archive
@@ -22,7 +23,7 @@ COMPILE = $(CC) $(REQUIRED) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(AFTER_CFLAGS)
 LINK = $(COMPILE) $(LDFLAGS) -o $@ $(filter-out %.h,$^) -lm $(SYSTEM_LIBS) $(LDLIBS)
 
 # The target is whatever the compiler builds for: a Pi can run 32-bit programs on a 64-bit kernel.
-MACROS := $(shell $(CC) $(CFLAGS) -dM -E -x c /dev/null)
+MACROS := $(shell $(CC) $(CFLAGS) -dM -E -include stdint.h -x c /dev/null)
 target_is = $(filter $(1),$(MACROS))
 # Gives back the flags if the compiler takes them. The object goes to a file because an assembler
 # may need to seek in it.
@@ -62,6 +63,7 @@ ifndef EXE
 REQUIRED += -fPIC -fvisibility=hidden # the objects serve the shared library too
 endif
 
+GLIBC = $(call target_is,__GLIBC__)
 APPLE = $(call target_is,__APPLE__)
 OBJCOPY ?= $(shell $(CC) -print-prog-name=objcopy)
 ifdef EXE
@@ -81,6 +83,8 @@ ENGINE = $(patsubst %.c,$(BUILD)/%.o,$(filter-out run.c,$(wildcard *.c kernels/*
 CLI = $(patsubst %.c,$(BUILD)/%.o,$(wildcard cli/*.c))
 TESTS = $(patsubst %.c,$(BUILD)/%$(EXE),$(wildcard tests/test_*.c))
 RANDOM_MODEL = $(BUILD)/tools/random_model$(EXE)
+HELPERS = $(RANDOM_MODEL) $(if $(EXE),,$(BUILD)/tests/http_server) $(if $(GLIBC),$(BUILD)/tests/faulty_run)
+FUZZERS = $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz_*.c))
 
 $(RUN): $(BUILD)/run.o $(CLI) $(ENGINE)
 	$(LINK)
@@ -151,8 +155,18 @@ demo: $(RUN)
 	@echo
 	@$(RUN) models/demo-bonsai.gguf -p "JULIET:" -n 160 --seed 1
 
-test: $(RUN) $(TESTS) $(if $(EXE),,$(BUILD)/tests/http_server) $(RANDOM_MODEL)
+test: $(RUN) $(TESTS) $(HELPERS)
 	@BUILD=$(BUILD) RUN=$(RUN) sh tests/run.sh $(TESTS) $(wildcard tests/test_*.sh)
+
+WRAPPED = malloc calloc realloc free mmap64 munmap pthread_create pthread_join
+$(BUILD)/tests/faulty_run: $(BUILD)/tests/faults.o $(BUILD)/run.o $(CLI) $(ENGINE)
+	$(LINK) $(WRAPPED:%=-Wl,--wrap=%)
+
+$(FUZZERS): %: %.o $(CLI) $(ENGINE)
+	$(LINK) -fsanitize=fuzzer
+
+fuzz:
+	@MAKE="$(MAKE)" BUILD=$(BUILD)/fuzz sh tests/fuzz.sh
 
 test-cross:
 	@BUILD=$(BUILD) MAKE="$(MAKE)" sh tests/run.sh tests/cross.sh
@@ -166,5 +180,5 @@ models/%.gguf:
 clean:
 	rm -rf $(BUILD) $(RUN)
 
-.PHONY: library install uninstall dist demo test test-cross bench clean FORCE
+.PHONY: fuzz library install uninstall dist demo test test-cross bench clean FORCE
 -include $(wildcard $(BUILD)/*.d $(BUILD)/*/*.d)

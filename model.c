@@ -44,8 +44,11 @@ static bool check_known_strangers(const Gguf *gguf, Error *error) {
 
 bool model_open(Model *model, const char *path, bool map, Error *error) {
     *model = (Model){0};
-    if (!file_open(&model->file, path, map, error) ||
-        !gguf_parse(&model->gguf, model->file.data, model->file.size, error) ||
+    return file_open(&model->file, path, map, error) && model_parse(model, error);
+}
+
+bool model_parse(Model *model, Error *error) {
+    if (!gguf_parse(&model->gguf, model->file.data, model->file.size, error) ||
         !check_known_strangers(&model->gguf, error))
         return false;
     model->tokenizer = tokenizer_open(&model->gguf, error);

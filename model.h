@@ -55,6 +55,8 @@ typedef struct {
 
 // Opens the file and its tokenizer. Whether or not it succeeds, call model_close afterwards.
 bool model_open(Model *model, const char *path, bool map, Error *error);
+// The second half of model_open, for a model whose `file` is set.
+bool model_parse(Model *model, Error *error);
 // Checks the shapes and, unless cpu.pool is NULL, makes the weights ready to run.
 bool model_load(Model *model, Cpu cpu, Error *error);
 // Optional: builds the shortcut through the head, which speeds up generation.

@@ -121,8 +121,7 @@ bool transformer_logits(Transformer *t, const float *states, int count, float *l
     return !broken || FAIL(error, "the logits are not finite: the model's weights are damaged");
 }
 
-bool transformer_init(Transformer *t, const Model *model, Cpu cpu, int context, int batch,
-                      Error *error) {
+static bool allocate(Transformer *t, const Model *model, Cpu cpu, int context, int batch) {
     const Config *c = &model->config;
     int q_dim = c->heads * c->head_dim, kv_dim = c->kv_heads * c->head_dim;
     *t =
@@ -139,9 +138,26 @@ bool transformer_init(Transformer *t, const Model *model, Cpu cpu, int context, 
     t->up = arena_alloc(&t->arena, c->hidden_dim, column);
     workspace_init(&t->workspace, cpu, t->batch, model->widest, &t->arena);
     attention_init(&t->attention, cpu, c, context, t->batch, &t->arena);
-    return !t->arena.failed ||
-           FAIL(error, "out of memory: a context of %d tokens needs %llu MB; try a smaller one",
-                context, (unsigned long long)t->arena.bytes / 1000000);
+    return !t->arena.failed;
+}
+
+// Allocating writes nothing, so it is cheap to try smaller contexts for the message.
+bool transformer_init(Transformer *t, const Model *model, Cpu cpu, int context, int batch,
+                      Error *error) {
+    if (allocate(t, model, cpu, context, batch))
+        return true;
+    unsigned long long needed = t->arena.bytes / 1000000;
+    int smaller = context;
+    do {
+        transformer_free(t);
+        smaller /= 2;
+    } while (smaller > 0 && !allocate(t, model, cpu, smaller, batch));
+    transformer_free(t);
+    if (smaller == 0)
+        return FAIL(error,
+                    "out of memory: even the smallest context does not fit beside this model");
+    return FAIL(error, "out of memory: a context of %d tokens needs %llu MB; -c %d would fit",
+                context, needed, smaller);
 }
 
 void transformer_free(Transformer *t) {

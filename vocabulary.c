@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <time.h>
 
 // Far above real use. They keep offsets within 32 bits.
 enum {
@@ -158,7 +159,7 @@ static bool load_tokens(Tokenizer *tokenizer, const Gguf *gguf, Error *error) {
 static inline bool add_to_table(Tokenizer *tokenizer, Text text, int id) {
     Slot *slot = find_slot(tokenizer, text, true);
     if (slot->id < 0)
-        *slot = (Slot){tag_of(hash_of(text)), id};
+        *slot = (Slot){tag_of(hash_of(tokenizer, text)), id};
     return slot->id == id;
 }
 
@@ -180,6 +181,7 @@ static bool index_ordinary(Tokenizer *tokenizer, Error *error) {
     while (count <= (size_t)tokenizer->size * 3 / 2) // a third stays empty, so probes are short
         count *= 2;
     tokenizer->slot_mask = count - 1;
+    tokenizer->hash_seed = next_random(&(uint64_t){(uintptr_t)tokenizer + (uint64_t)time(NULL)});
     tokenizer->slots = malloc(count * sizeof *tokenizer->slots);
     if (!tokenizer->slots)
         return FAIL(error, "out of memory");

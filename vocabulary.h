@@ -50,10 +50,11 @@ struct Tokenizer {
     bool add_space; // before each stretch of text
     int size, bos;
     Token *tokens;
-    char *bytes;      // of all tokens, end to end
-    Slot *slots;      // a hash table of the tokens that are not special
-    size_t slot_mask; // the number of slots, a power of two, less 1
-    Merge *merges;    // by rank
+    char *bytes;        // of all tokens, end to end
+    Slot *slots;        // a hash table of the tokens that are not special
+    size_t slot_mask;   // the number of slots, a power of two, less 1
+    uint64_t hash_seed; // unforeseeable, so that no file can make its tokens collide
+    Merge *merges;      // by rank
     Node *trie;
 };
 
@@ -75,8 +76,8 @@ static inline bool token_is(const Tokenizer *tokenizer, int id, Text text) {
 }
 
 // The top 24 bits choose the slot, and the 32 below them are the tag.
-static inline uint64_t hash_of(Text text) {
-    uint64_t hash = 0xcbf29ce484222325; // FNV-1a, with a multiplier that reaches the top bits
+static inline uint64_t hash_of(const Tokenizer *tokenizer, Text text) {
+    uint64_t hash = tokenizer->hash_seed; // FNV-1a, with a multiplier that reaches the top bits
     for (size_t i = 0; i < text.size; i++)
         hash = (hash ^ (uint8_t)text.data[i]) * 0x9e3779b97f4a7c15;
     return hash;
@@ -89,7 +90,7 @@ static inline uint32_t tag_of(uint64_t hash) {
 // The slot that holds `text`, or the empty one where it belongs. Unless `exact`, a matching tag is
 // enough, which is wrong about once in a billion times.
 static inline Slot *find_slot(const Tokenizer *tokenizer, Text text, bool exact) {
-    uint64_t hash = hash_of(text);
+    uint64_t hash = hash_of(tokenizer, text);
     for (size_t i = (size_t)(hash >> 40);; i++) {
         Slot *slot = &tokenizer->slots[i & tokenizer->slot_mask];
         if (slot->id < 0)

@@ -5,7 +5,7 @@
 
 #include <errno.h>
 
-enum { MAX_PROMPT_BYTES = 1 << 26 };
+enum { MAX_PROMPT_BYTES = 1 << 25 };
 
 bool check_encoding(Text text, const char *name, Error *error) {
     if (text_starts_with(text, "\xFF\xFE") || text_starts_with(text, "\xFE\xFF"))

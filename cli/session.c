@@ -8,6 +8,11 @@ bool session_open(Session *s, Error *error) {
     bitrun_options options = o->library;
     options.progress = report_progress;
     options.progress_user = "loading";
+    bool shared_storage =
+        strncmp(o->model, "/sdcard/", 8) == 0 || strncmp(o->model, "/storage/", 9) == 0;
+    if (shared_storage && !options.no_mmap && getenv("ANDROID_ROOT"))
+        warn("warning: mapping from Android's shared storage is very slow; add --no-mmap, or move "
+             "the file");
     if (!(s->model = bitrun_open(o->model, &options, error)))
         return false;
     if (!bitrun_model_info(s->model, "chat_format") && (o->question || o->mode == MODE_CHAT))

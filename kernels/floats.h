@@ -58,7 +58,9 @@ static void add(float *restrict x, const float *restrict y, int n) {
 // `out` may be `x`.
 static void rms_norm(float *out, const float *x, const float *restrict weight, int n,
                      float epsilon) {
-    float scale = 1.0F / sqrtf(dot_f32(x, x, n) / (float)n + epsilon);
+    float squares = dot_f32(x, x, n);
+    // An overflow must give NaNs, which are noticed, and not zeros. Otherwise this adds 0.
+    float scale = 1.0F / sqrtf(squares / (float)n + epsilon) + squares * 0;
     for (int i = 0; i < n; i++)
         out[i] = x[i] * scale * weight[i];
 }

@@ -131,6 +131,15 @@ static inline void builder_tensor(Builder *builder, const char *name, uint32_t t
     bytes_add(&builder->data, data, size);
 }
 
+// A byte-level token: printable bytes as they are, the 68 others from U+0100 on.
+static inline void spell_byte(char text[3], int byte) {
+    bool printable = (byte > 32 && byte < 127) || (byte > 160 && byte != 173);
+    int code = printable ? byte : byte <= 32 ? 256 + byte : byte <= 160 ? 289 + byte - 127 : 323;
+    text[0] = (char)(code < 128 ? code : 0xC0 | code >> 6);
+    text[1] = (char)(code < 128 ? 0 : 0x80 | (code & 0x3F));
+    text[2] = 0;
+}
+
 // Returns the file and empties the builder. There is no spare room after the file's last byte, so
 // that a sanitizer sees any read past it.
 static inline Bytes builder_finish(Builder *builder) {

@@ -281,6 +281,7 @@ typedef enum {
     EXTRA,
     EXTRA_KEY,
     NOT_A_NUMBER,
+    HUGE_VALUE,
 } Flaw;
 
 typedef struct {
@@ -300,17 +301,15 @@ static void add_size(Builder *builder, const Recipe *recipe, const char *name, i
                     has_flaw(recipe, name, VALUE) ? recipe->value : value);
 }
 
-// One token for each byte: the printable ones as they are, the 68 others from U+0100 on.
+// One token for each byte.
 static void add_vocabulary(Builder *builder) {
     builder_text(builder, "tokenizer.ggml.model", "gpt2");
     builder_text(builder, "tokenizer.ggml.pre", "qwen2");
     char texts[VOCABULARY][3] = {""};
     const char *tokens[VOCABULARY];
     int32_t types[VOCABULARY];
-    for (int byte = 0, others = 0; byte < VOCABULARY; byte++) {
-        int code = (byte > 32 && byte < 127) || (byte > 160 && byte != 173) ? byte : 256 + others++;
-        texts[byte][0] = (char)(code < 128 ? code : 0xC0 | code >> 6);
-        texts[byte][1] = (char)(code < 128 ? 0 : 0x80 | (code & 0x3F));
+    for (int byte = 0; byte < VOCABULARY; byte++) {
+        spell_byte(texts[byte], byte);
         tokens[byte] = texts[byte];
         types[byte] = 1;
     }
@@ -344,6 +343,8 @@ static void add_tensor(Builder *builder, const Recipe *recipe, const char *name,
     columns *= has_flaw(recipe, name, WRONG_SHAPE) ? 2 : 1;
     type = has_flaw(recipe, name, WRONG_TYPE) ? TENSOR_Q4_0 : type;
     Bytes data = random_weights(type, columns * rows, has_flaw(recipe, name, NOT_A_NUMBER));
+    if (has_flaw(recipe, name, HUGE_VALUE))
+        memcpy(data.data, &(float){1e30F}, sizeof(float));
     builder_tensor(builder, KEY(name, "weight"), type, rows > 1 ? 2 : 1,
                    (uint64_t[]){columns, rows}, data.data, data.size);
     free(data.data);
@@ -549,6 +550,15 @@ static void a_nan_in_any_tensor_is_an_error(void) {
     check_nan("qwen3", "blk.1.attn_k_norm");
 }
 
+// 1e30 is finite, but its square is not. A norm must not turn that into zeros, and so into a
+// uniform choice of tokens.
+static void an_overflow_is_an_error(void) {
+    Model model;
+    if (succeeded(load_tiny(&model, (Recipe){"bitnet-25", HUGE_VALUE, "blk.1.ffn_sub_norm", 0})))
+        failed_with(all_logits(&model, random_ids(9), 9, 9) != NULL, "not finite");
+    model_close(&model);
+}
+
 static void check_bad_tokens(const Model *model) {
     Transformer t;
     float logits[VOCABULARY];
@@ -582,6 +592,7 @@ int main(void) {
     RUN(models_that_would_run_wrongly_are_refused);
     RUN(bad_tensors_are_refused);
     RUN(a_nan_in_any_tensor_is_an_error);
+    RUN(an_overflow_is_an_error);
     RUN(unknown_tokens_and_too_many_are_refused);
     pool_destroy(cpu.pool);
     arena_free(&arena);

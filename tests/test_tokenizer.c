@@ -140,13 +140,9 @@ typedef struct {
     int64_t bos, eos, eot, add_bos, add_space;
 } Vocabulary;
 
-static const char *spell_byte(int byte) {
+static const char *spelling_of(int byte) {
     static char spellings[256][3];
-    int next = 0x100, code = 0;
-    for (int i = 0; i <= byte; i++)
-        code = (i >= 33 && i <= 126) || (i >= 161 && i != 173) ? i : next++;
-    spellings[byte][0] = (char)(code < 0x80 ? code : 0xC0 | code >> 6);
-    spellings[byte][1] = (char)(code < 0x80 ? 0 : 0x80 | (code & 0x3F));
+    spell_byte(spellings[byte], byte);
     return spellings[byte];
 }
 
@@ -166,7 +162,7 @@ static Vocabulary small(const char *pre) {
         .add_space = ABSENT,
     };
     for (int id = 0; id < SIZE; id++) {
-        vocabulary.tokens[id] = id < 256 ? spell_byte(id) : added[id - 256].spelling;
+        vocabulary.tokens[id] = id < 256 ? spelling_of(id) : added[id - 256].spelling;
         vocabulary.types[id] = id < 256 ? 1 : added[id - 256].type;
     }
     return vocabulary;

@@ -44,6 +44,8 @@ static const Model models[] = {
       2,  256,   640,  4, 2,  64,  4096, 5e5f,    608,  16,    336},
     {"tiny-bonsai",    "qwen3",        "tiny",          TENSOR_Q1_0, TENSOR_Q1_0, HEAD_SEPARATE,
       2,  256,   640, 12, 4,  32,  4096, 1e6f,    613,  26,    331},
+    {"tiniest",        "qwen3",        "tiny",          TENSOR_Q1_0, TENSOR_Q1_0, HEAD_TIED,
+      1,  128,   128,  8, 1,  16,  4096, 1e6f,    287,  26,      5},
     {"tiny-float",     "qwen3",        "tiny",          TENSOR_F16,  TENSOR_F32,  HEAD_TIED,
       2,  128,   384,  4, 2,  64,  4096, 1e6f,    613,  26,    331},
 };
