@@ -46,15 +46,22 @@ bool flag_number(const Flag *flag, const char *name, const char *value, Error *e
     return true;
 }
 
+static bool add_to_list(const Flag *flag, const char *name, const char *value, Error *error) {
+    int count = 0;
+    while (flag->list[count])
+        count++;
+    if (count == (int)flag->max)
+        return FAIL(error, "%s can be given %d times at most", name, count);
+    flag->list[count] = value;
+    return true;
+}
+
 static bool set_value(const Flag *flag, const char *name, const char *value, Error *error) {
-    if (flag->integer || flag->real)
+    if (flag->list)
+        return add_to_list(flag, name, value, error);
+    if (!flag->text)
         return flag_number(flag, name, value, error);
-    const char **place = flag->text ? flag->text : flag->list;
-    while (flag->list && *place)
-        place++;
-    if (flag->list && place - flag->list == (ptrdiff_t)flag->max)
-        return FAIL(error, "%s can be given %.0f times at most", name, flag->max);
-    *place = value;
+    *flag->text = value;
     return true;
 }
 

@@ -109,16 +109,19 @@ static void unescape(const char *argument) {
 }
 
 static bool choose_mode(Options *o, Given *g, Error *error) {
-    static const char *const flags[] = {"",
-                                        "--ask",
-                                        "--chat",
-                                        "--tokenize",
-                                        "--logits",
-                                        "--perplexity",
-                                        "--kl-divergence-base",
-                                        "--bench",
-                                        "--info",
-                                        "--selftest"};
+    static const char *const flags[MODE_VERSION + 1] = {"",
+                                                        "--ask",
+                                                        "--chat",
+                                                        "--tokenize",
+                                                        "--logits",
+                                                        "--perplexity",
+                                                        "--kl-divergence-base",
+                                                        "--bench",
+                                                        "--info",
+                                                        "--selftest",
+                                                        "--kernels list",
+                                                        "--help",
+                                                        "--version"};
     if (g->modes[MODE_DIVERGENCE] && !o->base_file)
         return FAIL(error, "--kl-divergence needs --kl-divergence-base FILE");
     g->modes[MODE_DIVERGENCE] = o->base_file != NULL;
