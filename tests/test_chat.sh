@@ -10,6 +10,19 @@ ask_prints_only_the_answer() {
     noted 'the reply reached 20 tokens'
 }
 
+a_reply_has_no_limit_but_the_context() {
+    run "$tiny" --ask A -c 700 --ignore-eos </dev/null
+    [ "$(generated)" -gt 600 ]
+    noted 'context of 700 tokens is full'
+}
+
+android_shared_storage_gets_a_warning() {
+    export ANDROID_ROOT=/system
+    if run /sdcard/nowhere.gguf -p A; then false; fi
+    noted 'warning: .*--no-mmap'
+    refused 1 'No such file' /sdcard/nowhere.gguf -p A --no-mmap
+}
+
 piped_text_follows_the_question() {
     run $bitnet --tokenize -p "$(printf 'System: Brief.<|eot_id|>User: Sum up\n\nA\nB<|eot_id|>Assistant: ')"
     keep
@@ -112,6 +125,8 @@ help_fits_one_screen() {
 }
 
 check ask_prints_only_the_answer
+check a_reply_has_no_limit_but_the_context
+check android_shared_storage_gets_a_warning
 check piped_text_follows_the_question
 check a_model_without_a_format_says_so
 check each_line_is_a_turn_on_the_same_cache
