@@ -27,8 +27,8 @@ perplexity_is_that_of_llama_cpp() {
 # This one has a start token, which takes the place of each chunk's first. llama.cpp cannot read
 # it, so the figure is transformers', by the same method.
 perplexity_with_a_start_token() {
-    run $bitnet --perplexity -f $prompt -c 32
-    near 'Final estimate: PPL =' 33.4687 0.01
+    run $bitnet --perplexity -f $prompt -c 4
+    near 'Final estimate: PPL =' 77.5021 0.01
 }
 
 divergence_is_that_of_llama_cpp() {
