@@ -21,7 +21,7 @@ fail_each() {
     done
 }
 
-each_failure_in_a_chat_is_an_error() { fail_each $bitnet --chat --system Be -n 2; }
+each_failure_in_a_chat_is_an_error() { fail_each $bitnet --chat --system Be -n 2 -s 1; }
 
 each_failure_elsewhere_is_an_error() {
     fail_each tests/fixtures/qwen3-q2_0-g64.gguf --kernels scalar --no-mmap --logits "$TMP/logits"
