@@ -1,11 +1,9 @@
-// Files, the console, the clock and the CPU count: all that differs between operating systems.
+// Files, the clock and the CPU count: all that the engine needs from an operating system.
 // Paths are UTF-8 everywhere.
 #ifndef PLATFORM_H
 #define PLATFORM_H
 
 #include "arena.h"
-
-#include <stdatomic.h>
 
 // A whole file in memory: mapped, or read into a buffer.
 typedef struct {
@@ -50,20 +48,6 @@ bool replace_file(const char *from, const char *to);
 void remove_file(const char *path);
 // Whether something other than a plain file has this name: a pipe, a device or a link.
 bool is_special_file(const char *path);
-bool is_terminal(FILE *stream);
-
-// Writes whole UTF-8 characters.
-void write_text(FILE *stream, Text text);
-// Makes the standard streams pass bytes unchanged, and returns the arguments as UTF-8, or NULL.
-char **start_program(char **argv, Arena *arena);
-
-// Reads from the terminal at stdin: up to a line's end, or with `pasted` only what is waiting
-// already. Returns the bytes read, 0 at the end or if none wait, and -1 after Ctrl-C.
-int terminal_read(char *to, int size, bool pasted);
-// From now on Ctrl-C sets the flag instead of ending the program.
-void catch_interrupts(atomic_int *flag);
-// Prepares a terminal for colour codes, and tells whether it takes them.
-bool takes_colour(FILE *stream);
 
 double clock_seconds(void);
 // The number of threads that is likely to be fastest.

@@ -3,6 +3,7 @@
 #define CONSOLE_H
 
 #include "../platform.h"
+#include "terminal.h"
 
 // Set by Ctrl-C, once that is being caught.
 extern atomic_int interrupted;

@@ -2,6 +2,7 @@
 
 #include "../platform.h"
 #include "../unicode.h"
+#include "terminal.h"
 
 #include <errno.h>
 

@@ -3,6 +3,7 @@
 #include "../library.h"
 #include "flags.h"
 #include "input.h"
+#include "terminal.h"
 
 #include <ctype.h>
 #include <limits.h>

@@ -1,0 +1,67 @@
+// terminal.h on POSIX systems.
+#define _GNU_SOURCE // fileno, sigaction
+#include "terminal.h"
+
+#ifndef _WIN32
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <termios.h>
+#include <unistd.h>
+
+bool is_terminal(FILE *stream) {
+    return isatty(fileno(stream));
+}
+
+void write_text(FILE *stream, Text text) {
+    fwrite(text.data, 1, text.size, stream);
+}
+
+char **start_program(char **argv, Arena *arena) {
+    (void)arena;
+    return argv;
+}
+
+// Leaving line mode for a moment makes a pasted last line readable although it has no end.
+int terminal_read(char *to, int size, bool pasted) {
+    struct termios lines, bytes;
+    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+    if (!pasted) {
+        if (poll(&input, 1, -1) < 0 && errno == EINTR)
+            return -1;
+        ssize_t got = read(STDIN_FILENO, to, size);
+        return (int)MAX(got, 0);
+    }
+    if (tcgetattr(STDIN_FILENO, &lines) != 0)
+        return 0;
+    bytes = lines;
+    bytes.c_lflag &= ~(tcflag_t)ICANON;
+    bytes.c_cc[VMIN] = 0;
+    bytes.c_cc[VTIME] = 0;
+    tcsetattr(STDIN_FILENO, TCSANOW, &bytes);
+    poll(&input, 1, 20);
+    ssize_t got = read(STDIN_FILENO, to, size);
+    tcsetattr(STDIN_FILENO, TCSANOW, &lines);
+    return (int)MAX(got, 0);
+}
+
+static atomic_int *interrupted;
+
+static void on_interrupt(int signal) {
+    (void)signal;
+    *interrupted = 1;
+}
+
+// A write that is waiting goes on, while a poll returns.
+void catch_interrupts(atomic_int *flag) {
+    interrupted = flag;
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = SA_RESTART},
+              NULL);
+}
+
+bool takes_colour(FILE *stream) {
+    const char *kind = getenv("TERM");
+    return is_terminal(stream) && kind && strcmp(kind, "dumb") != 0;
+}
+#endif
