@@ -33,7 +33,7 @@ static void read_task(void *buffer, int piece, int thread) {
     (void)thread;
     const volatile uint8_t *bytes = (uint8_t *)buffer + (size_t)piece * STREAM_PIECE;
     for (size_t i = 0; i < STREAM_PIECE; i += 64) {
-        __builtin_prefetch((const uint8_t *)bytes + i + AHEAD);
+        __builtin_prefetch((const uint8_t *)bytes + i + AHEAD, 0, 2); // as the kernels do
         (void)bytes[i];
     }
 }

@@ -62,7 +62,7 @@ INLINE void multiply_strip(SliceScratch *scratch, int token, int count, const ui
             sums[t][v] = scratch->sums[token + t][v];
     for (size_t line = 0; line < SLICE; line += 64) {
         UNROLLED (int t = 0; t < count; t++)
-            prefetch(q + line, (STRIP + t) * stride);
+            prefetch_near(q + line, (STRIP + t) * stride);
         for (size_t i = line; i < line + 64; i += 4)
             UNROLLED (int t = 0; t < count; t++) {
                 int32_t four;

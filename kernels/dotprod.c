@@ -21,7 +21,7 @@ INLINE void multiply_strip(SliceScratch *scratch, int token, int count, const ui
     for (int first = 0; first < ACROSS; first += 4) {
         int32x4_t sums[STRIP][4];
         UNROLLED (int t = 0; t < count; t++) {
-            prefetch(q, (STRIP + t) * stride + (size_t)first * 16);
+            prefetch_near(q, (STRIP + t) * stride + (size_t)first * 16);
             UNROLLED (int v = 0; v < 4; v++)
                 sums[t][v] = (int32x4_t)scratch->sums[token + t][first + v];
         }

@@ -16,7 +16,7 @@ INLINE void multiply_strip(SliceScratch *scratch, int token, int count, const ui
     for (int first = 0; first < ACROSS; first += 4) {
         int32x4_t sums[STRIP / 2][4][2] = {0};
         UNROLLED (int t = 0; t < count; t++)
-            prefetch(q, (STRIP + t) * stride + (size_t)first * 16);
+            prefetch_near(q, (STRIP + t) * stride + (size_t)first * 16);
         const U8 *codes = &scratch->codes[0][first];
         for (const uint8_t *x = q; x < q + SLICE; x += 16)
             UNROLLED (int half = 0; half < 2; half++, codes += 2 * ACROSS)

@@ -68,9 +68,15 @@ INLINE int32_t sum_lanes(I32 lanes) {
     return sum[0] + sum[1] + sum[2] + sum[3];
 }
 
-// Fetches what lies `ahead` of a place, which need not be inside the same array.
+// Fetches what lies `ahead` of a place, which need not be inside the same array, into the second
+// cache. The first can wait for only a few lines at once, too few to keep memory busy.
 INLINE void prefetch(const void *place, size_t ahead) {
-    __builtin_prefetch((const void *)((uintptr_t)place + ahead)); // NOLINT(*-no-int-to-ptr)
+    __builtin_prefetch((const void *)((uintptr_t)place + ahead), 0, 2); // NOLINT(*-no-int-to-ptr)
+}
+
+// The same from the second cache into the first.
+INLINE void prefetch_near(const void *place, size_t ahead) {
+    __builtin_prefetch((const void *)((uintptr_t)place + ahead), 0, 3); // NOLINT(*-no-int-to-ptr)
 }
 
 // Keeps loads from being moved above this point. Left alone, gcc starts so many early, or takes
