@@ -2,9 +2,9 @@
 //
 // A byte of weights covers 8 one-bit or 4 ternary columns, and has only 256 or 81 values. For each
 // value, a table holds the sum that it gives, as an int16 for each of 32 tokens: one cache line.
-// Every row then costs one load and one addition a byte for all 32 tokens. The tables of one group
-// are built, and all the rows of the tile run through them; the more rows, the less building
-// counts.
+// Every row then costs one load and one addition a byte for all 32 tokens. A pass builds the tables
+// for 8 bytes, few enough to stay near the core, and runs all the rows of the tile through them;
+// the more rows, the less building counts.
 #ifndef TILES_H
 #define TILES_H
 
@@ -15,16 +15,32 @@ typedef struct {
     U16 vectors[LINE];
 } Sums;
 
-// Ternary tables leave gaps. The spare entries shift each table against the one before, so that
-// together they use all the sets of the cache.
-enum { ENTRIES = 256 + 11 };
+enum {
+    TABLES = 8, // in a pass
+    // Ternary tables leave gaps. The spare entries shift each table against the one before, so that
+    // together they use all the sets of the cache.
+    ENTRIES = 256 + 11,
+};
+
+// What the passes keep for one panel.
+typedef struct {
+    // The sum of a row within a group: at most 128 * 255, or 128 * 2 * 127, so it fits an int16.
+    Sums sums[PANEL];
+    float totals[PANEL][TILE_TOKENS];                 // over the groups before
+    uint8_t bytes[GROUP / 4 / TABLES][PANEL][TABLES]; // LAYOUT_ROWS: the group, by passes
+} PanelState;
 
 typedef struct {
-    Sums tables[GROUP / 4][ENTRIES];
+    Sums tables[TABLES][ENTRIES];
     Sums columns[GROUP];      // the activations of the current group
     float steps[TILE_TOKENS]; // and their steps
-    float totals[TILE_PANELS * PANEL][TILE_TOKENS];
+    PanelState panels[TILE_PANELS];
 } TileScratch;
+
+typedef struct {
+    size_t group, byte; // a pass covers TABLES bytes of a row's group, from `byte` on
+    bool last;          // of the group
+} Pass;
 
 _Static_assert(sizeof(TileScratch) <= TILE_SCRATCH, "TILE_SCRATCH is too small");
 
@@ -81,7 +97,8 @@ INLINE void build_half(Sums half[16], const Sums *x, bool ternary) {
 }
 
 // Builds the table for byte j of the group. With `codes` = 3, bytes that hold a 3 are left out.
-INLINE void build_table(Sums *restrict table, const Sums *columns, int j, bool ternary, int codes) {
+INLINE void build_table(Sums *restrict table, const Sums *columns, size_t j, bool ternary,
+                        int codes) {
     Sums low[16], high[16];
     build_half(low, ternary ? columns + j + 96 : columns + 8 * j, ternary);
     build_half(high, ternary ? columns + j + 32 : columns + 8 * j + 4, ternary);
@@ -102,28 +119,6 @@ INLINE void to_offsets(uint16_t *restrict offsets, const uint8_t *restrict bytes
         offsets[i] = (uint16_t)(bytes[i] * sizeof(Sums));
 }
 
-// The sum of a row over one group: at most 128 * 255, or 128 * 2 * 127, so it fits an int16.
-INLINE Sums look_up(const TileScratch *scratch, const uint16_t *offsets, size_t stride,
-                    size_t count) {
-    enum { CHAINS = 4 / LINE }; // independent additions, which hide their latency
-    Sums sums[CHAINS] = {0};
-    const uint8_t *tables[LINE];
-    UNROLLED (int v = 0; v < LINE; v++) {
-        tables[v] = (const uint8_t *)&scratch->tables[0][0].vectors[v];
-        __asm__("" : "+r"(tables[v])); // or gcc spends an instruction on each entry's address
-    }
-    UNROLLED (size_t j = 0; j < count; j++)
-        UNROLLED (int v = 0; v < LINE; v++) {
-            const uint8_t *table = tables[v] + j * sizeof *scratch->tables;
-            sums[j % CHAINS].vectors[v] += *(const U16 *)(table + offsets[j * stride]);
-            PIN(sums[j % CHAINS].vectors[v]);
-        }
-    UNROLLED (int chain = 1; chain < CHAINS; chain++)
-        UNROLLED (int v = 0; v < LINE; v++)
-            sums[0].vectors[v] += sums[chain].vectors[v];
-    return sums[0];
-}
-
 INLINE void add_to_totals(float *restrict totals, Sums sums, const float *scale,
                           const float *steps) {
     UNROLLED (int v = 0; v < 2 * LINE; v++) {
@@ -135,61 +130,123 @@ INLINE void add_to_totals(float *restrict totals, Sums sums, const float *scale,
     }
 }
 
-// The next three run one group of one panel through the tables.
-typedef float Totals[TILE_TOKENS];
+// A panel's weights in one pass. Row r's entry in table j is at offsets[r * row_step + j * step].
+typedef struct {
+    const uint16_t *offsets;
+    size_t row_step, step;
+    const float *scales; // of one-bit rows, at scale_slot(row)
+} Entries;
 
-static void run_rows(const TileScratch *scratch, Totals *totals, const Panel *panel, size_t group) {
-    const Matrix *matrix = panel->matrix;
-    const uint8_t *bytes = matrix->data + panel->row * matrix->stride + group * 32;
-    int rows = MIN(PANEL, matrix->rows - panel->row);
-    uint16_t offsets[PANEL][GROUP / 4];
-    for (int r = 0; r < rows; r++)
-        to_offsets(offsets[r], bytes + r * matrix->stride, GROUP / 4);
-    for (int r = 0; r < rows; r++) {
-        prefetch(bytes, (PANEL + r) * matrix->stride + 31);
-        add_to_totals(totals[r], look_up(scratch, offsets[r], 1, GROUP / 4), NULL, NULL);
+INLINE void add_entries(const TileScratch *scratch, PanelState *state, Entries entries, bool first,
+                        bool last) {
+    const uint8_t *tables[LINE];
+    UNROLLED (int v = 0; v < LINE; v++) {
+        tables[v] = (const uint8_t *)&scratch->tables[0][0].vectors[v];
+        __asm__("" : "+r"(tables[v])); // or gcc spends an instruction on each entry's address
+    }
+    for (int r = 0; r < PANEL; r++, entries.offsets += entries.row_step) {
+        Sums sums;
+        UNROLLED (int v = 0; v < LINE; v++)
+            sums.vectors[v] = first ? (U16){0} : state->sums[r].vectors[v];
+        UNROLLED (size_t j = 0; j < TABLES; j++)
+            UNROLLED (int v = 0; v < LINE; v++) {
+                const uint8_t *table = tables[v] + j * sizeof *scratch->tables;
+                sums.vectors[v] += *(const U16 *)(table + entries.offsets[j * entries.step]);
+                PIN(sums.vectors[v]);
+            }
+        if (last)
+            add_to_totals(state->totals[r], sums,
+                          entries.scales ? &entries.scales[scale_slot(r)] : NULL, scratch->steps);
+        else
+            UNROLLED (int v = 0; v < LINE; v++)
+                state->sums[r].vectors[v] = sums.vectors[v];
     }
 }
 
+// Gives each kind of pass a loop of its own.
+INLINE void look_up(const TileScratch *scratch, PanelState *state, Pass pass, Entries entries) {
+    if (pass.byte == 0)
+        add_entries(scratch, state, entries, true, false);
+    else if (pass.last)
+        add_entries(scratch, state, entries, false, true);
+    else
+        add_entries(scratch, state, entries, false, false);
+}
+
+// The next three take one pass over one panel. Rows lie far apart, so they are visited only once a
+// group. Those past the end repeat the last.
+static void run_rows(const TileScratch *scratch, PanelState *state, const Panel *panel, Pass pass) {
+    const Matrix *matrix = panel->matrix;
+    const uint8_t *row = matrix->data + panel->row * matrix->stride + pass.group * 32;
+    int rows = matrix->rows - panel->row;
+    size_t stride = matrix->stride;
+    for (int r = 0; pass.byte == 0 && r < PANEL; r++, row += r < rows ? stride : 0) {
+        prefetch(row, PANEL * stride + 31);
+        UNROLLED (size_t i = 0; i < COUNT(state->bytes); i++)
+            memcpy(state->bytes[i][r], row + i * TABLES, TABLES);
+    }
+    uint16_t offsets[PANEL * TABLES];
+    to_offsets(offsets, (const uint8_t *)state->bytes + pass.byte * PANEL, COUNT(offsets));
+    look_up(scratch, state, pass, (Entries){offsets, TABLES, 1, NULL});
+}
+
 // First packs the codes into the bytes that LAYOUT_ROWS would hold.
-static void run_columns(const TileScratch *scratch, Totals *totals, const Panel *panel,
-                        size_t group) {
+static void run_columns(const TileScratch *scratch, PanelState *state, const Panel *panel,
+                        Pass pass) {
     size_t stride = panel->matrix->stride;
     int shift = (int)(panel->row / stride * 2);
-    const uint8_t *first = panel->matrix->data + group * GROUP * stride + panel->row % stride;
-    uint8_t bytes[GROUP / 4][PANEL];
-    for (size_t j = 0; j < GROUP / 4; j++)
+    const uint8_t *first =
+        panel->matrix->data + (pass.group * GROUP + pass.byte) * stride + panel->row % stride;
+    uint8_t bytes[TABLES][PANEL];
+    for (size_t j = 0; j < TABLES; j++)
         UNROLLED (int v = 0; v < LINE; v++) {
             U16 packed = {0};
             UNROLLED (size_t field = 0; field < 4; field++) {
                 const U16 *codes = (const U16 *)(first + (32 * field + j) * stride);
+                if (v == 0)
+                    prefetch(codes, GROUP * stride);
                 packed = packed << 2 | (codes[v] >> shift & 0x0303);
             }
             ((U16 *)bytes[j])[v] = packed;
         }
-    uint16_t offsets[GROUP / 4 * PANEL];
+    uint16_t offsets[TABLES * PANEL];
     to_offsets(offsets, &bytes[0][0], COUNT(offsets));
-    for (size_t r = 0; r < PANEL; r++) {
-        prefetch(first, (GROUP + 2 * r) * stride);
-        prefetch(first, (GROUP + 2 * r + 1) * stride);
-        add_to_totals(totals[r], look_up(scratch, &offsets[r], PANEL, GROUP / 4), NULL, NULL);
-    }
+    look_up(scratch, state, pass, (Entries){offsets, 1, PANEL, NULL});
 }
 
-static void run_signs(const TileScratch *scratch, Totals *totals, const Panel *panel,
-                      size_t group) {
+static void run_signs(const TileScratch *scratch, PanelState *state, const Panel *panel,
+                      Pass pass) {
     const Matrix *matrix = panel->matrix;
     const SignBlock *block =
-        (const SignBlock *)(matrix->data + panel->row / PANEL * matrix->stride) + group;
+        (const SignBlock *)(matrix->data + panel->row / PANEL * matrix->stride) + pass.group;
+    // Each of the two passes fetches half of the next panel's block.
+    UNROLLED (size_t line = 0; line < sizeof *block / 2 / 64; line++)
+        prefetch(block, matrix->stride + pass.last * sizeof *block / 2 + 64 * line);
     float scales[PANEL];
-    UNROLLED (int v = 0; v < PANEL / FLOATS; v++)
+    for (int v = 0; pass.last && v < PANEL / FLOATS; v++)
         ((F32 *)scales)[v] = load_halves(block->scales + v * FLOATS);
-    uint16_t offsets[GROUP / 8 * PANEL];
-    to_offsets(offsets, (const uint8_t *)block->signs, COUNT(offsets));
-    for (int r = 0; r < PANEL; r++) {
-        prefetch(block, matrix->stride + r * (sizeof *block / PANEL));
-        add_to_totals(totals[r], look_up(scratch, &offsets[r], PANEL, GROUP / 8),
-                      &scales[scale_slot(r)], scratch->steps);
+    uint16_t offsets[TABLES * PANEL];
+    to_offsets(offsets, (const uint8_t *)block->signs + pass.byte * PANEL, COUNT(offsets));
+    look_up(scratch, state, pass, (Entries){offsets, 1, PANEL, scales});
+}
+
+static void run_pass(TileScratch *scratch, const Tile *tile, Pass pass, bool has_code_3) {
+    Layout layout = tile->panels[0].matrix->layout;
+    for (size_t j = 0; j < TABLES; j++) {
+        if (layout == LAYOUT_PANELS)
+            build_table(scratch->tables[j], scratch->columns, pass.byte + j, false, 4);
+        else if (has_code_3)
+            build_table(scratch->tables[j], scratch->columns, pass.byte + j, true, 4);
+        else
+            build_table(scratch->tables[j], scratch->columns, pass.byte + j, true, 3);
+    }
+    for (int p = 0; p < tile->panel_count; p++) {
+        if (layout == LAYOUT_PANELS)
+            run_signs(scratch, &scratch->panels[p], &tile->panels[p], pass);
+        else if (layout == LAYOUT_ROWS)
+            run_rows(scratch, &scratch->panels[p], &tile->panels[p], pass);
+        else
+            run_columns(scratch, &scratch->panels[p], &tile->panels[p], pass);
     }
 }
 
@@ -214,33 +271,19 @@ static void store_panel(float totals[PANEL][TILE_TOKENS], const Panel *panel, co
 static void multiply_tile(const Tile *tile, void *memory) {
     TileScratch *scratch = memory;
     const Matrix *matrix = tile->panels[0].matrix;
-    bool ternary = matrix->layout != LAYOUT_PANELS, has_code_3 = false;
-    for (int p = 0; p < tile->panel_count; p++)
+    bool has_code_3 = false;
+    for (int p = 0; p < tile->panel_count; p++) {
         has_code_3 |= tile->panels[p].matrix->has_code_3;
-
-    memset(scratch->totals, 0, (size_t)tile->panel_count * PANEL * sizeof *scratch->totals);
+        memset(scratch->panels[p].totals, 0, sizeof scratch->panels[p].totals);
+    }
+    size_t bytes = matrix->layout == LAYOUT_PANELS ? GROUP / 8 : GROUP / 4; // in a row's group
     for (int g = 0; g < matrix->columns / GROUP; g++) {
         load_group(scratch, tile, matrix->columns, g);
-        for (int j = 0; j < (ternary ? GROUP / 4 : GROUP / 8); j++) {
-            if (!ternary)
-                build_table(scratch->tables[j], scratch->columns, j, false, 4);
-            else if (has_code_3)
-                build_table(scratch->tables[j], scratch->columns, j, true, 4);
-            else
-                build_table(scratch->tables[j], scratch->columns, j, true, 3);
-        }
-        for (int p = 0; p < tile->panel_count; p++) {
-            Totals *totals = scratch->totals + p * PANEL;
-            if (matrix->layout == LAYOUT_ROWS)
-                run_rows(scratch, totals, &tile->panels[p], g);
-            else if (matrix->layout == LAYOUT_COLUMNS)
-                run_columns(scratch, totals, &tile->panels[p], g);
-            else
-                run_signs(scratch, totals, &tile->panels[p], g);
-        }
+        for (size_t byte = 0; byte < bytes; byte += TABLES)
+            run_pass(scratch, tile, (Pass){g, byte, byte + TABLES == bytes}, has_code_3);
     }
     for (int p = 0; p < tile->panel_count; p++)
-        store_panel(scratch->totals + p * PANEL, &tile->panels[p], tile);
+        store_panel(scratch->panels[p].totals, &tile->panels[p], tile);
 }
 
 #endif
