@@ -2,9 +2,8 @@
 //
 // A byte of weights covers 8 one-bit or 4 ternary columns, and has only 256 or 81 values. For each
 // value, a table holds the sum that it gives, as an int16 for each of 32 tokens: one cache line.
-// Every row then costs one load and one addition a byte for all 32 tokens. A pass builds the tables
-// for 8 bytes, few enough to stay near the core, and runs all the rows of the tile through them;
-// the more rows, the less building counts.
+// Every row then costs one load and one addition a byte for all 32 tokens. A pass builds some
+// tables and runs all the rows of the tile through them; the more rows, the less building counts.
 #ifndef TILES_H
 #define TILES_H
 
@@ -16,7 +15,10 @@ typedef struct {
 } Sums;
 
 enum {
-    TABLES = 8, // in a pass
+    // Tables in a pass. Eight ternary ones nearly fit the first cache, so a group takes four
+    // passes. One-bit tables are too large for it anyway, and a group takes one.
+    TABLES = 8,
+    SIGN_TABLES = GROUP / 8,
     // Ternary tables leave gaps. The spare entries shift each table against the one before, so that
     // together they use all the sets of the cache.
     ENTRIES = 256 + 11,
@@ -31,15 +33,14 @@ typedef struct {
 } PanelState;
 
 typedef struct {
-    Sums tables[TABLES][ENTRIES];
+    Sums tables[SIGN_TABLES][ENTRIES];
     Sums columns[GROUP];      // the activations of the current group
     float steps[TILE_TOKENS]; // and their steps
     PanelState panels[TILE_PANELS];
 } TileScratch;
 
 typedef struct {
-    size_t group, byte; // a pass covers TABLES bytes of a row's group, from `byte` on
-    bool last;          // of the group
+    size_t group, byte; // the first byte of a row's group that the pass covers
 } Pass;
 
 _Static_assert(sizeof(TileScratch) <= TILE_SCRATCH, "TILE_SCRATCH is too small");
@@ -133,7 +134,7 @@ INLINE void add_to_totals(float *restrict totals, Sums sums, const float *scale,
 // A panel's weights in one pass. Row r's entry in table j is at offsets[r * row_step + j * step].
 typedef struct {
     const uint16_t *offsets;
-    size_t row_step, step;
+    size_t row_step, step, tables;
     const float *scales; // of one-bit rows, at scale_slot(row)
 } Entries;
 
@@ -148,7 +149,7 @@ INLINE void add_entries(const TileScratch *scratch, PanelState *state, Entries e
         Sums sums;
         UNROLLED (int v = 0; v < LINE; v++)
             sums.vectors[v] = first ? (U16){0} : state->sums[r].vectors[v];
-        UNROLLED (size_t j = 0; j < TABLES; j++)
+        UNROLLED (size_t j = 0; j < entries.tables; j++)
             UNROLLED (int v = 0; v < LINE; v++) {
                 const uint8_t *table = tables[v] + j * sizeof *scratch->tables;
                 sums.vectors[v] += *(const U16 *)(table + entries.offsets[j * entries.step]);
@@ -163,11 +164,11 @@ INLINE void add_entries(const TileScratch *scratch, PanelState *state, Entries e
     }
 }
 
-// Gives each kind of pass a loop of its own.
+// Gives each kind of ternary pass a loop of its own.
 INLINE void look_up(const TileScratch *scratch, PanelState *state, Pass pass, Entries entries) {
     if (pass.byte == 0)
         add_entries(scratch, state, entries, true, false);
-    else if (pass.last)
+    else if (pass.byte + TABLES == GROUP / 4)
         add_entries(scratch, state, entries, false, true);
     else
         add_entries(scratch, state, entries, false, false);
@@ -187,7 +188,7 @@ static void run_rows(const TileScratch *scratch, PanelState *state, const Panel 
     }
     uint16_t offsets[PANEL * TABLES];
     to_offsets(offsets, (const uint8_t *)state->bytes + pass.byte * PANEL, COUNT(offsets));
-    look_up(scratch, state, pass, (Entries){offsets, TABLES, 1, NULL});
+    look_up(scratch, state, pass, (Entries){offsets, TABLES, 1, TABLES, NULL});
 }
 
 // First packs the codes into the bytes that LAYOUT_ROWS would hold.
@@ -211,7 +212,7 @@ static void run_columns(const TileScratch *scratch, PanelState *state, const Pan
         }
     uint16_t offsets[TABLES * PANEL];
     to_offsets(offsets, &bytes[0][0], COUNT(offsets));
-    look_up(scratch, state, pass, (Entries){offsets, 1, PANEL, NULL});
+    look_up(scratch, state, pass, (Entries){offsets, 1, PANEL, TABLES, NULL});
 }
 
 static void run_signs(const TileScratch *scratch, PanelState *state, const Panel *panel,
@@ -219,22 +220,21 @@ static void run_signs(const TileScratch *scratch, PanelState *state, const Panel
     const Matrix *matrix = panel->matrix;
     const SignBlock *block =
         (const SignBlock *)(matrix->data + panel->row / PANEL * matrix->stride) + pass.group;
-    // Each of the two passes fetches half of the next panel's block.
-    UNROLLED (size_t line = 0; line < sizeof *block / 2 / 64; line++)
-        prefetch(block, matrix->stride + pass.last * sizeof *block / 2 + 64 * line);
+    UNROLLED (size_t at = 0; at < sizeof *block; at += 64)
+        prefetch(block, matrix->stride + at);
     float scales[PANEL];
-    for (int v = 0; pass.last && v < PANEL / FLOATS; v++)
+    UNROLLED (int v = 0; v < PANEL / FLOATS; v++)
         ((F32 *)scales)[v] = load_halves(block->scales + v * FLOATS);
-    uint16_t offsets[TABLES * PANEL];
-    to_offsets(offsets, (const uint8_t *)block->signs + pass.byte * PANEL, COUNT(offsets));
-    look_up(scratch, state, pass, (Entries){offsets, 1, PANEL, scales});
+    uint16_t offsets[SIGN_TABLES * PANEL];
+    to_offsets(offsets, (const uint8_t *)block->signs, COUNT(offsets));
+    add_entries(scratch, state, (Entries){offsets, 1, PANEL, SIGN_TABLES, scales}, true, true);
 }
 
 static void run_pass(TileScratch *scratch, const Tile *tile, Pass pass, bool has_code_3) {
     Layout layout = tile->panels[0].matrix->layout;
-    for (size_t j = 0; j < TABLES; j++) {
+    for (size_t j = 0; j < (layout == LAYOUT_PANELS ? SIGN_TABLES : TABLES); j++) {
         if (layout == LAYOUT_PANELS)
-            build_table(scratch->tables[j], scratch->columns, pass.byte + j, false, 4);
+            build_table(scratch->tables[j], scratch->columns, j, false, 4);
         else if (has_code_3)
             build_table(scratch->tables[j], scratch->columns, pass.byte + j, true, 4);
         else
@@ -276,11 +276,11 @@ static void multiply_tile(const Tile *tile, void *memory) {
         has_code_3 |= tile->panels[p].matrix->has_code_3;
         memset(scratch->panels[p].totals, 0, sizeof scratch->panels[p].totals);
     }
-    size_t bytes = matrix->layout == LAYOUT_PANELS ? GROUP / 8 : GROUP / 4; // in a row's group
+    size_t passes = matrix->layout == LAYOUT_PANELS ? 1 : GROUP / 4 / TABLES;
     for (int g = 0; g < matrix->columns / GROUP; g++) {
         load_group(scratch, tile, matrix->columns, g);
-        for (size_t byte = 0; byte < bytes; byte += TABLES)
-            run_pass(scratch, tile, (Pass){g, byte, byte + TABLES == bytes}, has_code_3);
+        for (size_t pass = 0; pass < passes; pass++)
+            run_pass(scratch, tile, (Pass){g, pass * TABLES}, has_code_3);
     }
     for (int p = 0; p < tile->panel_count; p++)
         store_panel(scratch->panels[p].totals, &tile->panels[p], tile);
