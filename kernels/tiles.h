@@ -40,7 +40,7 @@ typedef struct {
 } TileScratch;
 
 typedef struct {
-    size_t group, byte; // the first byte of a row's group that the pass covers
+    size_t group, byte; // a ternary pass covers TABLES bytes of a row's group, from `byte` on
 } Pass;
 
 _Static_assert(sizeof(TileScratch) <= TILE_SCRATCH, "TILE_SCRATCH is too small");
@@ -216,10 +216,10 @@ static void run_columns(const TileScratch *scratch, PanelState *state, const Pan
 }
 
 static void run_signs(const TileScratch *scratch, PanelState *state, const Panel *panel,
-                      Pass pass) {
+                      size_t group) {
     const Matrix *matrix = panel->matrix;
     const SignBlock *block =
-        (const SignBlock *)(matrix->data + panel->row / PANEL * matrix->stride) + pass.group;
+        (const SignBlock *)(matrix->data + panel->row / PANEL * matrix->stride) + group;
     UNROLLED (size_t at = 0; at < sizeof *block; at += 64)
         prefetch(block, matrix->stride + at);
     float scales[PANEL];
@@ -230,20 +230,23 @@ static void run_signs(const TileScratch *scratch, PanelState *state, const Panel
     add_entries(scratch, state, (Entries){offsets, 1, PANEL, SIGN_TABLES, scales}, true, true);
 }
 
-static void run_pass(TileScratch *scratch, const Tile *tile, Pass pass, bool has_code_3) {
+static void run_sign_pass(TileScratch *scratch, const Tile *tile, size_t group) {
+    for (size_t j = 0; j < SIGN_TABLES; j++)
+        build_table(scratch->tables[j], scratch->columns, j, false, 4);
+    for (int p = 0; p < tile->panel_count; p++)
+        run_signs(scratch, &scratch->panels[p], &tile->panels[p], group);
+}
+
+static void run_ternary_pass(TileScratch *scratch, const Tile *tile, Pass pass, bool has_code_3) {
     Layout layout = tile->panels[0].matrix->layout;
-    for (size_t j = 0; j < (layout == LAYOUT_PANELS ? SIGN_TABLES : TABLES); j++) {
-        if (layout == LAYOUT_PANELS)
-            build_table(scratch->tables[j], scratch->columns, j, false, 4);
-        else if (has_code_3)
+    for (size_t j = 0; j < TABLES; j++) {
+        if (has_code_3)
             build_table(scratch->tables[j], scratch->columns, pass.byte + j, true, 4);
         else
             build_table(scratch->tables[j], scratch->columns, pass.byte + j, true, 3);
     }
     for (int p = 0; p < tile->panel_count; p++) {
-        if (layout == LAYOUT_PANELS)
-            run_signs(scratch, &scratch->panels[p], &tile->panels[p], pass);
-        else if (layout == LAYOUT_ROWS)
+        if (layout == LAYOUT_ROWS)
             run_rows(scratch, &scratch->panels[p], &tile->panels[p], pass);
         else
             run_columns(scratch, &scratch->panels[p], &tile->panels[p], pass);
@@ -276,11 +279,13 @@ static void multiply_tile(const Tile *tile, void *memory) {
         has_code_3 |= tile->panels[p].matrix->has_code_3;
         memset(scratch->panels[p].totals, 0, sizeof scratch->panels[p].totals);
     }
-    size_t passes = matrix->layout == LAYOUT_PANELS ? 1 : GROUP / 4 / TABLES;
     for (int g = 0; g < matrix->columns / GROUP; g++) {
         load_group(scratch, tile, matrix->columns, g);
-        for (size_t pass = 0; pass < passes; pass++)
-            run_pass(scratch, tile, (Pass){g, pass * TABLES}, has_code_3);
+        if (matrix->layout == LAYOUT_PANELS)
+            run_sign_pass(scratch, tile, g);
+        else
+            for (size_t byte = 0; byte < GROUP / 4; byte += TABLES)
+                run_ternary_pass(scratch, tile, (Pass){g, byte}, has_code_3);
     }
     for (int p = 0; p < tile->panel_count; p++)
         store_panel(scratch->panels[p].totals, &tile->panels[p], tile);
