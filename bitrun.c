@@ -15,7 +15,8 @@ const char *bitrun_version(void) {
     return VERSION;
 }
 
-_Static_assert(sizeof(bitrun_options) == offsetof(bitrun_options, chat_format) + sizeof(char *),
+_Static_assert(sizeof(bitrun_options) ==
+                   offsetof(bitrun_options, logit_bias_count) + sizeof(size_t),
                "padding at the end would be read as the next field that is added");
 
 // A caller that was built with an older header has fewer fields; the rest keep their defaults.

@@ -23,6 +23,14 @@ typedef struct {
     char message[512]; // one line
 } bitrun_error;
 
+typedef struct {
+    int id;
+    float bias; // is added to the token's logit; minus infinity bans the token
+} bitrun_logit_bias;
+
+// For the options in which a negative number has a meaning of its own.
+#define BITRUN_AUTO (-1000)
+
 // Start from BITRUN_DEFAULTS and set what you need, or pass NULL. Each function reads only its own
 // part. Later versions add fields at the end; `size` is the end of the last one that the caller
 // knows.
@@ -55,11 +63,21 @@ typedef struct {
     int vocabulary_only;     // if not 0, load no weights: the model can only tokenize
     const char *kernels;     // the name of a kernel set; NULL is the best for this CPU
     const char *chat_format; // bitnet, chatml, bonsai, llama3 or falcon3; NULL recognises it
+
+    // bitrun_generate again. The two penalties are from -100 to 100, or BITRUN_AUTO for the model's
+    // recommendation, or else 0. They are taken off the logit of a token that is in the window.
+    double presence_penalty;  // once
+    double frequency_penalty; // for each time that it is there
+    int repeat_last_n;        // the window of all three penalties, in tokens: 64; 0 is off
+    int special;              // if not 0, the callback gets the text of control tokens too
+    const bitrun_logit_bias *logit_bias;
+    size_t logit_bias_count;
 } bitrun_options;
 
 // clang-format off
 #define BITRUN_DEFAULTS \
-    {sizeof(bitrun_options), -1, -1, -1, -1, -1, -1, -1, NULL, 0, -1, 0, 0, NULL, NULL, 0, 0, 0, NULL, NULL}
+    {sizeof(bitrun_options), -1, -1, -1, -1, -1, -1, -1, NULL, 0, -1, 0, 0, NULL, NULL, 0, 0, 0, NULL, NULL, \
+     BITRUN_AUTO, BITRUN_AUTO, -1, 0, NULL, 0}
 // clang-format on
 
 const char *bitrun_version(void);
