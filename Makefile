@@ -1,6 +1,7 @@
 # make          builds ./run
 # make demo     writes some Shakespeare with the two small models in models/
 # make test     runs the tests
+# make test-published  checks the downloaded models against known answers
 # make test-cross  runs them for other CPUs and systems, under emulators
 # make fuzz     runs libFuzzer on the parsers, for FUZZ_SECONDS each; it needs clang
 # make bench    measures speed on random weights; PEER=path/to/llama-bench runs in turn with it
@@ -15,12 +16,19 @@ PREFIX ?= /usr/local
 MODELS ?= models.txt
 CASES ?= bitnet-2b bonsai-1.7b
 
-# These stay when CFLAGS is replaced. Fused multiply-adds would change the bits; the other two
-# -f flags change no result, but let loops with a comparison or a square root be vectorized.
-REQUIRED = -std=c11 -I. -pthread -ffp-contract=off -fno-trapping-math -fno-math-errno
+# These stay when CFLAGS is replaced.
+REQUIRED = -std=c11 -I. -pthread
 WARNINGS = -Wall -Wextra
-COMPILE = $(CC) $(REQUIRED) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(AFTER_CFLAGS)
-LINK = $(COMPILE) $(LDFLAGS) -o $@ $(filter-out %.h,$^) -lm $(SYSTEM_LIBS) $(LDLIBS)
+# These follow the user's flags, and so win. Fast math and fused multiply-adds would change the
+# bits. The last two change no result, but let loops with a comparison or a square root be vectorized.
+ARITHMETIC = -fno-fast-math -ffp-contract=off -fno-trapping-math -fno-math-errno
+# Some flags are taken out, because overriding them draws a warning, or still links start-up code
+# that flushes subnormal numbers to zero.
+UNSAFE = -ffast-math -funsafe-math-optimizations -ffp-contract=% -ffp-model=% -mdaz-ftz
+safe = $(filter-out $(UNSAFE),$(patsubst -Ofast,-O3,$(1)))
+COMPILER = $(call safe,$(CC) $(REQUIRED) $(WARNINGS) $(CPPFLAGS) $(CFLAGS))
+COMPILE = $(COMPILER) $(ARITHMETIC)
+LINK = $(COMPILER) $(call safe,$(LDFLAGS)) $(ARITHMETIC) -o $@ $(filter-out %.h,$^) -lm $(SYSTEM_LIBS) $(LDLIBS)
 
 # The target is whatever the compiler builds for: a Pi can run 32-bit programs on a 64-bit kernel.
 MACROS := $(shell $(CC) $(CFLAGS) -dM -E -include stdint.h -x c /dev/null)
@@ -40,7 +48,7 @@ FLAGS_avxvnni = $(call if_known,$(AVX2) -mavxvnni)
 FLAGS_avx512 = $(call if_known,$(AVX2) -mavx512f -mavx512bw -mavx512vl -mavx512vnni)
 endif
 ifneq ($(call target_is,__i386__),)
-REQUIRED += -msse2 -mfpmath=sse # the x87 rounds differently
+ARITHMETIC += -msse2 -mfpmath=sse # the x87 rounds differently
 endif
 ifneq ($(call target_is,__aarch64__),)
 FLAGS_dotprod = $(call if_known,-march=armv8.2-a+dotprod)
@@ -49,7 +57,7 @@ endif
 ifneq ($(call target_is,__arm__),)
 FLAGS_neon = $(call if_known,-march=armv7-a -mfpu=neon)
 # NEON flushes subnormal floats to zero. gcc knows not to use it for them; clang must be told.
-AFTER_CFLAGS = $(if $(call target_is,__clang__),-fno-slp-vectorize)
+ARITHMETIC += $(if $(call target_is,__clang__),-fno-slp-vectorize)
 endif
 ifneq ($(call target_is,_WIN32),)
 EXE = .exe
@@ -83,7 +91,8 @@ ENGINE = $(patsubst %.c,$(BUILD)/%.o,$(filter-out run.c,$(wildcard *.c kernels/*
 CLI = $(patsubst %.c,$(BUILD)/%.o,$(wildcard cli/*.c))
 TESTS = $(patsubst %.c,$(BUILD)/%$(EXE),$(wildcard tests/test_*.c))
 RANDOM_MODEL = $(BUILD)/tools/random_model$(EXE)
-HELPERS = $(RANDOM_MODEL) $(if $(EXE),,$(BUILD)/tests/http_server) $(if $(GLIBC),$(BUILD)/tests/faulty_run)
+KNOWN_ANSWERS = $(patsubst %.c,$(BUILD)/%$(EXE),$(wildcard tests/known_answers.c))
+HELPERS = $(RANDOM_MODEL) $(KNOWN_ANSWERS) $(if $(EXE),,$(BUILD)/tests/http_server) $(if $(GLIBC),$(BUILD)/tests/faulty_run)
 FUZZERS = $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz_*.c))
 
 $(RUN): $(BUILD)/run.o $(CLI) $(ENGINE)
@@ -102,7 +111,7 @@ $(BUILD)/command: FORCE
 	@mkdir -p $(@D)
 	@echo '$(COMPILE) $(LDFLAGS)' | cmp -s - $@ || echo '$(COMPILE) $(LDFLAGS)' >$@
 
-$(TESTS): %$(EXE): %.o $(CLI) $(ENGINE)
+$(TESTS) $(KNOWN_ANSWERS): %$(EXE): %.o $(CLI) $(ENGINE)
 	$(LINK)
 
 $(BUILD)/tests/http_server$(EXE) $(RANDOM_MODEL): %$(EXE): %.o
@@ -158,6 +167,9 @@ demo: $(RUN)
 test: $(RUN) $(TESTS) $(HELPERS)
 	@BUILD=$(BUILD) RUN=$(RUN) sh tests/run.sh $(TESTS) $(wildcard tests/test_*.sh)
 
+test-published: $(RUN) $(KNOWN_ANSWERS)
+	@BUILD=$(BUILD) RUN=$(RUN) sh tests/run.sh tests/published.sh
+
 WRAPPED = malloc calloc realloc free mmap64 munmap pthread_create pthread_join
 $(BUILD)/tests/faulty_run: $(BUILD)/tests/faults.o $(BUILD)/run.o $(CLI) $(ENGINE)
 	$(LINK) $(WRAPPED:%=-Wl,--wrap=%)
@@ -180,5 +192,5 @@ models/%.gguf:
 clean:
 	rm -rf $(BUILD) $(RUN)
 
-.PHONY: fuzz library install uninstall dist demo test test-cross bench clean FORCE
+.PHONY: fuzz library install uninstall dist demo test test-published test-cross bench clean FORCE
 -include $(wildcard $(BUILD)/*.d $(BUILD)/*/*.d)

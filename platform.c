@@ -16,6 +16,7 @@
 
 #ifdef __APPLE__
 #include <sys/sysctl.h>
+#define st_mtim st_mtimespec
 #endif
 
 static bool read_at(int descriptor, uint8_t *to, size_t offset, size_t size) {
@@ -31,6 +32,10 @@ static bool read_at(int descriptor, uint8_t *to, size_t offset, size_t size) {
         size -= step;
     }
     return true;
+}
+
+static uint64_t modification_time(const struct stat *status) {
+    return (uint64_t)status->st_mtim.tv_sec * 1000000000 + (uint64_t)status->st_mtim.tv_nsec;
 }
 
 static bool load(File *file, bool map, Error *error) {
@@ -53,6 +58,7 @@ static bool load(File *file, bool map, Error *error) {
     file->data = data;
     file->size = size;
     file->mapped = map;
+    file->modified = modification_time(&status);
     return map || read_at(file->descriptor, data, 0, size) ||
            FAIL(error, "cannot read it: %s", strerror(errno));
 }
@@ -76,6 +82,15 @@ void file_close(File *file) {
     if (file->mapped)
         close(file->descriptor);
     *file = (File){0};
+}
+
+bool file_unchanged(const File *file, Error *error) {
+    struct stat status;
+    if (!file->mapped)
+        return true;
+    bool same = fstat(file->descriptor, &status) == 0 && (uint64_t)status.st_size == file->size &&
+                modification_time(&status) == file->modified;
+    return same || FAIL(error, FILE_CHANGED);
 }
 
 bool file_copy(const File *file, void *to, const uint8_t *part, size_t size) {

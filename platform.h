@@ -10,11 +10,15 @@ typedef struct {
     const uint8_t *data;
     size_t size;
     bool mapped;
-    int descriptor; // open as long as the file is mapped
+    int descriptor;    // open as long as the file is mapped
+    uint64_t modified; // when it was last written before it was opened, in the system's units
 } File;
 
 bool file_open(File *file, const char *path, bool map, Error *error);
 void file_close(File *file);
+// Fails if a mapped file has been cut or written to since it was opened, because the mapping shows
+// such changes. Deleting the file, or renaming another over it, leaves the mapping as it was.
+bool file_unchanged(const File *file, Error *error);
 
 // Copies a part of the file without making its pages resident.
 bool file_copy(const File *file, void *to, const uint8_t *part, size_t size);
@@ -25,7 +29,8 @@ void file_release(const File *file, const uint8_t *part, size_t size, bool neede
 // A hint, for memory that has not been written yet.
 void prefer_huge_pages(void *start, size_t size);
 
-// The next three are for both implementations.
+// The next four are for both implementations.
+#define FILE_CHANGED "the model file has changed while it was in use"
 #define ADDRESS_HINT (sizeof(void *) < 8 ? "; a file this large needs a 64-bit build" : "")
 
 static inline bool check_file_size(uint64_t size, Error *error) {

@@ -26,6 +26,12 @@ static bool read_at(int descriptor, uint8_t *to, uint64_t offset, size_t size) {
     return true;
 }
 
+static uint64_t modification_time(const File *file) {
+    FILETIME written = {0};
+    GetFileTime((HANDLE)_get_osfhandle(file->descriptor), NULL, NULL, &written);
+    return (uint64_t)written.dwHighDateTime << 32 | written.dwLowDateTime;
+}
+
 static bool load(File *file, bool map, Error *error) {
     HANDLE handle = (HANDLE)_get_osfhandle(file->descriptor);
     LARGE_INTEGER size;
@@ -34,6 +40,7 @@ static bool load(File *file, bool map, Error *error) {
     if (!check_file_size((uint64_t)size.QuadPart, error))
         return false;
     file->size = (size_t)size.QuadPart;
+    file->modified = modification_time(file);
     if (map) {
         HANDLE mapping = CreateFileMappingW(handle, NULL, PAGE_READONLY, 0, 0, NULL);
         file->data = mapping ? MapViewOfFile(mapping, FILE_MAP_READ, 0, 0, 0) : NULL;
@@ -74,6 +81,14 @@ void file_close(File *file) {
         VirtualFree((void *)file->data, 0, MEM_RELEASE);
     }
     *file = (File){0};
+}
+
+bool file_unchanged(const File *file, Error *error) {
+    if (!file->mapped)
+        return true;
+    bool same = (uint64_t)_filelengthi64(file->descriptor) == file->size &&
+                modification_time(file) == file->modified;
+    return same || FAIL(error, FILE_CHANGED);
 }
 
 bool file_copy(const File *file, void *to, const uint8_t *part, size_t size) {

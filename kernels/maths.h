@@ -14,6 +14,9 @@
 
 #define PI 3.14159265358979323846
 
+// Fails if floats do not round as IEEE 754 says, in this build or in the calling thread.
+bool check_arithmetic(Error *error);
+
 double exact_exp(double x);
 double exact_log(double x); // x > 0
 void exact_sincos(double angle, double *sine, double *cosine);

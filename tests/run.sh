@@ -21,7 +21,8 @@ done | awk '
     { print; fflush(); spoke = 1 }
     /^ok / { passed++ }
     /^FAIL / { failed++ }
+    /^skip / { skipped++ }
     END {
-        printf "%d passed, %d failed\n", passed, failed
-        exit failed > 0 || passed == 0
+        printf "%d passed, %d failed, %d skipped\n", passed, failed, skipped
+        exit failed > 0 || passed + skipped == 0
     }'
