@@ -3,6 +3,7 @@
 #include "gguf.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 // Far above any real file, and low enough that a damaged count cannot cost time or memory.
@@ -102,6 +103,9 @@ static const char *describe_foreign(const Cursor *file) {
         return "it is a web page; download from the address with /resolve/ in place of /blob/";
     if (starts_with(file, 8, "{\""))
         return "it is a safetensors checkpoint; download the model's GGUF version";
+    if (starts_with(file, 0, "lmgg") || starts_with(file, 0, "fmgg") ||
+        starts_with(file, 0, "tjgg"))
+        return "it is in the older GGML format; download the model's GGUF version";
     return "it does not begin with the letters GGUF";
 }
 
@@ -312,26 +316,57 @@ static bool find_value(const Gguf *gguf, const char *name, GgufType type, bool i
     return true;
 }
 
+static bool is_real(const GgufKey *key) {
+    return key->type == GGUF_F32 || key->type == GGUF_F64;
+}
+
+static double first_number(const GgufKey *key) {
+    float single;
+    double number;
+    if (key->type == GGUF_F32) {
+        memcpy(&single, key->data, sizeof single);
+        return single;
+    }
+    if (key->type == GGUF_F64) {
+        memcpy(&number, key->data, sizeof number);
+        return number;
+    }
+    return (double)gguf_int_at(key, 0);
+}
+
+// A number may also be written as an array that repeats it for each layer.
+static bool find_number(const Gguf *gguf, const char *name, GgufType type, const GgufKey **found,
+                        Error *error) {
+    const GgufKey *key = *found = gguf_key(gguf, name);
+    if (!key || key->type == GGUF_STRING || key->count == 0)
+        return find_value(gguf, name, type, false, found, error);
+    size_t size = value_sizes[key->type];
+    return memcmp(key->data, key->data + size, (key->count - 1) * size) == 0 ||
+           FAIL(error, "key %s has %zu values that differ; only one for all layers is supported",
+                name, key->count);
+}
+
 bool gguf_int(const Gguf *gguf, const char *name, int64_t *value, Error *error) {
     const GgufKey *key;
-    if (!find_value(gguf, name, GGUF_I64, false, &key, error))
+    if (!find_number(gguf, name, GGUF_I64, &key, error))
         return false;
-    if (key)
+    if (key && is_real(key)) {
+        double number = first_number(key);
+        if (!(fabs(number) < 0x1p62 && number == floor(number)))
+            return FAIL(error, "key %s is %g, not an integer", name, number);
+        *value = (int64_t)number;
+    } else if (key) {
         *value = gguf_int_at(key, 0);
+    }
     return true;
 }
 
 bool gguf_float(const Gguf *gguf, const char *name, double *value, Error *error) {
     const GgufKey *key;
-    if (!find_value(gguf, name, GGUF_F64, false, &key, error))
+    if (!find_number(gguf, name, GGUF_F64, &key, error))
         return false;
-    if (key && key->type == GGUF_F32) {
-        float single;
-        memcpy(&single, key->data, sizeof single);
-        *value = single;
-    } else if (key) {
-        memcpy(value, key->data, sizeof *value);
-    }
+    if (key)
+        *value = first_number(key);
     return true;
 }
 

@@ -20,6 +20,26 @@ enum {
     MAX_VOCABULARY = 1 << 21,
 };
 
+// Other things that come as GGUF files, often in the same folder as a model.
+static bool check_is_model(const Gguf *gguf, Error *error) {
+    static const struct {
+        const char *key, *value, *what;
+    } others[] = {
+        {"general.type", "adapter", "a LoRA adapter, not a model; merge it into its base model"},
+        {"general.type", "imatrix", "an importance matrix (imatrix) for quantizing, not a model"},
+        {"general.architecture", "clip",
+         "a projector for images or sound (mmproj), not a model; use the other file beside it"},
+        {"general.architecture", "controlvector", "a control vector, not a model"},
+    };
+    for (size_t i = 0; i < COUNT(others); i++) {
+        Text value = text_of("");
+        gguf_text(gguf, others[i].key, &value, &(Error){0});
+        if (text_is(value, others[i].value))
+            return FAIL(error, "this is %s", others[i].what);
+    }
+    return true;
+}
+
 // Files that would load, or fail for some lesser reason, and must not be run.
 static bool check_known_strangers(const Gguf *gguf, Error *error) {
     int64_t parts = 1;
@@ -49,7 +69,7 @@ bool model_open(Model *model, const char *path, bool map, Error *error) {
 
 bool model_parse(Model *model, Error *error) {
     if (!gguf_parse(&model->gguf, model->file.data, model->file.size, error) ||
-        !check_known_strangers(&model->gguf, error))
+        !check_is_model(&model->gguf, error) || !check_known_strangers(&model->gguf, error))
         return false;
     model->tokenizer = tokenizer_open(&model->gguf, error);
     return model->tokenizer != NULL;
@@ -290,6 +310,8 @@ static bool check_all_used(const Reader *reader) {
 }
 
 bool model_load(Model *model, Cpu cpu, Error *error) {
+    if (model->gguf.tensor_count == 0)
+        return FAIL(error, "this is only a vocabulary: it can tokenize, but has no weights to run");
     if (!find_architecture(model, error) || !read_config(model, error))
         return false;
     Reader reader = {

@@ -186,29 +186,44 @@ static size_t digit_bytes_apart(Text text) {
     return MAX(at, 1);
 }
 
+// llama.cpp names a split after each model that uses it, so one split has many names.
 static const Pretokenizer pretokenizers[] = {
-    {"llama-bpe", .stages = {llama3_piece}, .ignore_merges = true, .add_bos = true},
-    {"llama3", .stages = {llama3_piece}, .ignore_merges = true, .add_bos = true},
-    {"llama-v3", .stages = {llama3_piece}, .ignore_merges = true, .add_bos = true},
-    {"qwen2", .stages = {qwen2_piece}},
-    {"gpt-2", .stages = {gpt2_piece}},
-    {"olmo", .stages = {gpt2_piece}},
-    {"smollm", .stages = {digits_apart, gpt2_piece}},
+    {"llama-bpe llama3 llama-v3 falcon-h1 midm-2.0 jina-v5-nano lfm2", .stages = {llama3_piece},
+     .ignore_merges = true, .add_bos = true},
+    {"glm4 glm5", .stages = {llama3_piece}, .ignore_merges = true},
+    {"dbrx smaug-bpe chatglm-bpe", .stages = {llama3_piece}},
+    {"qwen2 deepseek-r1-qwen kormo f2llmv2 domyn-edge megrez stablelm2 hunyuan solar-open grok-2 "
+     "bailingmoe bailingmoe2 llada-moe",
+     .stages = {qwen2_piece}},
+    {"gpt-2 olmo mpt phi-2 jais trillion granite-docling gigachat a.x-4.0 mellum modern-bert "
+     "exaone4 roberta-bpe jina-es jina-de jina-v1-en jina-v2-es jina-v2-de jina-v2-code",
+     .stages = {gpt2_piece}},
+    {"smollm starcoder refact command-r codeshell exaone minerva-7b mellum2",
+     .stages = {digits_apart, gpt2_piece}},
     {"falcon3", .stages = {punctuation_apart, gpt2_piece, digit_bytes_apart}},
-    {"falcon_e", .stages = {punctuation_apart, falcon_e_piece}},
-    {"falcon-e", .stages = {punctuation_apart, falcon_e_piece}},
+    {"falcon_e falcon-e", .stages = {punctuation_apart, falcon_e_piece}},
 };
+
+static bool has_name(const char *names, Text name) {
+    for (size_t size; *names; names += size + (names[size] == ' ')) {
+        size = strcspn(names, " ");
+        if (size == name.size && memcmp(names, name.data, size) == 0)
+            return true;
+    }
+    return false;
+}
 
 const Pretokenizer *pretokenizer_find(Text name, Error *error) {
     char known[200] = "";
     for (size_t i = 0; i < COUNT(pretokenizers); i++) {
-        if (text_is(name, pretokenizers[i].name))
+        const char *names = pretokenizers[i].names;
+        if (has_name(names, name))
             return &pretokenizers[i];
         size_t size = strlen(known);
-        snprintf(known + size, sizeof known - size, "%s%s", i ? ", " : "", pretokenizers[i].name);
+        snprintf(known + size, sizeof known - size, "%.*s, ", (int)strcspn(names, " "), names);
     }
-    set_error(error, "the pre-tokenizer \"%.*s\" is not supported, only %s", TEXT_ARGS(name),
-              known);
+    set_error(error, "the pre-tokenizer \"%.*s\" is not supported, only %sand their other names",
+              TEXT_ARGS(name), known);
     return NULL;
 }
 

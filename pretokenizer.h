@@ -9,7 +9,7 @@ enum { MAX_STAGES = 3 };
 
 // What a value of the key tokenizer.ggml.pre stands for.
 typedef struct {
-    const char *name;
+    const char *names; // separated by spaces
     // Each stage cuts up the pieces of the one before. Given a non-empty text, it returns the bytes
     // in the first piece: at least 1.
     size_t (*stages[MAX_STAGES])(Text text);
@@ -17,7 +17,7 @@ typedef struct {
     bool add_bos;       // unless the file says otherwise
 } Pretokenizer;
 
-// If there is no such name, the error lists those that there are.
+// If there is no such name, the error lists the first name of each split.
 const Pretokenizer *pretokenizer_find(Text name, Error *error);
 
 // Set the first two fields and zero the rest.

@@ -11,6 +11,7 @@ typedef struct {
 static bool read_settings(Settings *s, const Gguf *gguf, const char *arch, Error *error) {
     return gguf_text(gguf, KEY(arch, "rope.scaling.type"), &s->scaling, error) &&
            gguf_float(gguf, KEY(arch, "rope.freq_base"), &s->base, error) &&
+           gguf_float(gguf, KEY(arch, "rope.scale_linear"), &s->factor, error) && // its old name
            gguf_float(gguf, KEY(arch, "rope.scaling.factor"), &s->factor, error) &&
            gguf_float(gguf, KEY(arch, "rope.scaling.attn_factor"), &s->attn_factor, error) &&
            gguf_int(gguf, KEY(arch, "rope.dimension_count"), &s->dimensions, error) &&
@@ -61,8 +62,11 @@ bool rope_load(Rope *rope, const Gguf *gguf, const char *architecture, int head_
     };
     if (!read_settings(&s, gguf, architecture, error))
         return false;
-    if (s.factor == 0) // as llama.cpp reads it: no scaling
+    // As in llama.cpp, 0 stands for the default in these two.
+    if (s.factor == 0)
         s.factor = 1;
+    if (s.original_context == 0)
+        s.original_context = context;
     if (!check_settings(&s, head_dim, error))
         return false;
 

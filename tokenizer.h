@@ -25,8 +25,11 @@ int tokenizer_size(const Tokenizer *tokenizer);
 int tokenizer_bos(const Tokenizer *tokenizer);
 // The token whose text is exactly `text`, or -1.
 int tokenizer_find(const Tokenizer *tokenizer, Text text);
-// Whether `id` ends a reply. Files name one such token at most, and some name the wrong one.
+// Whether `id` ends a text: the file names it as an end token, or it is spelled like one.
 bool tokenizer_is_stop(const Tokenizer *tokenizer, int id);
+// Whether `id` begins another turn of a chat while the last turn in ids[0..count) is still open.
+// That ends a reply too. Anywhere else such a token is part of the text.
+bool tokenizer_interrupts(const Tokenizer *tokenizer, const int *ids, int count, int id);
 
 // Appends the ids of `text`, without BOS. With `specials`, the text of a control token such as
 // <|eot_id|> counts as that token; without, it stays plain text. A byte that has no token

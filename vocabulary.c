@@ -1,7 +1,6 @@
 // Reads a file's vocabulary into the tables of vocabulary.h, and checks it.
 #include "vocabulary.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -136,7 +135,7 @@ static bool load_tokens(Tokenizer *tokenizer, const Gguf *gguf, Error *error) {
         !gguf_array(gguf, "tokenizer.ggml.token_type", GGUF_I32, &types, error) ||
         !allocate_tokens(tokenizer, spellings, error))
         return false;
-    if (types && types->count != spellings->count)
+    if (types && types->count < spellings->count)
         return FAIL(error, "the file has %zu tokens but %zu token types", spellings->count,
                     types->count);
     const uint8_t *cursor = spellings->data;
@@ -144,7 +143,7 @@ static bool load_tokens(Tokenizer *tokenizer, const Gguf *gguf, Error *error) {
     for (size_t id = 0; id < spellings->count; id++) {
         int64_t type = types ? gguf_int_at(types, id) : TOKEN_NORMAL;
         if (type < TOKEN_NORMAL || type > TOKEN_BYTE)
-            return FAIL(error, "token %zu has the unknown type %" PRId64, id, type);
+            type = TOKEN_NORMAL;
         Token *token = &tokenizer->tokens[id];
         // <unk> is like a control token: not shown, and not found in plain text.
         *token =
@@ -157,7 +156,7 @@ static bool load_tokens(Tokenizer *tokenizer, const Gguf *gguf, Error *error) {
 
 // Here and in the trie, the first of two tokens with the same text wins. Returns whether `id` did.
 static inline bool add_to_table(Tokenizer *tokenizer, Text text, int id) {
-    Slot *slot = find_slot(tokenizer, text, true);
+    Slot *slot = find_slot(tokenizer, text);
     if (slot->id < 0)
         *slot = (Slot){tag_of(hash_of(tokenizer, text)), id};
     return slot->id == id;
@@ -220,6 +219,7 @@ static bool index_specials(Tokenizer *tokenizer, Error *error) {
     for (int id = 0; id < tokenizer->size; id++)
         if (is_special(&tokenizer->tokens[id]))
             capacity += tokenizer->tokens[id].size;
+    free(tokenizer->trie);
     tokenizer->trie = calloc(capacity, sizeof *tokenizer->trie);
     if (!tokenizer->trie)
         return FAIL(error, "out of memory");
@@ -238,29 +238,47 @@ static int find_near(const Tokenizer *tokenizer, Text text, int previous) {
     return find_ordinary(tokenizer, text);
 }
 
-// A merge is spelled "left right". Returns the token that it makes, or -1 unless both halves, and
-// the two together, are tokens. `previous` is what the merge before it made.
+// Some converters mark a token as user-defined and leave it spelled, as with GPT-NeoX's runs of
+// spaces. A merge that makes it shows that it is ordinary. Returns its id, or -1.
+static int adopt_if_spelled(Tokenizer *tokenizer, Text left, Text right, Text bytes) {
+    char spelling[MAX_TOKEN_BYTES];
+    size_t size = left.size + right.size;
+    memcpy(spelling, left.data, left.size);
+    memcpy(spelling + left.size, right.data, right.size);
+    int id = find_special(tokenizer, (Text){spelling, size}, false);
+    if (id < 0 || tokenizer->tokens[id].size != size || bytes.size == size)
+        return -1;
+    Token *token = &tokenizer->tokens[id];
+    memcpy(tokenizer->bytes + token->start, bytes.data, bytes.size);
+    *token = (Token){.start = token->start, .size = (uint16_t)bytes.size, .type = TOKEN_NORMAL};
+    add_to_table(tokenizer, bytes, id);
+    return id;
+}
+
+// A merge is spelled "left right". Returns the ordinary token that it makes, or -1 if there is
+// none. `previous` is what the merge before it made.
 static int add_merge(Tokenizer *tokenizer, Text spelling, uint32_t rank, int previous) {
     char bytes[MAX_TOKEN_BYTES];
     const char *space = memchr(spelling.data, ' ', spelling.size);
     if (!space || spelling.size - 1 > sizeof bytes)
         return -1;
     size_t gap = (size_t)(space - spelling.data);
-    size_t left_size = unspell(slice(spelling, 0, gap), bytes);
-    size_t right_size = unspell(slice(spelling, gap + 1, spelling.size), bytes + left_size);
-    int id = find_near(tokenizer, (Text){bytes, left_size + right_size}, previous);
-    // Tags will do for the halves: a merge of something that is no token could never apply.
-    if (id < 0 || find_slot(tokenizer, (Text){bytes, left_size}, false)->id < 0 ||
-        find_slot(tokenizer, (Text){bytes + left_size, right_size}, false)->id < 0)
-        return -1;
+    Text left = slice(spelling, 0, gap), right = slice(spelling, gap + 1, spelling.size);
+    size_t left_size = unspell(left, bytes);
+    Text joined = {bytes, left_size + unspell(right, bytes + left_size)};
+    int id = find_near(tokenizer, joined, previous);
+    if (id < 0)
+        id = adopt_if_spelled(tokenizer, left, right, joined);
     // Repeats are dropped, so a token has no more merges than places to cut it.
-    if (!find_merge(tokenizer, id, left_size)) {
+    if (id >= 0 && !find_merge(tokenizer, id, left_size)) {
         tokenizer->merges[rank] = (Merge){(uint32_t)left_size, tokenizer->tokens[id].merge};
         tokenizer->tokens[id].merge = rank;
     }
     return id;
 }
 
+// A merge that makes no ordinary token is skipped: a user-defined token is cut out of the text
+// before merging, and a control token must not come from plain text.
 static bool load_merges(Tokenizer *tokenizer, const Gguf *gguf, Error *error) {
     const GgufKey *spellings;
     if (!require_strings(gguf, "tokenizer.ggml.merges", MAX_MERGES, &spellings, error))
@@ -269,82 +287,119 @@ static bool load_merges(Tokenizer *tokenizer, const Gguf *gguf, Error *error) {
     if (!tokenizer->merges)
         return FAIL(error, "out of memory");
     const uint8_t *cursor = spellings->data;
+    size_t skipped = 0;
     int made = 0;
     for (size_t i = 0; i < spellings->count; i++) {
-        Text spelling = gguf_next_text(&cursor);
-        made = add_merge(tokenizer, spelling, (uint32_t)i + 1, made);
-        if (made < 0)
-            return FAIL(error, "merge %zu, \"%.*s\", does not join two tokens into a third", i,
-                        TEXT_ARGS(spelling));
+        made = add_merge(tokenizer, gguf_next_text(&cursor), (uint32_t)i + 1, MAX(made, 0));
+        skipped += made < 0;
     }
-    return true;
+    if (skipped > spellings->count / 2)
+        return FAIL(error, "%zu of the %zu merges make no token; they are for another vocabulary",
+                    skipped, spellings->count);
+    return index_specials(tokenizer, error); // again, without the tokens that were adopted
+}
+
+// The bits of a token's score as a float. Without scores all are 0, and the leftmost pair wins.
+static uint32_t score_bits(const GgufKey *scores, size_t id) {
+    uint32_t bits = 0;
+    if (scores && scores->type == GGUF_F32)
+        memcpy(&bits, scores->data + id * sizeof bits, sizeof bits);
+    else if (scores)
+        memcpy(&bits, &(float){(float)gguf_int_at(scores, id)}, sizeof bits);
+    return bits;
 }
 
 // The higher a token's score, the lower its rank. The bits of floats of one sign are in order of
 // magnitude, so no sorting is needed.
 static bool load_scores(Tokenizer *tokenizer, const Gguf *gguf, Error *error) {
     const uint32_t sign = (uint32_t)1 << 31;
-    const GgufKey *scores;
-    if (!gguf_array(gguf, "tokenizer.ggml.scores", GGUF_F32, &scores, error))
-        return false;
-    if (!scores || scores->type != GGUF_F32 || scores->count != (size_t)tokenizer->size)
-        return FAIL(error, "key tokenizer.ggml.scores must have a 32-bit float for each token");
-    for (size_t id = 0; id < scores->count; id++) {
-        uint32_t bits;
-        memcpy(&bits, scores->data + id * sizeof bits, sizeof bits);
+    const GgufKey *scores = gguf_key(gguf, "tokenizer.ggml.scores");
+    if (scores && (scores->type == GGUF_STRING || scores->type == GGUF_F64 ||
+                   scores->count < (size_t)tokenizer->size))
+        return FAIL(error, "key tokenizer.ggml.scores must have a 32-bit float or an integer for "
+                           "each token");
+    for (int id = 0; id < tokenizer->size; id++) {
+        uint32_t bits = score_bits(scores, (size_t)id);
         if (tokenizer->tokens[id].type == TOKEN_NORMAL)
             tokenizer->tokens[id].merge = bits & sign ? bits : sign - bits;
     }
     return true;
 }
 
-// Sets *id to -1 if the key is absent.
-static bool read_id(const Tokenizer *tokenizer, const Gguf *gguf, const char *name, int *id,
-                    Error *error) {
-    int64_t value = -1;
-    if (!gguf_int(gguf, name, &value, error))
+static bool load_bos(Tokenizer *tokenizer, const Gguf *gguf, Error *error) {
+    int64_t add_bos = tokenizer->pretokenizer->add_bos, id = -1;
+    if (!gguf_int(gguf, "tokenizer.ggml.add_bos_token", &add_bos, error) ||
+        !gguf_int(gguf, "tokenizer.ggml.bos_token_id", &id, error))
         return false;
-    if (gguf_key(gguf, name) && !has_id(tokenizer, value))
-        return FAIL(error, "key %s is %" PRId64 ", but there are only %d tokens", name, value,
-                    tokenizer->size);
-    *id = (int)value;
+    if (!has_id(tokenizer, id))
+        id = tokenizer_find(tokenizer,
+                            text_of(tokenizer->is_sentencepiece ? "<s>" : "<|begin_of_text|>"));
+    if (add_bos && id < 0)
+        return FAIL(error, "prompts need a first token, but tokenizer.ggml.bos_token_id is missing "
+                           "or names none");
+    tokenizer->bos = add_bos ? (int)id : -1;
     return true;
 }
 
-static bool load_bos(Tokenizer *tokenizer, const Gguf *gguf, Error *error) {
-    int64_t add_bos = tokenizer->pretokenizer->add_bos;
-    int id;
-    if (!gguf_int(gguf, "tokenizer.ggml.add_bos_token", &add_bos, error) ||
-        !read_id(tokenizer, gguf, "tokenizer.ggml.bos_token_id", &id, error))
-        return false;
-    if (id < 0 && tokenizer->is_sentencepiece)
-        id = tokenizer_find(tokenizer, text_of("<s>"));
-    if (add_bos && id < 0)
-        return FAIL(error,
-                    "prompts need a first token, but tokenizer.ggml.bos_token_id is missing");
-    tokenizer->bos = add_bos ? id : -1;
+// Each key holds an id or an array of them. Writers put -1, or any id past the end, for "none".
+static bool load_stop_keys(Tokenizer *tokenizer, const Gguf *gguf, Error *error) {
+    static const char *const names[] = {"eos_token_id",    "eos_token_ids",    "eot_token_id",
+                                        "eom_token_id",    "fim_pad_token_id", "fim_rep_token_id",
+                                        "fim_sep_token_id"};
+    for (size_t i = 0; i < COUNT(names); i++) {
+        const char *name = KEY("tokenizer.ggml", names[i]);
+        const GgufKey *key = gguf_key(gguf, name);
+        int64_t id = -1;
+        if (key && !(key->is_array ? gguf_array(gguf, name, GGUF_I32, &key, error)
+                                   : gguf_int(gguf, name, &id, error)))
+            return false;
+        for (size_t j = 0; key && j < key->count; j++) {
+            id = key->is_array ? gguf_int_at(key, j) : id;
+            if (has_id(tokenizer, id))
+                tokenizer->tokens[id].is_stop = true;
+        }
+    }
     return true;
 }
 
 // The keys are not enough: the BitNet 2B file names <|end_of_text|>, but turns end in <|eot_id|>.
-static bool load_stops(Tokenizer *tokenizer, const Gguf *gguf, Error *error) {
-    static const char *const keys[] = {"tokenizer.ggml.eos_token_id",
-                                       "tokenizer.ggml.eot_token_id"};
-    static const char *const texts[] = {"<|eot_id|>", "<|eom_id|>",    "<|end_of_text|>",
-                                        "<|im_end|>", "<|endoftext|>", "</s>"};
-    for (size_t i = 0; i < COUNT(keys); i++) {
-        int id;
-        if (!read_id(tokenizer, gguf, keys[i], &id, error))
-            return false;
-        if (id >= 0)
+// These are the texts at which llama.cpp stops.
+static const char *const stop_texts[] = {
+    // clang-format off
+    // The end of a turn
+    "<|eot_id|>", "<|eom_id|>", "<|eot|>", "<|im_end|>", "<|ifm|im_end|>", "<|end|>", "<|return|>",
+    "<|call|>", "<|calls|>", "<|flush|>", "<|tool_response>", "<end_of_turn>", "<turn|>",
+    "<end_of_utterance>", "<EOT>", "_<EOT>", "[EOT]", "[e~[",
+    // The end of a text
+    "<|end_of_text|>", "<|endoftext|>", "</s>", "<eos>", "[EOS]", "<｜end▁of▁sentence｜>",
+    // What follows a file in the training of a code model
+    "<|fim_pad|>", "<fim-pad>", "<fim_pad>", "<PAD>", "[PAD]", "<|fim_repo|>", "<|repo_name|>",
+    "<fim-repo>", "<REPO>", "<reponame>", "<|file_sep|>", "<|plamo:file_separator|>",
+    // clang-format on
+};
+
+// Converters often leave a marker's type as normal. Only the likes of </s>, which Qwen has for
+// HTML, can really be text.
+static bool is_marker(const Tokenizer *tokenizer, int id) {
+    Text text = tokenizer_text(tokenizer, id);
+    return is_special(&tokenizer->tokens[id]) || text_starts_with(text, "<|") ||
+           (tokenizer->is_sentencepiece && id == 2); // its default EOS
+}
+
+static void find_stop_texts(Tokenizer *tokenizer) {
+    // In formats with one of these two, <|end|> only closes a part of the reply.
+    bool has_parts = tokenizer_find(tokenizer, text_of("<|return|>")) >= 0 ||
+                     tokenizer_find(tokenizer, text_of("<|flush|>")) >= 0;
+    for (size_t i = 0; i < COUNT(stop_texts); i++) {
+        int id = tokenizer_find(tokenizer, text_of(stop_texts[i]));
+        if (id >= 0 && is_marker(tokenizer, id) &&
+            !(has_parts && strcmp(stop_texts[i], "<|end|>") == 0))
             tokenizer->tokens[id].is_stop = true;
     }
-    for (size_t i = 0; i < COUNT(texts); i++) {
-        int id = tokenizer_find(tokenizer, text_of(texts[i]));
-        if (id >= 0 && is_special(&tokenizer->tokens[id]))
+    // Falcon3's 1.58-bit models end their turns with reserved tokens, >>UNUSED_1<< and others.
+    for (int id = 0; id < tokenizer->size; id++)
+        if (text_starts_with(tokenizer_text(tokenizer, id), ">>UNUSED_"))
             tokenizer->tokens[id].is_stop = true;
-    }
-    return true;
 }
 
 Tokenizer *tokenizer_open(const Gguf *gguf, Error *error) {
@@ -356,8 +411,10 @@ Tokenizer *tokenizer_open(const Gguf *gguf, Error *error) {
     if (choose_pretokenizer(tokenizer, gguf, error) && load_tokens(tokenizer, gguf, error) &&
         index_ordinary(tokenizer, error) && index_specials(tokenizer, error) &&
         (tokenizer->is_sentencepiece ? load_scores : load_merges)(tokenizer, gguf, error) &&
-        load_bos(tokenizer, gguf, error) && load_stops(tokenizer, gguf, error))
+        load_bos(tokenizer, gguf, error) && load_stop_keys(tokenizer, gguf, error)) {
+        find_stop_texts(tokenizer);
         return tokenizer;
+    }
     tokenizer_close(tokenizer);
     return NULL;
 }

@@ -87,21 +87,20 @@ static inline uint32_t tag_of(uint64_t hash) {
     return (uint32_t)(hash >> 8);
 }
 
-// The slot that holds `text`, or the empty one where it belongs. Unless `exact`, a matching tag is
-// enough, which is wrong about once in a billion times.
-static inline Slot *find_slot(const Tokenizer *tokenizer, Text text, bool exact) {
+// The slot that holds `text`, or the empty one where it belongs.
+static inline Slot *find_slot(const Tokenizer *tokenizer, Text text) {
     uint64_t hash = hash_of(tokenizer, text);
     for (size_t i = (size_t)(hash >> 40);; i++) {
         Slot *slot = &tokenizer->slots[i & tokenizer->slot_mask];
         if (slot->id < 0)
             return slot;
-        if (slot->tag == tag_of(hash) && (!exact || token_is(tokenizer, slot->id, text)))
+        if (slot->tag == tag_of(hash) && token_is(tokenizer, slot->id, text))
             return slot;
     }
 }
 
 static inline int find_ordinary(const Tokenizer *tokenizer, Text text) {
-    return find_slot(tokenizer, text, true)->id;
+    return find_slot(tokenizer, text)->id;
 }
 
 // The rank of the merge that makes token `id` from its first `left_size` bytes and the rest, or 0.

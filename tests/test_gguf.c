@@ -200,11 +200,35 @@ static void absent_keys_keep_defaults_and_wrong_types_are_named(void) {
     CHECK(gguf_float(&gguf, "singles", &real, &error) && real == 6);
     CHECK(gguf_text(&gguf, "", &text, &error) && text_is(text, "default"));
     CHECK(gguf_array(&gguf, "absent", GGUF_I32, &array, &error) && !array);
-    CHECK_REFUSED(gguf_int(&gguf, "single", &integer, &error), "real number, not integer");
+    CHECK_REFUSED(gguf_int(&gguf, "single", &integer, &error), "not an integer");
     CHECK_REFUSED(gguf_int(&gguf, "none", &integer, &error), "integer array, not integer");
     CHECK_REFUSED(gguf_float(&gguf, "text", &real, &error), "key text has the type text");
     CHECK_REFUSED(gguf_text(&gguf, "double", &text, &error), "not text");
     CHECK_REFUSED(gguf_array(&gguf, "numbers", GGUF_STRING, &array, &error), "not text array");
+}
+
+static void numbers_are_read_however_they_are_typed(void) {
+    Builder builder = {0};
+    builder_int(&builder, "integer", GGUF_I32, -10000);
+    builder_float(&builder, "whole", GGUF_F32, 4096);
+    builder_float(&builder, "huge", GGUF_F64, 1e30);
+    builder_array(&builder, "equal", GGUF_I32, (int32_t[]){8, 8, 8}, 3);
+    builder_array(&builder, "halves", GGUF_F32, (float[]){0.5F, 0.5F}, 2);
+    builder_array(&builder, "unequal", GGUF_I32, (int32_t[]){8, 8, 4}, 3);
+    Bytes file = builder_finish(&builder);
+    Gguf keys;
+    int64_t integer = 0;
+    double real = 0;
+    if (CHECK(gguf_parse(&keys, file.data, file.size, &error))) {
+        CHECK(gguf_float(&keys, "integer", &real, &error) && real == -10000);
+        CHECK(gguf_float(&keys, "halves", &real, &error) && real == 0.5);
+        CHECK(gguf_int(&keys, "whole", &integer, &error) && integer == 4096);
+        CHECK(gguf_int(&keys, "equal", &integer, &error) && integer == 8);
+        CHECK_REFUSED(gguf_int(&keys, "huge", &integer, &error), "1e+30, not an integer");
+        CHECK_REFUSED(gguf_int(&keys, "unequal", &integer, &error), "3 values that differ");
+    }
+    gguf_free(&keys);
+    free(file.data);
 }
 
 static bool parse_array_header(uint32_t type, uint64_t count) {
@@ -339,6 +363,7 @@ static void foreign_files_are_named(void) {
     CHECK_REFUSED(PARSE_LITERAL("version https://git-lfs.github.com/spec/v1\n"), "Git LFS");
     CHECK_REFUSED(PARSE_LITERAL("<!doctype html>\n<html>"), "/resolve/");
     CHECK_REFUSED(PARSE_LITERAL("\n<!DOCTYPE html>"), "web page");
+    CHECK_REFUSED(PARSE_LITERAL("tjgg\3\0\0\0"), "older GGML format");
     CHECK_REFUSED(PARSE_LITERAL("\x10\1\0\0\0\0\0\0{\"__metadata__\":"), "safetensors");
     CHECK_REFUSED(PARSE_LITERAL("PK\3\4"), "does not begin with the letters GGUF");
 }
@@ -349,6 +374,7 @@ int main(void) {
     RUN(integers_of_every_type_keep_their_sign);
     RUN(reals_and_texts_are_read);
     RUN(arrays_are_read);
+    RUN(numbers_are_read_however_they_are_typed);
     RUN(absent_keys_keep_defaults_and_wrong_types_are_named);
     RUN(impossible_arrays_are_refused);
     RUN(tensors_are_sized_and_found_by_name);

@@ -261,6 +261,20 @@ static void other_scalings_slow_all_pairs_or_none(void) {
     CHECK(!load_rope(&rope, "none", 0, 4096) && strstr(error.message, "base 0"));
 }
 
+static void the_old_key_for_linear_scaling_is_read(void) {
+    Builder builder = {0};
+    builder_float(&builder, "llama.rope.scale_linear", GGUF_F32, 4);
+    builder_int(&builder, "llama.rope.scaling.original_context_length", GGUF_U32, 0);
+    Bytes file = builder_finish(&builder);
+    Gguf gguf;
+    Rope rope;
+    if (succeeded(gguf_parse(&gguf, file.data, file.size, &error) &&
+                  rope_load(&rope, &gguf, "llama", 128, 4096, &error)))
+        CHECK(rope.frequencies[0] == 0.25);
+    gguf_free(&gguf);
+    free(file.data);
+}
+
 // ---- A tiny model with random weights, and perhaps a flaw
 
 enum {
@@ -507,6 +521,27 @@ static void models_that_would_run_wrongly_are_refused(void) {
     check_refused((Recipe){"qwen3", EXTRA, "blk.0.attn_q.scale", 0}, "attn_q.scale is 16 x 1");
 }
 
+static void check_named(const char *key, const char *value, bool has_tokens, const char *cause) {
+    Builder builder = {0};
+    builder_text(&builder, key, value);
+    if (has_tokens)
+        add_vocabulary(&builder);
+    Bytes file = builder_finish(&builder);
+    Model model = {.file = {.data = file.data, .size = file.size}};
+    failed_with(model_parse(&model, &error) && model_load(&model, cpu, &error), cause);
+    model.file = (File){0};
+    model_close(&model);
+    free(file.data);
+}
+
+static void files_that_are_no_models_are_named(void) {
+    check_named("general.type", "adapter", false, "a LoRA adapter");
+    check_named("general.type", "imatrix", false, "an importance matrix");
+    check_named("general.architecture", "clip", false, "(mmproj)");
+    check_named("general.architecture", "controlvector", false, "a control vector");
+    check_named("general.architecture", "llama", true, "only a vocabulary");
+}
+
 static void bad_tensors_are_refused(void) {
     check_refused((Recipe){"qwen3", MISSING, "token_embd", 0}, "token_embd.weight is missing");
     check_refused((Recipe){"qwen3", MISSING, "blk.1.attn_k_norm", 0},
@@ -586,10 +621,12 @@ int main(void) {
     RUN(attention_agrees_with_doubles);
     RUN(yarn_has_the_ramps_of_the_bonsai_models);
     RUN(other_scalings_slow_all_pairs_or_none);
+    RUN(the_old_key_for_linear_scaling_is_read);
     RUN(any_split_of_a_prompt_gives_the_same_bits);
     RUN(a_long_prompt_is_finite_and_the_same_batched);
     RUN(bad_metadata_is_refused);
     RUN(models_that_would_run_wrongly_are_refused);
+    RUN(files_that_are_no_models_are_named);
     RUN(bad_tensors_are_refused);
     RUN(a_nan_in_any_tensor_is_an_error);
     RUN(an_overflow_is_an_error);

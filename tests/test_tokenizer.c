@@ -95,6 +95,16 @@ static void falcon_e_split(void) {
     }
 }
 
+// Which names share a pattern is taken from llama.cpp.
+static void splits_have_other_names(void) {
+    check_split("mpt", "I|'|LL| 1234|");
+    check_split("jina-v2-code", "I|'|LL| 1234|");
+    check_split("starcoder", "I|'|LL| |1|2|3|4|");
+    check_split("deepseek-r1-qwen", "I|'LL| |1|2|3|4|");
+    check_split("smaug-bpe", "I|'LL| |123|4|");
+    CHECK(!pretokenizer_find(text_of("llama"), &error) && !pretokenizer_find(text_of(""), &error));
+}
+
 // A small vocabulary. Ids 0 to 255 are the bytes, and those from 256 on are these.
 
 enum {
@@ -122,9 +132,9 @@ static const struct {
     const char *spelling;
     int32_t type;
 } added[] = {
-    {"aa", 1},  {"aaaa", 1},  {"ab", 1},   {"bc", 1},         {"abc", 1},   {"xyz", 1},
-    {"Ġa", 1},  {"ĠĠ", 1},    {"Ã©", 1},   {"<s>", 3},        {"</s>", 3},  {"<|eot_id|>", 3},
-    {"<é>", 4}, {"<é>!!", 3}, {"word", 3}, {"<|im_end|>", 4}, {"[PAD]", 5},
+    {"aa", 1},  {"aaaa", 1},  {"ab", 1},   {"bc", 1},         {"abc", 1},    {"xyz", 1},
+    {"Ġa", 1},  {"ĠĠ", 1},    {"Ã©", 1},   {"<s>", 3},        {"</s>", 3},   {"<|eot_id|>", 3},
+    {"<é>", 4}, {"<é>!!", 3}, {"word", 3}, {"<|im_end|>", 4}, {"[PAD7]", 5},
 };
 
 // What goes into the file. A NULL text, a count of 0 or an id of ABSENT leaves its key out.
@@ -137,6 +147,10 @@ typedef struct {
     int32_t types[SIZE];
     float scores[SIZE];
     size_t token_count, type_count, merge_count, score_count;
+    const int32_t *integer_scores;
+    const char *ends_key; // holds `ends`: one as a number, several as an array
+    int32_t ends[4];
+    size_t end_count;
     int64_t bos, eos, eot, add_bos, add_space;
 } Vocabulary;
 
@@ -204,6 +218,12 @@ static Tokenizer *try_open(const Vocabulary *v) {
     add_array(&builder, "tokenizer.ggml.token_type", GGUF_I32, v->types, v->type_count);
     add_array(&builder, "tokenizer.ggml.merges", GGUF_STRING, v->merges, v->merge_count);
     add_array(&builder, "tokenizer.ggml.scores", GGUF_F32, v->scores, v->score_count);
+    if (v->integer_scores)
+        add_array(&builder, "tokenizer.ggml.scores", GGUF_I32, v->integer_scores, v->token_count);
+    if (v->end_count == 1)
+        add_int(&builder, v->ends_key, GGUF_U32, v->ends[0]);
+    else
+        add_array(&builder, v->ends_key, GGUF_I32, v->ends, v->end_count);
     add_int(&builder, "tokenizer.ggml.add_space_prefix", GGUF_BOOL, v->add_space);
     add_int(&builder, "tokenizer.ggml.bos_token_id", GGUF_U32, v->bos);
     add_int(&builder, "tokenizer.ggml.eos_token_id", GGUF_I64, v->eos);
@@ -344,8 +364,10 @@ static void ids_and_texts(void) {
 }
 
 static void stop_tokens(void) {
-    static const char *const texts[] = {"<|eom_id|>", "<|end_of_text|>", "<|im_end|>",
-                                        "<|endoftext|>", "</s>"};
+    static const char *const texts[] = {
+        "<|eom_id|>",   "<|end_of_text|>", "<|im_end|>",   "<|endoftext|>",
+        "</s>",         "<|end|>",         "<EOT>",        "<end_of_turn>",
+        "<|file_sep|>", ">>UNUSED_0<<",    ">>UNUSED_1<<", "<｜end▁of▁sentence｜>"};
     for (size_t i = 0; i < COUNT(texts); i++) {
         Vocabulary vocabulary = small("qwen2");
         vocabulary.tokens[END] = "<end>";
@@ -362,6 +384,53 @@ static void stop_tokens(void) {
     vocabulary.eos = ABSENT;
     Tokenizer *tokenizer = must(try_open(&vocabulary));
     CHECK(!tokenizer_is_stop(tokenizer, END));
+    tokenizer_close(tokenizer);
+}
+
+static void every_end_key_is_read(void) {
+    static const char *const names[] = {"eos_token_ids", "eos_token_id", "eom_token_id",
+                                        "fim_sep_token_id"};
+    for (size_t i = 0; i < 2 * COUNT(names); i++) {
+        Vocabulary vocabulary = small("qwen2");
+        vocabulary.eos = ABSENT;
+        vocabulary.ends_key = KEY("tokenizer.ggml", names[i / 2]);
+        memcpy(vocabulary.ends, (int32_t[]){WORD, -1, SIZE, XYZ}, sizeof vocabulary.ends);
+        vocabulary.end_count = i % 2 ? 4 : 1;
+        Tokenizer *tokenizer = must(try_open(&vocabulary));
+        CHECKF(tokenizer_is_stop(tokenizer, WORD), "%s", vocabulary.ends_key);
+        CHECK(tokenizer_is_stop(tokenizer, XYZ) == i % 2 && !tokenizer_is_stop(tokenizer, AB));
+        tokenizer_close(tokenizer);
+    }
+}
+
+static void an_end_marker_is_judged_by_its_vocabulary(void) {
+    Vocabulary vocabulary = small("qwen2");
+    vocabulary.types[IM_END] = 1;
+    vocabulary.tokens[WORD] = "<|end|>";
+    vocabulary.tokens[LONG_TAG] = "<|return|>";
+    Tokenizer *tokenizer = must(try_open(&vocabulary));
+    CHECK(tokenizer_is_stop(tokenizer, IM_END) && tokenizer_is_stop(tokenizer, LONG_TAG));
+    CHECK(!tokenizer_is_stop(tokenizer, WORD));
+    tokenizer_close(tokenizer);
+}
+
+static void a_new_turn_interrupts_only_an_open_one(void) {
+    enum { START = WORD, USER = TAG, ASSISTANT = LONG_TAG };
+    Vocabulary vocabulary = small("qwen2");
+    vocabulary.tokens[START] = "<|im_start|>";
+    vocabulary.tokens[USER] = "<|user|>";
+    vocabulary.tokens[ASSISTANT] = "<|assistant|>";
+    Tokenizer *tokenizer = must(try_open(&vocabulary));
+    const int chatml[] = {'a', START, 'b', IM_END, '\n', START, 'c'};
+    for (int count = 0; count <= (int)COUNT(chatml); count++) {
+        bool open = count == 2 || count == 3 || count >= 6;
+        CHECKF(tokenizer_interrupts(tokenizer, chatml, count, START) == open, "after %d", count);
+        CHECK(!tokenizer_interrupts(tokenizer, chatml, count, 'a'));
+    }
+    const int falcon3[] = {USER, 'a', ASSISTANT, 'b'};
+    CHECK(!tokenizer_interrupts(tokenizer, falcon3, 2, ASSISTANT));
+    CHECK(tokenizer_interrupts(tokenizer, falcon3, 4, USER));
+    CHECK(!tokenizer_is_stop(tokenizer, START));
     tokenizer_close(tokenizer);
 }
 
@@ -522,6 +591,59 @@ static void sentencepiece_spaces_and_special_tokens(void) {
     tokenizer_close(tokenizer);
 }
 
+static void sentencepiece_scores_may_be_integers_or_absent(void) {
+    Vocabulary vocabulary = small_sentencepiece();
+    vocabulary.add_space = false;
+    vocabulary.score_count = 0;
+    Tokenizer *tokenizer = must(try_open(&vocabulary));
+    CHECK_IDS(tokenizer, "bca", false, S_BC, S_A);
+    tokenizer_close(tokenizer);
+    vocabulary.integer_scores = (int32_t[S_SIZE]){[S_BC] = -2, [S_CA] = -1};
+    tokenizer = must(try_open(&vocabulary));
+    CHECK_IDS(tokenizer, "bca", false, S_B, S_CA);
+    tokenizer_close(tokenizer);
+}
+
+// Makes one change to a good vocabulary, after which `text` must still have these ids.
+#define CHECK_HARMLESS(change, text, ...)                                                          \
+    do {                                                                                           \
+        Vocabulary vocabulary = small("qwen2");                                                    \
+        vocabulary.change;                                                                         \
+        Tokenizer *tokenizer = must(try_open(&vocabulary));                                        \
+        CHECK_IDS(tokenizer, text, false, __VA_ARGS__);                                            \
+        tokenizer_close(tokenizer);                                                                \
+    } while (0)
+
+static void odd_ids_and_types_are_harmless(void) {
+    CHECK_HARMLESS(bos = SIZE, "ab", AB);
+    CHECK_HARMLESS(eos = -1, "ab", AB);
+    CHECK_HARMLESS(eos = (int64_t)1 << 32, "ab", AB);
+    CHECK_HARMLESS(eot = SIZE, "ab", AB);
+    CHECK_HARMLESS(types[AB] = 0, "ab", AB);
+    CHECK_HARMLESS(types[AB] = 259, "ab", AB);
+    CHECK_HARMLESS(token_count = SIZE - 1, "ab", AB);
+}
+
+static void merges_that_cannot_apply_are_skipped(void) {
+    char huge[2000] = "";
+    memset(huge, 'a', sizeof huge - 1);
+    huge[1000] = ' ';
+    const char *merges[] = {"ab", "", " ab", "x y", "xy z", "x yz", huge};
+    for (size_t i = 0; i < COUNT(merges); i++)
+        CHECK_HARMLESS(merges[2] = merges[i], "abxyzaa", 'a', 'b', 'x', 'y', 'z', AA);
+    CHECK_HARMLESS(types[E_ACUTE] = 3, "é", 0xC3, 0xA9);
+    CHECK_HARMLESS(types[AB] = 4, "abc", AB, 'c');
+}
+
+static void a_merge_can_make_a_user_defined_token(void) {
+    Vocabulary vocabulary = small("qwen2");
+    vocabulary.types[SPACES] = 4;
+    Tokenizer *tokenizer = must(try_open(&vocabulary));
+    CHECK_IDS(tokenizer, "a  ", false, 'a', SPACES);
+    check_round_trip(tokenizer, text_of("ĠĠa  "), false);
+    tokenizer_close(tokenizer);
+}
+
 // Makes one change to a good vocabulary. The error must contain `words`.
 #define CHECK_REFUSED(change, words)                                                               \
     do {                                                                                           \
@@ -538,39 +660,26 @@ static void check_refused(const Vocabulary *vocabulary, const char *words) {
 }
 
 static void bad_vocabularies_are_refused(void) {
-    char huge[1026] = "", huge_merge[2000] = "";
+    char huge[1026] = "";
     memset(huge, 'a', sizeof huge - 1);
-    memset(huge_merge, 'a', sizeof huge_merge - 1);
-    huge_merge[1000] = ' ';
     CHECK_REFUSED(model = NULL, "tokenizer.ggml.model is missing");
     CHECK_REFUSED(model = "bert", "\"bert\" is not supported");
     CHECK_REFUSED(pre = NULL, "tokenizer.ggml.pre is missing");
-    CHECK_REFUSED(model = "llama", "tokenizer.ggml.scores must have");
-    CHECK_REFUSED(pre = "tekken", "\"tekken\" is not supported, only llama-bpe, llama3, ");
-    CHECK_REFUSED(pre = "default", "smollm, falcon3, falcon_e, falcon-e");
+    CHECK_REFUSED(pre = "tekken", "\"tekken\" is not supported, only llama-bpe, ");
+    CHECK_REFUSED(pre = "default", "smollm, falcon3, falcon_e, and their other names");
     CHECK_REFUSED(token_count = 0, "tokenizer.ggml.tokens is missing");
     CHECK_REFUSED(merge_count = 0, "tokenizer.ggml.merges is missing");
     CHECK_REFUSED(type_count = 5, "273 tokens but 5 token types");
-    CHECK_REFUSED(token_count = 5, "5 tokens but 273 token types");
-    CHECK_REFUSED(types[7] = 259, "token 7 has the unknown type 259");
-    CHECK_REFUSED(types[7] = -1, "token 7 has the unknown type -1");
     CHECK_REFUSED(tokens[XYZ] = huge, "token 261 has 1025 bytes");
-    CHECK_REFUSED(merges[2] = "ab", "merge 2, \"ab\"");
-    CHECK_REFUSED(merges[2] = "", "merge 2");
-    CHECK_REFUSED(merges[2] = " ab", "merge 2");
-    CHECK_REFUSED(merges[2] = "x y", "merge 2");
-    CHECK_REFUSED(merges[2] = "xy z", "merge 2");
-    CHECK_REFUSED(merges[2] = "x yz", "merge 2");
-    CHECK_REFUSED(merges[2] = huge_merge, "merge 2");
-    CHECK_REFUSED(types[E_ACUTE] = 3, "merge 7");
     CHECK_REFUSED(bos = ABSENT, "bos_token_id is missing");
-    CHECK_REFUSED(bos = SIZE, "bos_token_id is 273");
-    CHECK_REFUSED(eos = -1, "eos_token_id is -1");
-    CHECK_REFUSED(eos = (int64_t)1 << 32, "eos_token_id is 4294967296");
-    CHECK_REFUSED(eot = SIZE, "eot_token_id is 273");
+    CHECK_REFUSED(bos = SIZE, "bos_token_id is missing or names none");
+    Vocabulary foreign = small("qwen2");
+    for (size_t i = 0; i < 5; i++)
+        foreign.merges[i] = "x y";
+    check_refused(&foreign, "5 of the 9 merges make no token");
     Vocabulary few_scores = small_sentencepiece();
     few_scores.score_count--;
-    check_refused(&few_scores, "a 32-bit float for each token");
+    check_refused(&few_scores, "a 32-bit float or an integer for each token");
 }
 
 static const char *const splits[] = {"llama-bpe", "gpt-2", "smollm", "falcon3", "falcon_e"};
@@ -748,12 +857,16 @@ int main(void) {
     RUN(gpt2_and_smollm_splits);
     RUN(falcon3_split);
     RUN(falcon_e_split);
+    RUN(splits_have_other_names);
     RUN(merges_go_by_rank_then_from_the_left);
     RUN(llama_takes_whole_pieces_that_are_tokens);
     RUN(special_tokens);
     RUN(encoding_appends);
     RUN(ids_and_texts);
     RUN(stop_tokens);
+    RUN(every_end_key_is_read);
+    RUN(an_end_marker_is_judged_by_its_vocabulary);
+    RUN(a_new_turn_interrupts_only_an_open_one);
     RUN(bos_follows_the_file_or_else_the_split);
     RUN(bitnet_files_need_not_name_the_split);
     RUN(tokens_without_types_are_normal);
@@ -761,6 +874,10 @@ int main(void) {
     RUN(falcon3_newline_and_tab_are_ordinary);
     RUN(sentencepiece_goes_by_score_then_from_the_left);
     RUN(sentencepiece_spaces_and_special_tokens);
+    RUN(sentencepiece_scores_may_be_integers_or_absent);
+    RUN(odd_ids_and_types_are_harmless);
+    RUN(merges_that_cannot_apply_are_skipped);
+    RUN(a_merge_can_make_a_user_defined_token);
     RUN(bad_vocabularies_are_refused);
     RUN(any_bytes_come_back);
     RUN(long_runs_finish);
