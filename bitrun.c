@@ -1,9 +1,10 @@
 // The public API: the parts put together. bitrun_generate, at the end, is the generation loop.
 #include "library.h"
 
+#include "kernels/maths.h"
 #include "selftest.h"
 
-#include <stdlib.h>
+#include <math.h>
 #include <time.h>
 
 enum { DEFAULT_BATCH = 128 };
@@ -39,15 +40,17 @@ static Pool *start_threads(int threads, Error *error) {
 
 // ---- Models
 
-static bool load_weights(bitrun_model *m, const bitrun_options *options, Error *error) {
-    Cpu cpu = {.kernels = kernels_choose(options->kernels, error)};
-    if (!cpu.kernels || !(cpu.pool = start_threads(options->threads, error)))
+bool load_weights(bitrun_model *m, const Kernels *wanted, const bitrun_options *options,
+                  Error *error) {
+    Cpu cpu = {wanted, start_threads(options->threads, error)};
+    if (!cpu.pool)
         return false;
     m->model.progress = (Progress){options->progress, options->progress_user};
-    bool ok = selftest_step_down(&cpu, error) && model_load(&m->model, cpu, error) &&
+    m->sampling = sampling_of_file(&m->model.gguf);
+    bool ok = check_arithmetic(error) && selftest_step_down(&cpu, error) &&
+              model_load(&m->model, cpu, error) &&
               (options->full_head || model_build_screen(&m->model, cpu, error)) &&
-              sampling_of_file(&m->sampling, &m->model.gguf, error) &&
-              keep_going(m->model.progress, 1, error);
+              file_unchanged(&m->model.file, error) && keep_going(m->model.progress, 1, error);
     m->kernels = cpu.kernels;
     pool_destroy(cpu.pool);
     return ok;
@@ -60,7 +63,10 @@ static bool open_model(bitrun_model *m, const char *path, const bitrun_options *
     m->chat = options->chat_format ? chat_find(options->chat_format) : chat_detect(&m->model);
     if (options->chat_format && !m->chat)
         return FAIL(error, "there is no chat format \"%s\"", options->chat_format);
-    return options->vocabulary_only || load_weights(m, options, error);
+    if (options->vocabulary_only)
+        return true;
+    const Kernels *kernels = kernels_choose(options->kernels, error);
+    return kernels && load_weights(m, kernels, options, error);
 }
 
 bitrun_model *bitrun_open(const char *path, const bitrun_options *given, Error *error) {
@@ -146,7 +152,7 @@ static bool start_context(bitrun_context *c, const bitrun_options *options, Erro
     c->progress = (Progress){options->progress, options->progress_user};
     c->pool = start_threads(options->threads, error);
     if (!c->pool || !generator_init(&c->generator, model, (Cpu){c->owner->kernels, c->pool}, size,
-                                    batch, c->owner->sampling, error))
+                                    batch, error))
         return false;
     // A full context can still give one more token.
     c->ids = arena_alloc(&c->generator.transformer.arena, size + 1, sizeof *c->ids);
@@ -255,50 +261,82 @@ static double given_or(double given, double fallback) {
     return given < 0 ? fallback : given;
 }
 
-bool start_sampler(bitrun_context *c, const bitrun_options *o, Error *error) {
-    const Sampling *file = &c->owner->sampling;
-    Sampling sampling = {
+static Sampling sampling_of_options(const bitrun_options *o, const Sampling *file) {
+    return (Sampling){
         .temperature = given_or(o->temperature, file->temperature),
         .top_k = o->top_k < 0 ? file->top_k : o->top_k,
         .top_p = given_or(o->top_p, file->top_p),
         .min_p = given_or(o->min_p, file->min_p),
         .repeat_penalty = given_or(o->repeat_penalty, file->repeat_penalty),
-        .ignore_eos = o->ignore_eos,
+        .presence_penalty =
+            o->presence_penalty == BITRUN_AUTO ? file->presence_penalty : o->presence_penalty,
+        .frequency_penalty =
+            o->frequency_penalty == BITRUN_AUTO ? file->frequency_penalty : o->frequency_penalty,
+        .penalty_window = o->repeat_last_n < 0 ? file->penalty_window : o->repeat_last_n,
         .seed = (uint64_t)(o->seed < 0 ? random_seed() : o->seed),
     };
-    if (!sampling_check(&sampling, error))
-        return false;
+}
+
+static bool check_biases(const bitrun_options *o, int vocabulary, Error *error) {
+    for (size_t i = 0; i < o->logit_bias_count; i++) {
+        bitrun_logit_bias entry = o->logit_bias[i];
+        if (entry.id < 0 || entry.id >= vocabulary)
+            return FAIL(error, "there is no token %d in this model to bias", entry.id);
+        if (!(entry.bias <= 1e9F)) // so that no sum of them overflows
+            return FAIL(error, "the bias of token %d is %g; the most is 1e9", entry.id, entry.bias);
+    }
+    return true;
+}
+
+bool start_sampler(bitrun_context *c, const bitrun_options *o, Error *error) {
     Sampler *sampler = &c->generator.sampler;
+    Sampling sampling = sampling_of_options(o, &c->owner->sampling);
+    Stops stops = {0};
+    for (const char *const *stop = o->stop; stop && *stop; stop++)
+        if (!stops_add(&stops, *stop, error))
+            return false;
+    if (!sampling_check(&sampling, error) || !check_biases(o, sampler->vocabulary, error))
+        return false;
+
     if (c->generating && o->seed == c->seed)
         sampling.seed = sampler->random;
     c->generating = true;
     c->seed = o->seed;
-    sampler_start(sampler, sampling, c->owner->model.tokenizer);
-    for (int i = MAX(c->count - PENALTY_WINDOW, 0); i < c->count; i++)
-        sampler_accept(sampler, c->ids[i]);
+    c->stream.stops = stops;
+    c->stream.stopped = false;
+    sampler_start(sampler, sampling);
+    for (size_t i = 0; i < o->logit_bias_count; i++)
+        sampler_add_bias(sampler, o->logit_bias[i].id, o->logit_bias[i].bias);
+    for (int id = 0; o->ignore_eos && id < sampler->vocabulary; id++)
+        if (tokenizer_is_stop(c->owner->model.tokenizer, id))
+            sampler_add_bias(sampler, id, -INFINITY);
     return true;
 }
 
+static Text push_token(bitrun_context *c, int token, bool special) {
+    const Tokenizer *tokenizer = c->owner->model.tokenizer;
+    Text bytes = tokenizer_text(tokenizer, token);
+    return tokenizer_is_control(tokenizer, token) && !special
+               ? stream_push_control(&c->stream, bytes)
+               : stream_push(&c->stream, bytes);
+}
+
+// A text that has ended is never reported as cancelled: its caller might ask for more.
 int bitrun_generate(bitrun_context *c, const bitrun_options *given, bitrun_callback *callback,
                     void *user, Error *error) {
     error = OR_UNSEEN(error);
     const Tokenizer *tokenizer = c->owner->model.tokenizer;
     bitrun_options options;
-    Stream *stream = &c->stream;
-    stream->stops.count = 0;
-    stream->stopped = false;
     if (!read_options(&options, given, error) || !start_sampler(c, &options, error))
         return BITRUN_FAILED;
-    for (const char *const *stop = options.stop; stop && *stop; stop++)
-        if (!stops_add(&stream->stops, *stop, error))
-            return BITRUN_FAILED;
 
-    int reason = BITRUN_MAX_TOKENS;
-    for (int generated = 0, token; generated != options.max_tokens; generated++) {
+    int reason = BITRUN_MAX_TOKENS, token = -1;
+    for (int generated = 0; generated != options.max_tokens; generated++) {
         if (c->count > bitrun_context_size(c)) {
             reason = BITRUN_CONTEXT_FULL;
             break;
         }
+        sampler_set_history(&c->generator.sampler, c->ids, c->count);
         if (!catch_up(c, (Progress){0}, error) ||
             !generator_pick(&c->generator, c->state, &token, error))
             return BITRUN_FAILED;
@@ -307,15 +345,15 @@ int bitrun_generate(bitrun_context *c, const bitrun_options *given, bitrun_callb
             break;
         }
         c->ids[c->count++] = token;
-        sampler_accept(&c->generator.sampler, token);
-        bool hidden = tokenizer_is_control(tokenizer, token);
-        Text text = stream_push(stream, hidden ? text_of("") : tokenizer_text(tokenizer, token));
-        if (callback && callback(user, text.data, text.size))
-            return BITRUN_CANCELLED;
-        if (stream->stopped)
-            return BITRUN_STOP_STRING;
+        Text text = push_token(c, token, options.special);
+        bool cancelled = callback && callback(user, text.data, text.size);
+        if (cancelled || c->stream.stopped)
+            return c->stream.stopped ? BITRUN_STOP_STRING : BITRUN_CANCELLED;
     }
-    Text rest = stream_finish(stream); // it might have become a stop string
-    return callback && rest.size > 0 && callback(user, rest.data, rest.size) ? BITRUN_CANCELLED
-                                                                             : reason;
+    if (reason == BITRUN_END_OF_TEXT)
+        c->stream.stops.count = 0; // nothing follows that could complete one
+    Text rest = reason == BITRUN_END_OF_TEXT && options.special ? push_token(c, token, true)
+                                                                : stream_flush(&c->stream);
+    bool cancelled = callback && rest.size > 0 && callback(user, rest.data, rest.size);
+    return cancelled && reason != BITRUN_END_OF_TEXT ? BITRUN_CANCELLED : reason;
 }

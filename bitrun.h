@@ -152,7 +152,9 @@ enum {
 // characters without a terminator, control tokens or stop strings. Return nonzero to cancel.
 typedef int bitrun_callback(void *user, const char *text, size_t size);
 
-// Continues the sequence. With one seed, several calls in a row give the tokens of one long call.
+// Continues the sequence. With one seed, several calls in a row give the tokens of one long call,
+// and end where it does. A call that reaches max_tokens holds no text back, so what it shows may
+// prove to be the start of a stop string.
 // The callback may be NULL, and must not use this context.
 int bitrun_generate(bitrun_context *context, const bitrun_options *options,
                     bitrun_callback *callback, void *user, bitrun_error *error);

@@ -13,7 +13,7 @@ typedef struct {
 
 // Whether or not it succeeds, call generator_free afterwards.
 bool generator_init(Generator *g, const Model *model, Cpu cpu, int context, int batch,
-                    Sampling sampling, Error *error);
+                    Error *error);
 void generator_free(Generator *g);
 
 // Picks the token that follows a final state.

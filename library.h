@@ -28,7 +28,10 @@ struct bitrun_context {
     Stream stream;
 };
 
-// Sets the context's sampler from the options, the file's defaults, and the sequence so far.
+// The second half of bitrun_open. It uses the wanted kernel set only if that computes correctly.
+bool load_weights(bitrun_model *model, const Kernels *wanted, const bitrun_options *options,
+                  Error *error);
+// Sets the context's sampler and stop strings. Options that are refused change nothing.
 bool start_sampler(bitrun_context *context, const bitrun_options *options, Error *error);
 // A seed that is short enough to type again.
 int64_t random_seed(void);

@@ -4,52 +4,106 @@
 #include "kernels/maths.h"
 
 bool sampling_check(const Sampling *s, Error *error) {
-    bool ok = s->temperature >= 0 && s->temperature <= 1000 && s->top_p >= 0 && s->top_p <= 1 &&
-              s->min_p >= 0 && s->min_p <= 1 && s->repeat_penalty >= 0.01 &&
-              s->repeat_penalty <= 100;
-    return ok ||
-           FAIL(error, "impossible sampling: temperature %g, top-p %g, min-p %g, repeat penalty %g",
-                s->temperature, s->top_p, s->min_p, s->repeat_penalty);
+    const struct {
+        const char *name;
+        double value, least, most;
+    } ranges[] = {
+        {"temperature", s->temperature, 0, 1000},
+        {"top-p", s->top_p, 0, 1},
+        {"min-p", s->min_p, 0, 1},
+        {"repeat penalty", s->repeat_penalty, 0.01, 100},
+        {"presence penalty", s->presence_penalty, -100, 100},
+        {"frequency penalty", s->frequency_penalty, -100, 100},
+    };
+    for (size_t i = 0; i < COUNT(ranges); i++)
+        if (!(ranges[i].value >= ranges[i].least && ranges[i].value <= ranges[i].most))
+            return FAIL(error, "impossible sampling: %s %g is not from %g to %g", ranges[i].name,
+                        ranges[i].value, ranges[i].least, ranges[i].most);
+    return true;
 }
 
-bool sampling_of_file(Sampling *s, const Gguf *gguf, Error *error) {
-    *s = DEFAULT_SAMPLING;
-    int64_t top_k = s->top_k;
-    bool ok = gguf_int(gguf, "general.sampling.top_k", &top_k, error) &&
-              gguf_float(gguf, "general.sampling.temp", &s->temperature, error) &&
-              gguf_float(gguf, "general.sampling.top_p", &s->top_p, error) &&
-              gguf_float(gguf, "general.sampling.min_p", &s->min_p, error) &&
-              gguf_float(gguf, "general.sampling.penalty_repeat", &s->repeat_penalty, error);
-    s->top_k = top_k > 0 && top_k <= INT32_MAX ? (int)top_k : 0;
-    return ok && sampling_check(s, error);
+// These keys are only advice, so an impossible one is passed over, and does not cost the file.
+static void take_advice(Sampling *s, double *setting, const Gguf *gguf, const char *name) {
+    Error unseen;
+    double before = *setting;
+    if (!gguf_float(gguf, KEY("general.sampling", name), setting, &unseen) ||
+        !sampling_check(s, &unseen))
+        *setting = before;
 }
 
-void sampler_init(Sampler *sampler, Sampling settings, const Tokenizer *tokenizer, int vocabulary,
-                  Arena *arena) {
-    sampler->vocabulary = vocabulary;
-    sampler->candidates = arena_alloc(arena, vocabulary, sizeof(Candidate));
-    sampler_start(sampler, settings, tokenizer);
+Sampling sampling_of_file(const Gguf *gguf) {
+    Sampling s = DEFAULT_SAMPLING;
+    int64_t top_k = s.top_k;
+    gguf_int(gguf, "general.sampling.top_k", &top_k, &(Error){""});
+    take_advice(&s, &s.temperature, gguf, "temp");
+    take_advice(&s, &s.top_p, gguf, "top_p");
+    take_advice(&s, &s.min_p, gguf, "min_p");
+    take_advice(&s, &s.repeat_penalty, gguf, "penalty_repeat");
+    s.top_k = top_k > 0 && top_k <= INT32_MAX ? (int)top_k : 0;
+    return s;
 }
 
-void sampler_start(Sampler *sampler, Sampling settings, const Tokenizer *tokenizer) {
-    int vocabulary = sampler->vocabulary;
-    if (settings.top_k >= vocabulary)
+void sampler_init(Sampler *sampler, int vocabulary, Arena *arena) {
+    *sampler = (Sampler){
+        .settings = DEFAULT_SAMPLING,
+        .vocabulary = vocabulary,
+        .adjusted = arena_alloc(arena, vocabulary, sizeof(Adjustment)),
+        .places = arena_alloc(arena, vocabulary, sizeof(int)),
+        .candidates = arena_alloc(arena, vocabulary, sizeof(Candidate)),
+    };
+}
+
+// ---- Biases and penalties
+
+// Finds a token's entry, or adds one.
+static Adjustment *adjustment_of(Sampler *sampler, int id) {
+    if (!sampler->places[id]) {
+        sampler->adjusted[sampler->adjusted_count++] = (Adjustment){.id = id};
+        sampler->places[id] = sampler->adjusted_count;
+    }
+    return &sampler->adjusted[sampler->places[id] - 1];
+}
+
+static void keep_first_adjustments(Sampler *sampler, int count) {
+    while (sampler->adjusted_count > count)
+        sampler->places[sampler->adjusted[--sampler->adjusted_count].id] = 0;
+}
+
+void sampler_start(Sampler *sampler, Sampling settings) {
+    if (settings.top_k >= sampler->vocabulary)
         settings.top_k = 0;
     if (settings.temperature <= 0)
         settings.top_k = 1;
-    *sampler = (Sampler){
-        .settings = settings,
-        .vocabulary = vocabulary,
-        .random = settings.seed,
-        .candidates = sampler->candidates,
-    };
-    for (int id = 0; settings.ignore_eos && id < vocabulary; id++)
-        if (tokenizer_is_stop(tokenizer, id) && sampler->banned_count < MAX_BANNED)
-            sampler->banned[sampler->banned_count++] = id;
+    if (settings.repeat_penalty == 1 && settings.presence_penalty == 0 &&
+        settings.frequency_penalty == 0)
+        settings.penalty_window = 0;
+    sampler->settings = settings;
+    sampler->random = settings.seed;
+    sampler->biased_count = 0;
+    keep_first_adjustments(sampler, 0);
 }
 
-void sampler_accept(Sampler *sampler, int id) {
-    sampler->recent[sampler->seen++ % PENALTY_WINDOW] = id;
+void sampler_add_bias(Sampler *sampler, int id, float bias) {
+    adjustment_of(sampler, id)->bias += bias;
+    sampler->biased_count = sampler->adjusted_count;
+}
+
+void sampler_set_history(Sampler *sampler, const int *ids, int count) {
+    keep_first_adjustments(sampler, sampler->biased_count);
+    for (int i = 0; i < sampler->biased_count; i++)
+        sampler->adjusted[i].repeats = 0;
+    for (int i = MAX(count - sampler->settings.penalty_window, 0); i < count; i++)
+        adjustment_of(sampler, ids[i])->repeats++;
+}
+
+static float adjust(const Sampling *settings, Adjustment adjustment, float logit) {
+    logit += adjustment.bias;
+    if (adjustment.repeats == 0)
+        return logit;
+    float penalty = (float)settings->repeat_penalty;
+    logit = logit > 0 ? logit / penalty : logit * penalty;
+    return logit - ((float)adjustment.repeats * (float)settings->frequency_penalty +
+                    (float)settings->presence_penalty);
 }
 
 // ---- Selection, in a heap whose root is the worst candidate.
@@ -98,41 +152,12 @@ int select_best(Candidate *best, int count, const float *values, int n) {
 
 // ---- Sampling
 
-// The tokens to which the repeat penalty applies, each once.
-static int list_penalized(const Sampler *sampler, int ids[PENALTY_WINDOW]) {
-    int count = 0, recent = (int)MIN(sampler->seen, PENALTY_WINDOW);
-    for (int i = 0; i < recent && sampler->settings.repeat_penalty != 1; i++) {
-        bool listed = false;
-        for (int j = 0; j < count; j++)
-            listed |= ids[j] == sampler->recent[i];
-        if (!listed)
-            ids[count++] = sampler->recent[i];
-    }
-    return count;
-}
-
-static void penalize(const Sampler *sampler, float *logits) {
-    int ids[PENALTY_WINDOW], count = list_penalized(sampler, ids);
-    float penalty = (float)sampler->settings.repeat_penalty;
-    for (int i = 0; i < count; i++) {
-        float *logit = &logits[ids[i]];
-        *logit = *logit > 0 ? *logit / penalty : *logit * penalty;
-    }
-    for (int i = 0; i < sampler->banned_count; i++)
-        logits[sampler->banned[i]] = -INFINITY;
-}
-
-// Each penalized or banned token may make room for one more. Top-p without top-k depends on the
-// sum over all tokens.
+// Top-p without top-k depends on the sum over all tokens, so there all of them matter.
 Reach sampler_reach(const Sampler *sampler) {
     const Sampling *settings = &sampler->settings;
-    Reach reach = {0};
-    reach.id_count = list_penalized(sampler, reach.ids);
-    int displaced = reach.id_count + sampler->banned_count;
-    if (settings->top_k > 0) {
-        reach.top = settings->top_k + displaced;
-    } else if (settings->top_p >= 1 && settings->min_p > 0) {
-        reach.top = 1 + displaced;
+    Reach reach = {settings->top_k, 0, sampler->adjusted, sampler->adjusted_count};
+    if (settings->top_k == 0 && settings->top_p >= 1 && settings->min_p > 0) {
+        reach.top = 1;
         reach.gap = 0.01F - (float)exact_log(settings->min_p); // a little more, for rounding
     }
     return reach;
@@ -151,6 +176,8 @@ static int filter(Sampler *sampler, const float *logits, float *peak) {
     const Sampling *settings = &sampler->settings;
     Candidate *candidates = sampler->candidates;
     int count = select_best(candidates, MAX(settings->top_k, 1), logits, sampler->vocabulary);
+    if (count == 0)
+        return 0;
     double total = 0;
     *peak = candidates[0].logit;
     if (settings->top_k > 0) {
@@ -186,10 +213,15 @@ static double weight_of(const Sampling *settings, Candidate candidate, float pea
 }
 
 int sampler_pick(Sampler *sampler, float *logits) {
-    penalize(sampler, logits);
+    for (int i = 0; i < sampler->adjusted_count; i++) {
+        float *logit = &logits[sampler->adjusted[i].id];
+        *logit = adjust(&sampler->settings, sampler->adjusted[i], *logit);
+    }
     float peak;
     const Candidate *candidates = sampler->candidates;
     int count = filter(sampler, logits, &peak);
+    if (count == 0)
+        return -1;
     if (sampler->settings.temperature <= 0)
         return candidates[0].id;
 

@@ -1,9 +1,11 @@
-// Rows and states are first rotated by the same random-looking orthogonal matrix. That keeps their
-// dot products and spreads any outlier over all elements. An estimate's error is then a sum of
-// thousands of unrelated terms: close to Gaussian, with a deviation that is known for each row.
+// Rows and states are first turned by the same pseudo-random rotation, which keeps their dot
+// products. Each row is scaled so that its rounding error is at right angles to it. Under a
+// uniformly random rotation the rest of any state then points in a uniformly random direction,
+// whatever outliers the two have. So an estimate's error has a known deviation, and tails no
+// heavier than a Gaussian's (Gao and Long, "RaBitQ", 2024, prove this for one-bit codes).
 //
-// So the margin is a probability, not a proof: a Gaussian falls 6 deviations short once in 10^9
-// times. As a check on that model, every exact logit is compared with its estimate.
+// The margin is thus a probability over the rotation: an error passes 6 deviations on one side once
+// in 10^9 times. Every exact logit is also compared with its estimates, as a check.
 #include "screen.h"
 
 #include <math.h>
@@ -18,12 +20,33 @@ enum {
     SEEDS = 4,     // rows that are tried for each place in the reach, to find its lower edge
 };
 
-// Pads a vector to the planes' width, flips random signs, and mixes it. Its length grows by
-// sqrt(2) a pass. `x` needs room for twice the width.
+// Pads a vector to the planes' width, and rotates it. `x` needs room for twice that width.
+//
+// A round flips random signs, mixes each element with seven others, and shifts each eighth of the
+// result by a random distance. Four rounds can spread an element over 4,096 places, but in a
+// pattern: a row with a few outliers is left with a few values, whose rounding errors line up with
+// the state. tests/test_outliers.c fails with four rounds; eight leave room to spare.
 static void rotate(const Screen *screen, const Kernels *kernels, float *x) {
-    int n = screen->planes[0].codes.columns;
+    size_t n = screen->planes[0].codes.columns, part = n / 8;
+    float *mixed = x + n;
     memset(x + screen->head->columns, 0, (n - screen->head->columns) * sizeof *x);
-    kernels->mix(x, x + n, screen->signs, n, screen->passes);
+    for (size_t round = 0; round < ROTATION_ROUNDS; round++) {
+        kernels->hadamard8(mixed, x, screen->signs + round * n, (int)n);
+        for (size_t k = 0; k < 8; k++) {
+            size_t start = k * part, shift = screen->shifts[round][k];
+            memcpy(x + start, mixed + start + shift, (part - shift) * sizeof *x);
+            memcpy(x + start + part - shift, mixed + start, shift * sizeof *x);
+        }
+    }
+}
+
+static void choose_rotation(Screen *screen, int n) {
+    uint64_t random = 0;
+    for (int i = 0; i < ROTATION_ROUNDS * n; i++)
+        screen->signs[i] = sqrtf(1.0F / 8) * (next_random(&random) & 1 ? 1.0F : -1.0F);
+    for (int round = 0; round < ROTATION_ROUNDS; round++)
+        for (int k = 0; k < 8; k++)
+            screen->shifts[round][k] = (int)(next_random(&random) % (n / 8));
 }
 
 // ---- Building
@@ -98,7 +121,7 @@ bool screen_build(Screen *screen, const Matrix *head, const Kernels *kernels, co
     int n = ROUND_UP(head->columns, GROUP), rows = head->rows;
     Arena *arena = loader->arena;
     *screen = (Screen){loader->file, head, .mean = arena_alloc(arena, n, sizeof(float)),
-                       .signs = arena_alloc(arena, n, sizeof(float))};
+                       .signs = arena_alloc(arena, n, ROTATION_ROUNDS * sizeof(float))};
     for (Plane *plane = screen->planes; plane < screen->planes + 2; plane++)
         *plane = (Plane){
             .codes = {LAYOUT_ROWS, rows, n, n / 4, .data = arena_alloc(arena, rows + 1, n / 4)},
@@ -110,11 +133,7 @@ bool screen_build(Screen *screen, const Matrix *head, const Kernels *kernels, co
     if (arena->failed)
         return FAIL(error, "out of memory for the head's shortcut; --full-head needs none");
 
-    while (2 << screen->passes <= n)
-        screen->passes++;
-    uint64_t random = 0;
-    for (int i = 0; i < n; i++)
-        screen->signs[i] = next_random(&random) & 1 ? 1.0F : -1.0F;
+    choose_rotation(screen, n);
     Build build = {screen, kernels, .scratch = scratch};
     find_mean(&build);
     pool_for(loader->pool, DIVIDE_UP(rows, CHUNK), build_task, &build);
@@ -127,6 +146,7 @@ typedef struct {
     const Screen *screen;
     Workspace *workspace;
     const float *state;
+    const Reach *reach;
     Activations x; // the state, rotated and rounded to int8
     float step;    // the value of 1 in the product of x and a rotated row
     float offset;  // dot_rows takes 1 off each code, and this takes off the other half
@@ -144,7 +164,7 @@ static void prepare_state(Search *search) {
     const Workspace *workspace = search->workspace;
     const Kernels *kernels = workspace->cpu.kernels;
     int n = screen->planes[0].codes.columns, sum = 0;
-    float *x = (float *)workspace->scratch, step, shrink = 1.0F / (float)(1 << screen->passes);
+    float *x = (float *)workspace->scratch, step;
     memcpy(x, search->state, screen->head->columns * sizeof *x);
     rotate(screen, kernels, x);
     kernels->quantize(workspace->q, &step, x, n, n, TERNARY_LIMIT);
@@ -153,13 +173,12 @@ static void prepare_state(Search *search) {
     for (int i = 0; i < n; i++)
         sum += workspace->q[i];
     search->x = (Activations){workspace->q, NULL, workspace->prepared};
-    search->step = step * shrink;
+    search->step = step;
     search->base = kernels->dot_f32(screen->mean, search->state, screen->head->columns);
     search->offset = (float)sum / 2;
     // Rounding adds a variance of step^2 / 12 an element, which meets the whole row, and that is at
     // most 10 times its error.
-    search->margin =
-        MARGIN * shrink * sqrtf(kernels->dot_f32(x, x, n) + 10 * (float)n * step * step);
+    search->margin = MARGIN * sqrtf(kernels->dot_f32(x, x, n) + 10 * (float)n * step * step);
 }
 
 // Adds one plane's products to the listed rows.
@@ -175,6 +194,11 @@ static void add_plane(const Search *search, const Plane *plane, int *rows, int c
 
 static float estimate(const Search *search, const Plane *plane, int row) {
     return search->base + search->logits[row] * plane->gains[row];
+}
+
+static void check_estimate(Search *search, const Plane *plane, int row, float exact) {
+    if (!(fabsf(exact - estimate(search, plane, row)) <= plane->errors[row] * search->margin))
+        atomic_store(&search->failed, true);
 }
 
 // Drops the rows that are out of reach from the list, and returns how many remain. A NaN remains.
@@ -221,7 +245,15 @@ static void estimate_task(void *argument, int chunk, int thread) {
 
 static void seed_task(void *argument, int index, int thread) {
     Search *search = argument;
-    search->seeds[index].logit = exact_logit(search, search->seeds[index].id, true, thread);
+    Candidate *seed = &search->seeds[index];
+    seed->logit = exact_logit(search, seed->id, true, thread);
+    check_estimate(search, &search->screen->planes[0], seed->id, seed->logit);
+}
+
+static void adjusted_task(void *argument, int index, int thread) {
+    Search *search = argument;
+    int row = search->reach->adjusted[index].id;
+    search->logits[row] = exact_logit(search, row, true, thread);
 }
 
 static void refine_task(void *argument, int chunk, int thread) {
@@ -234,11 +266,9 @@ static void refine_task(void *argument, int chunk, int thread) {
     count = keep_reachable(search, fine, rows, count);
     atomic_fetch_add(&search->exact, count);
     for (int i = 0; i < count; i++) {
-        int row = rows[i];
-        float expected = estimate(search, fine, row);
-        search->logits[row] = exact_logit(search, row, count < CHUNK / 4, thread);
-        if (!(fabsf(search->logits[row] - expected) <= fine->errors[row] * search->margin))
-            atomic_store(&search->failed, true);
+        float exact = exact_logit(search, rows[i], count < CHUNK / 4, thread);
+        check_estimate(search, fine, rows[i], exact);
+        search->logits[rows[i]] = exact;
     }
 }
 
@@ -248,9 +278,11 @@ bool screen_logits(const Screen *screen, Workspace *workspace, const float *stat
         return false;
     Pool *pool = workspace->cpu.pool;
     int rows = screen->head->rows, chunks = DIVIDE_UP(rows, CHUNK);
-    Search search = {screen, workspace, state, .logits = logits};
+    Search search = {screen, workspace, state, reach, .logits = logits};
     prepare_state(&search);
     pool_for(pool, chunks, estimate_task, &search);
+    for (int i = 0; i < reach->adjusted_count; i++)
+        logits[reach->adjusted[i].id] = -INFINITY; // these take no part in the search
 
     // The top-th best of any exact logits is no higher than that of all of them.
     int seeds = select_best(search.seeds, SEEDS * reach->top, logits, rows);
@@ -261,10 +293,14 @@ bool screen_logits(const Screen *screen, Workspace *workspace, const float *stat
     search.edge = search.seeds[reach->top - 1].logit - reach->gap;
 
     pool_for(pool, chunks, refine_task, &search);
-    for (int i = 0; i < reach->id_count; i++)
-        logits[reach->ids[i]] = exact_logit(&search, reach->ids[i], true, 0);
+    pool_for(pool, reach->adjusted_count, adjusted_task, &search);
     workspace->bytes_read +=
-        (rows + atomic_load(&search.refined)) * screen->planes[0].codes.stride +
-        (seeds + atomic_load(&search.exact)) * screen->head->stride;
+        (uint64_t)(rows + atomic_load(&search.refined)) * screen->planes[0].codes.stride +
+        (uint64_t)(seeds + atomic_load(&search.exact) + reach->adjusted_count) *
+            screen->head->stride;
+    // The seeds that set the edge are within reach, so dropping one shows a wrong estimate.
+    for (int i = 0; i < reach->top; i++)
+        if (logits[search.seeds[i].id] != search.seeds[i].logit)
+            return false;
     return !atomic_load(&search.failed);
 }

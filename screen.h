@@ -8,6 +8,8 @@
 #include "kernels/matmul.h"
 #include "sampler.h"
 
+enum { ROTATION_ROUNDS = 8 };
+
 // Two bits of each weight. The second plane holds what the first one left over.
 typedef struct {
     Matrix codes;  // a weight is (code - 1.5) * step
@@ -20,8 +22,8 @@ typedef struct {
     const File *file;
     const Matrix *head; // NULL if there is no screen
     float *mean;  // of some rows. Trained rows have much in common, and the planes hold the rest
-    float *signs; // of the rotation
-    int passes;   // and its rounds of mixing
+    float *signs; // of the rotation: ROTATION_ROUNDS x the planes' width, each +-1 / sqrt(8)
+    int shifts[ROTATION_ROUNDS][8];
     Plane planes[2];
 } Screen;
 

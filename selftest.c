@@ -1,5 +1,6 @@
-// Each trial has two models of one layer, a BitNet and a Bonsai, and takes each through a prompt,
-// the head's shortcut and some generated tokens. Between them they call every kernel.
+// Each trial has two models of one layer, a BitNet and a Bonsai, and takes each through a prompt
+// and some greedy tokens. With the shortlist's two kernels, that calls every one. The fingerprint
+// thus depends on the arithmetic alone, and not on how the shortlist or the sampler is tuned.
 #include "selftest.h"
 
 #include "generator.h"
@@ -109,8 +110,7 @@ static bool make_model(MadeUp *m, Cpu cpu, Error *error) {
         .type = TENSOR_F16, .shape = {dim, VOCABULARY, 1, 1}, .data = (const uint8_t *)halves};
     Loader loader = {&model->file, cpu.pool, &model->arena};
     return rope_load(&model->rope, &model->gguf, "", HEAD_DIM, model->config.context, error) &&
-           matrix_load(&model->head, &m->embedding, USE_EMBEDDING, &loader, error) &&
-           screen_build(&model->screen, &model->head, cpu.kernels, &loader, error);
+           matrix_load(&model->head, &m->embedding, USE_EMBEDDING, &loader, error);
 }
 
 static uint64_t add_to_hash(uint64_t hash, const float *values, int count) {
@@ -124,10 +124,10 @@ static uint64_t add_to_hash(uint64_t hash, const float *values, int count) {
 // Logits that are not finite make the fingerprint differ; they are not an error here.
 static bool run_model(MadeUp *m, Cpu cpu, uint64_t *fingerprint, Error *error) {
     const Config *config = &m->model.config;
-    Sampling sampling = DEFAULT_SAMPLING;
-    sampling.top_k = 4;
     Generator g = {0};
-    bool ok = generator_init(&g, &m->model, cpu, config->context, config->context, sampling, error);
+    bool ok = generator_init(&g, &m->model, cpu, config->context, config->context, error);
+    if (ok)
+        sampler_start(&g.sampler, (Sampling){.top_p = 1, .repeat_penalty = 1});
     int ids[128], count = m->trial->prompt;
     for (int i = 0; i < count; i++)
         ids[i] = (int)(next_random(&m->random) % VOCABULARY);
@@ -142,7 +142,22 @@ static bool run_model(MadeUp *m, Cpu cpu, uint64_t *fingerprint, Error *error) {
     return states != NULL;
 }
 
+static uint64_t try_shortlist_kernels(const Kernels *kernels, uint64_t hash) {
+    enum { SIZE = 3 * GROUP };
+    float x[2 * SIZE], rotated[SIZE];
+    uint8_t codes[SIZE / 4];
+    uint64_t random = 0;
+    for (int i = 0; i < 2 * SIZE; i++)
+        x[i] = (float)(int16_t)next_random(&random) / 30000;
+    kernels->hadamard8(rotated, x, x + SIZE, SIZE);
+    kernels->take_codes(codes, rotated, SIZE, 1);
+    for (int i = 0; i < SIZE / 4; i++)
+        rotated[i] += (float)codes[i];
+    return add_to_hash(hash, rotated, SIZE);
+}
+
 bool selftest_trial(Cpu cpu, int trial, uint64_t *fingerprint, Error *error) {
+    *fingerprint = try_shortlist_kernels(cpu.kernels, *fingerprint);
     bool ok = true;
     for (int ternary = 0; ok && ternary < 2; ternary++) {
         MadeUp m = {&trials[trial], ternary, .random = trial};

@@ -16,9 +16,11 @@ static bool ends_with(const Stream *stream, const char *string, size_t size) {
     return size <= stream->size && memcmp(stream->text + stream->size - size, string, size) == 0;
 }
 
-static void append(Stream *stream, Text character) {
-    memcpy(stream->text + stream->size, character.data, character.size);
-    stream->size += character.size;
+static void append(Stream *stream, Text character, bool silent) {
+    for (size_t i = 0; i < character.size; i++) {
+        stream->text[stream->size] = character.data[i];
+        stream->silent[stream->size++] = silent;
+    }
     size_t longest = 0;
     for (int i = 0; i < stream->stops.count; i++) {
         Text stop = text_of(stream->stops.strings[i]);
@@ -37,7 +39,8 @@ static void take_byte(Stream *stream, char byte) {
         if (code == UTF8_INCOMPLETE)
             return;
         append(stream,
-               code == UTF8_INVALID ? text_of("\xEF\xBF\xBD") : (Text){stream->partial, size});
+               code == UTF8_INVALID ? text_of("\xEF\xBF\xBD") : (Text){stream->partial, size},
+               false);
         stream->partial_size -= size;
         memmove(stream->partial, stream->partial + size, stream->partial_size);
     }
@@ -55,21 +58,41 @@ static size_t undecided(const Stream *stream) {
     return longest;
 }
 
-static void drop_shown(Stream *stream) {
-    stream->size -= stream->shown;
-    memmove(stream->text, stream->text + stream->shown, stream->size);
+// Shows the bytes before `end`, and forgets those that can no longer be part of a stop string.
+static Text show_up_to(Stream *stream, size_t end) {
+    size_t size = 0;
+    for (size_t i = 0; i < end; i++) {
+        stream->shown[size] = stream->text[i];
+        size += !stream->silent[i];
+        stream->silent[i] = true;
+    }
+    size_t kept = undecided(stream);
+    memmove(stream->text, stream->text + stream->size - kept, kept);
+    memmove(stream->silent, stream->silent + stream->size - kept, kept * sizeof(bool));
+    stream->size = kept;
+    return (Text){stream->shown, size};
 }
 
 Text stream_push(Stream *stream, Text bytes) {
-    drop_shown(stream);
     for (size_t i = 0; i < bytes.size && !stream->stopped; i++)
         take_byte(stream, bytes.data[i]);
-    stream->shown = stream->size - undecided(stream);
-    return (Text){stream->text, stream->shown};
+    return show_up_to(stream, stream->size - undecided(stream));
 }
 
-Text stream_finish(Stream *stream) {
-    drop_shown(stream);
-    stream->shown = stream->size;
-    return (Text){stream->text, stream->shown};
+static bool is_in_a_stop(const Stops *stops, Text bytes) {
+    for (int i = 0; i < stops->count; i++)
+        for (const char *rest = stops->strings[i]; strlen(rest) >= MAX(bytes.size, 1); rest++)
+            if (memcmp(rest, bytes.data, bytes.size) == 0)
+                return true;
+    return false;
+}
+
+Text stream_push_control(Stream *stream, Text bytes) {
+    if (!stream->stopped && is_in_a_stop(&stream->stops, bytes))
+        append(stream, bytes, true);
+    return show_up_to(stream, stream->size - undecided(stream));
+}
+
+Text stream_flush(Stream *stream) {
+    return show_up_to(stream, stream->size);
 }

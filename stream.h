@@ -8,6 +8,7 @@
 enum {
     MAX_STOPS = 16,
     MAX_STOP_BYTES = 256,
+    STREAM_ROOM = MAX_STOP_BYTES + 3 * (MAX_TOKEN_BYTES + 4), // a bad byte becomes U+FFFD, 3 bytes
 };
 
 // Strings that end the text. None is empty.
@@ -25,13 +26,19 @@ typedef struct {
 
     char partial[4]; // the start of a character
     size_t partial_size;
-    char text[MAX_STOP_BYTES + 3 * (MAX_TOKEN_BYTES + 4)]; // a bad byte becomes U+FFFD, 3 bytes
-    size_t size, shown;
+    char text[STREAM_ROOM];   // the last token, after what may be the start of a stop string
+    bool silent[STREAM_ROOM]; // for each byte: it only counts towards a stop string
+    size_t size;
+    char shown[STREAM_ROOM];
 } Stream;
 
-// Takes one token's bytes, and returns what can be shown now. It lasts until the next call.
+// These three return what can be shown now. It lasts until the next call.
+// Takes one token's bytes.
 Text stream_push(Stream *stream, Text bytes);
-// Returns the text that was held back. The start of a character goes on waiting.
-Text stream_finish(Stream *stream);
+// Takes a control token. It is never shown, but counts towards a stop string that spells it.
+Text stream_push_control(Stream *stream, Text bytes);
+// Gives up the text that was held back, which can still begin a stop string if more is pushed.
+// The start of a character goes on waiting.
+Text stream_flush(Stream *stream);
 
 #endif

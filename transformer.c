@@ -79,7 +79,8 @@ static bool embed(Transformer *t, const int *ids, int tokens, Error *error) {
 // Runs one batch, and leaves the final states of its last `outputs` tokens in t->branch.
 static bool forward(Transformer *t, const int *ids, int tokens, int outputs, Error *error) {
     const Config *c = &t->model->config;
-    if (!embed(t, ids, tokens, error))
+    // Reading a mapped file that was cut would end the process, so look before as well as after.
+    if (!file_unchanged(&t->model->file, error) || !embed(t, ids, tokens, error))
         return false;
     for (int layer = 0; layer < c->layers; layer++) {
         // Past the last layer's keys and values, only the outputs matter.
@@ -90,6 +91,8 @@ static bool forward(Transformer *t, const int *ids, int tokens, int outputs, Err
     }
     const float *x = t->x + (size_t)(tokens - outputs) * c->dim;
     norm(t, t->branch, x, outputs, c->dim, t->model->output_norm, c->dim);
+    if (!file_unchanged(&t->model->file, error))
+        return false;
     t->position += tokens;
     return true;
 }
@@ -114,7 +117,11 @@ const float *transformer_feed(Transformer *t, const int *ids, int count, int out
 bool transformer_logits(Transformer *t, const float *states, int count, float *logits,
                         Error *error) {
     const Matrix *head = &t->model->head;
+    if (!file_unchanged(&t->model->file, error))
+        return false;
     multiply(&t->workspace, states, count, &(Product){head, logits, NULL}, 1);
+    if (!file_unchanged(&t->model->file, error))
+        return false;
     int broken = 0;
     for (size_t i = 0; i < (size_t)count * head->rows; i++)
         broken |= !(fabsf(logits[i]) < INFINITY);

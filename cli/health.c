@@ -1,5 +1,6 @@
 #include "health.h"
 
+#include "../kernels/maths.h"
 #include "../library.h"
 #include "../selftest.h"
 #include "console.h"
@@ -7,7 +8,7 @@
 #include <inttypes.h>
 
 // What every correct build gives, on any machine. docs/porting.md has it too.
-#define KNOWN_FINGERPRINT UINT64_C(0x326d53d7f0bde810)
+#define KNOWN_FINGERPRINT UINT64_C(0xb8d51494539100ee)
 
 #ifdef __clang__
 #define COMPILER __VERSION__
@@ -37,6 +38,8 @@ static bool report_set(Cpu cpu, uint64_t expected[SELFTEST_TRIALS], bool *agree,
 bool report_selftest(int threads, Error *error) {
     printf("bitrun %s, %s, %d-bit, %d threads\n", VERSION, COMPILER, (int)sizeof(void *) * 8,
            threads);
+    if (!check_arithmetic(error))
+        return false;
     Cpu cpu = {.pool = pool_create(threads, error)};
     uint64_t expected[SELFTEST_TRIALS] = {0};
     bool ok = cpu.pool != NULL, agree = true;

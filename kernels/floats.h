@@ -14,6 +14,9 @@
 #define EACH_LANE(lane) _Pragma("GCC unroll 4") for (int lane = 0; lane < LANES; lane++)
 #endif
 
+// Small arrays stay in registers only if the loops over them are unrolled.
+#define UNROLLED(...) _Pragma("GCC unroll 32") for (__VA_ARGS__)
+
 static inline float fold_lanes(const float lanes[LANES]) {
     float four[4];
     for (int i = 0; i < 4; i++)
@@ -154,22 +157,38 @@ static void blend(float *restrict out, float keep, const int32_t *restrict sums,
         out[i] = out[i] * keep + (float)sums[i] * step;
 }
 
-static inline void butterflies(float *restrict to, const float *restrict from, int half) {
-    for (ptrdiff_t i = 0; i < half; i++) {
-        to[2 * i] = from[i] + from[half + i];
-        to[2 * i + 1] = from[i] - from[half + i];
-    }
+// Replaces a and b with their sum and their difference.
+static inline void butterfly(float *a, float *b) {
+    float sum = *a + *b;
+    *b = *a - *b;
+    *a = sum;
 }
 
-// A Walsh-Hadamard transform in the form that suits any even n: after flipping signs, each pass
-// spreads every element over twice as many places. It is orthogonal, times sqrt(2) a pass.
-static void mix(float *restrict x, float *restrict spare, const float *restrict signs, int n,
-                int passes) {
-    float *from = passes % 2 ? spare : x;
-    for (int i = 0; i < n; i++)
-        from[i] = x[i] * signs[i];
-    for (int left = passes; left > 0; left--)
-        butterflies(left % 2 ? x : spare, left % 2 ? spare : x, n / 2);
+static inline void hadamard4(float v[4]) {
+    butterfly(&v[0], &v[1]);
+    butterfly(&v[2], &v[3]);
+    butterfly(&v[0], &v[2]);
+    butterfly(&v[1], &v[3]);
+}
+
+// Cuts x into eight parts, and gives each eight elements that have the same place in their parts a
+// Hadamard transform, after multiplying them by `signs`. The results and the signs are stored LANES
+// places at a time, so that no vector is shuffled. n is a multiple of 8 * LANES.
+static void hadamard8(float *restrict out, const float *restrict x, const float *restrict signs,
+                      int n) {
+    size_t part = (size_t)n / 8;
+    for (size_t i = 0; i < part; i += LANES, out += 8 * LANES, signs += 8 * LANES)
+        EACH_LANE (lane) {
+            float v[8];
+            UNROLLED (int k = 0; k < 8; k++)
+                v[k] = x[k * part + i + lane] * signs[k * LANES + lane];
+            hadamard4(v);
+            hadamard4(v + 4);
+            UNROLLED (int k = 0; k < 4; k++) {
+                out[k * LANES + lane] = v[k] + v[k + 4];
+                out[(k + 4) * LANES + lane] = v[k] - v[k + 4];
+            }
+        }
 }
 
 // Rounds x to the four levels (code - 1.5) * step, as a row of LAYOUT_ROWS, and leaves the rest.
@@ -190,6 +209,7 @@ static void take_codes(uint8_t *restrict codes, float *restrict x, int n, float 
 #define FLOAT_KERNELS                                                                              \
     .add = add, .rms_norm = rms_norm, .rotate = rotate, .gate_silu = gate_silu,                    \
     .gate_relu2 = gate_relu2, .quantize = quantize, .quantize_length = quantize_length,            \
-    .softmax = softmax, .blend = blend, .mix = mix, .take_codes = take_codes, .dot_f32 = dot_f32
+    .softmax = softmax, .blend = blend, .hadamard8 = hadamard8, .take_codes = take_codes,          \
+    .dot_f32 = dot_f32
 
 #endif

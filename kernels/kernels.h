@@ -75,7 +75,7 @@ typedef struct {
     Softmax (*softmax)(int16_t *weights, const int32_t *dots, float query_step,
                        const float *key_steps, const float *value_steps, int count);
     void (*blend)(float *out, float keep, const int32_t *sums, float step, int n);
-    void (*mix)(float *x, float *spare, const float *signs, int n, int passes);
+    void (*hadamard8)(float *out, const float *x, const float *signs, int n);
     void (*take_codes)(uint8_t *codes, float *x, int n, float step);
     float (*dot_f32)(const float *row, const float *x, int n);
     // dot_f32 for four inputs, n apart.

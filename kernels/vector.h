@@ -33,8 +33,6 @@ enum {
     LINE = 64 / WIDTH,  // vectors in a cache line
 };
 
-// Arrays of vectors stay in registers only if the loops over them are unrolled.
-#define UNROLLED(...) _Pragma("GCC unroll 32") for (__VA_ARGS__)
 #define INLINE static inline __attribute__((always_inline))
 
 // The int16 in the low and in the high half of each 32-bit lane.

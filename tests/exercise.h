@@ -50,12 +50,13 @@ static inline bool exercise_tokenizer(const Tokenizer *tokenizer, Text text, boo
 
 static inline bool exercise_weights(Model *model, Cpu cpu, Error *error) {
     Generator generator = {0};
-    Sampling sampling;
     int next = 0;
     bool ok = model_load(model, cpu, error) && model_build_screen(model, cpu, error) &&
-              sampling_of_file(&sampling, &model->gguf, error) &&
-              generator_init(&generator, model, cpu, 4, 2, sampling, error) &&
-              generator_next(&generator, (int[]){0, model->config.vocabulary - 1}, 2, &next, error);
+              generator_init(&generator, model, cpu, 4, 2, error);
+    if (ok)
+        sampler_start(&generator.sampler, sampling_of_file(&model->gguf));
+    ok =
+        ok && generator_next(&generator, (int[]){0, model->config.vocabulary - 1}, 2, &next, error);
     require(next >= 0 && next < MAX(model->config.vocabulary, 1), "the next id is a token");
     generator_free(&generator);
     return ok;

@@ -258,11 +258,10 @@ static void try_widen(const Kernels *kernels, Trial *trial) {
     kernels->widen(buffer(trial, FLOATS, n, sizeof(float)), halves, n);
 }
 
-static void try_mix(const Kernels *kernels, Trial *trial) {
+static void try_hadamard8(const Kernels *kernels, Trial *trial) {
     int n = GROUP * between(trial, 1, 5);
-    float *x = floats(trial, FLOATS, n, trial->values), *spare = buffer(trial, SCRATCH, n, 4);
-    const float *signs = floats(trial, INPUT, n, 0);
-    kernels->mix(x, spare, signs, n, between(trial, 1, 9));
+    const float *x = floats(trial, INPUT, n, trial->values), *signs = floats(trial, INPUT, n, 0);
+    kernels->hadamard8(buffer(trial, FLOATS, n, sizeof(float)), x, signs, n);
 }
 
 static void try_take_codes(const Kernels *kernels, Trial *trial) {
@@ -406,7 +405,7 @@ static const Comparison comparisons[] = {
     {"blend", try_blend, 8},
     {"dot_four", try_dot_four, 4},
     {"widen", try_widen, 2},
-    {"mix", try_mix, 2},
+    {"hadamard8", try_hadamard8, 2},
     {"take_codes", try_take_codes, 2},
     {"dot_f32", try_dot_f32, 16},
     {"dot_f16", try_dot_f16, 16},

@@ -3,6 +3,7 @@
 #include "library.h"
 #include "test.h"
 
+#include <math.h>
 #include <pthread.h>
 
 enum { MOST = 512 };
@@ -150,16 +151,18 @@ static void a_file_can_recommend_its_sampling(void) {
     Bytes file;
     builder_int(&builder, "general.sampling.top_k", GGUF_I32, 20);
     builder_float(&builder, "general.sampling.temp", GGUF_F32, 0.5);
+    builder_float(&builder, "general.sampling.top_p", GGUF_F32, 7); // these two are passed over
+    builder_text(&builder, "general.sampling.min_p", "low");
     bitrun_model model = *bonsai;
     Model keys = with_keys(&builder, &file);
-    CHECK(sampling_of_file(&model.sampling, &keys.gguf, &error));
+    model.sampling = sampling_of_file(&keys.gguf);
     bitrun_context *context = new_context(&model, 8, 8);
     bitrun_options options = BITRUN_DEFAULTS;
     options.top_k = 3;
     CHECK(start_sampler(context, &options, &error));
     Sampling used = context->generator.sampler.settings;
     CHECK(model.sampling.top_k == 20 && used.top_k == 3 && used.temperature == 0.5 &&
-          used.top_p == 0.95);
+          used.top_p == 0.95 && used.min_p == 0.05);
     bitrun_context_free(context);
     gguf_free(&keys.gguf);
     free(file.data);
@@ -280,13 +283,16 @@ typedef struct {
     bitrun_options options;
     int context, cancel_after;
     char text[4096];
-    int calls, reason, pieces; // calls of bitrun_generate past the first
+    int calls, reason;
+    int pieces; // calls of bitrun_generate past the first, unless the text ends
+    bool always_cancel;
+    int count; // of tokens at the end
 } Job;
 
 static int collect(void *user, const char *text, size_t size) {
     Job *job = user;
     strncat(job->text, text, size);
-    return ++job->calls == job->cancel_after;
+    return ++job->calls == job->cancel_after || job->always_cancel;
 }
 
 static void *generate(void *argument) {
@@ -294,8 +300,12 @@ static void *generate(void *argument) {
     bitrun_context *context = new_context(bitnet, job->context, 8);
     int ids[8], count = bitrun_tokenize(bitnet, "ROMEO:", 6, BITRUN_ADD_BOS, ids, 8, NULL);
     bitrun_evaluate(context, ids, count, NULL);
-    for (int i = 0; i <= job->pieces; i++)
+    for (int i = 0; i <= job->pieces; i++) {
         job->reason = bitrun_generate(context, &job->options, collect, job, NULL);
+        if (job->reason != BITRUN_MAX_TOKENS && job->reason != BITRUN_CANCELLED)
+            break;
+    }
+    bitrun_tokens(context, &job->count);
     bitrun_context_free(context);
     return NULL;
 }
@@ -338,6 +348,106 @@ static void several_calls_give_the_text_of_one(void) {
     generate(&whole);
     generate(&stepped);
     CHECK(strstr(whole.text, "\xEF\xBF\xBD") && strcmp(whole.text, stepped.text) == 0);
+}
+
+static void several_calls_stop_where_one_does(void) {
+    Job whole = job_with_seed(1);
+    whole.options.stop = (const char *[]){"I loved", NULL};
+    Job stepped = whole, cancelled = whole;
+    stepped.options.max_tokens = 1;
+    cancelled.always_cancel = true;
+    stepped.pieces = cancelled.pieces = 59;
+    generate(&whole);
+    generate(&stepped);
+    generate(&cancelled);
+    CHECK(whole.reason == BITRUN_STOP_STRING);
+    CHECK(stepped.reason == BITRUN_STOP_STRING && stepped.count == whole.count);
+    CHECK(cancelled.reason == BITRUN_STOP_STRING && cancelled.count == whole.count);
+    CHECK(strcmp(cancelled.text, whole.text) == 0);
+    CHECK(text_starts_with(text_of(stepped.text), whole.text) && !strstr(stepped.text, "I loved"));
+}
+
+static void a_refused_call_leaves_the_sampler_as_it_was(void) {
+    Job whole = job_with_seed(1), broken = whole;
+    bitrun_options bad[] = {whole.options, whole.options, whole.options, whole.options};
+    bad[0].stop = (const char *[]){"", NULL};
+    bad[1].presence_penalty = 101;
+    bad[2].logit_bias = &(bitrun_logit_bias){1024, 1};
+    bad[3].logit_bias = &(bitrun_logit_bias){5, NAN};
+    bad[2].logit_bias_count = bad[3].logit_bias_count = 1;
+    generate(&whole);
+    Ids prompt = tokenize(bitnet, "ROMEO:");
+    bitrun_context *context = new_context(bitnet, MOST, 8);
+    bitrun_evaluate(context, prompt.ids, prompt.count, NULL);
+    broken.options.max_tokens = 15;
+    for (size_t i = 0; i < COUNT(bad); i++) {
+        bad[i].seed = 2;
+        CHECK(bitrun_generate(context, &bad[i], NULL, NULL, &error) == BITRUN_FAILED);
+        bitrun_generate(context, &broken.options, collect, &broken, NULL);
+    }
+    CHECK(strcmp(whole.text, broken.text) == 0);
+    bitrun_context_free(context);
+}
+
+// The demo's last three tokens are <|begin_of_text|>, <|end_of_text|> and <|eot_id|>.
+static Job job_with_biases(const bitrun_logit_bias *biases, size_t count) {
+    Job job = job_with_seed(1);
+    job.options.max_tokens = 2;
+    job.options.logit_bias = biases;
+    job.options.logit_bias_count = count;
+    return job;
+}
+
+static void control_tokens_can_be_shown_and_stopped_at(void) {
+    Job hidden = job_with_biases(&(bitrun_logit_bias){1021, 100}, 1), shown = hidden,
+        stopped = hidden, ended = job_with_biases(&(bitrun_logit_bias){1023, 100}, 1);
+    shown.options.special = ended.options.special = 1;
+    stopped.options.stop = (const char *[]){"<|begin_of_text|>", NULL};
+    generate(&hidden);
+    generate(&shown);
+    generate(&stopped);
+    generate(&ended);
+    CHECK(hidden.reason == BITRUN_MAX_TOKENS && !*hidden.text);
+    CHECK(strcmp(shown.text, "<|begin_of_text|><|begin_of_text|>") == 0);
+    CHECK(stopped.reason == BITRUN_STOP_STRING && stopped.calls == 1 && !*stopped.text);
+    CHECK(ended.reason == BITRUN_END_OF_TEXT && strcmp(ended.text, "<|eot_id|>") == 0);
+}
+
+static void ignore_eos_bans_every_end_token(void) {
+    Job job = job_with_biases((bitrun_logit_bias[]){{1021, 100}, {1022, 200}, {1023, 300}}, 3);
+    job.options.ignore_eos = job.options.special = 1;
+    generate(&job);
+    CHECK(strcmp(job.text, "<|begin_of_text|><|begin_of_text|>") == 0);
+}
+
+static void banning_every_token_is_an_error(void) {
+    bitrun_logit_bias all[1024];
+    for (int id = 0; id < 1024; id++)
+        all[id] = (bitrun_logit_bias){id, -INFINITY};
+    Job job = job_with_biases(all, COUNT(all));
+    generate(&job);
+    CHECK(job.reason == BITRUN_FAILED && job.calls == 0);
+}
+
+// With a penalty that no logit can outweigh, a token returns only when it has left the window.
+static void penalties_reach_as_far_as_their_window(void) {
+    for (int window = 5; window <= 500; window *= 100) {
+        bitrun_options options = job_with_seed(1).options;
+        options.max_tokens = 150;
+        options.repeat_last_n = window;
+        options.ignore_eos = 1;
+        *(window == 5 ? &options.presence_penalty : &options.frequency_penalty) = 100;
+        bitrun_context *context = new_context(bitnet, MOST, 8);
+        bitrun_evaluate(context, (int[]){1021}, 1, NULL);
+        CHECK(bitrun_generate(context, &options, NULL, NULL, NULL) == BITRUN_MAX_TOKENS);
+        int count, closest = MOST;
+        const int *ids = bitrun_tokens(context, &count);
+        for (int i = 0; i < count; i++)
+            for (int j = 0; j < i; j++)
+                closest = ids[i] == ids[j] ? MIN(closest, i - j) : closest;
+        CHECKF(window == 5 ? closest > 5 && closest < 64 : closest == MOST, "%d", closest);
+        bitrun_context_free(context);
+    }
 }
 
 static void a_model_describes_itself(void) {
@@ -389,6 +499,12 @@ int main(void) {
     RUN(a_short_array_gets_the_first_ids);
     RUN(generation_says_why_it_ended);
     RUN(several_calls_give_the_text_of_one);
+    RUN(several_calls_stop_where_one_does);
+    RUN(a_refused_call_leaves_the_sampler_as_it_was);
+    RUN(control_tokens_can_be_shown_and_stopped_at);
+    RUN(ignore_eos_bans_every_end_token);
+    RUN(banning_every_token_is_an_error);
+    RUN(penalties_reach_as_far_as_their_window);
     RUN(a_model_describes_itself);
     RUN(fields_past_the_size_are_not_read);
     RUN(contexts_on_two_threads_are_independent);

@@ -1,7 +1,6 @@
 // The sampler, against probabilities worked out by hand.
 #include "test.h"
 
-#include "model.h"
 #include "sampler.h"
 
 #include <math.h>
@@ -22,7 +21,8 @@ static Arena arena;
 
 static Sampler start(Sampling settings, int vocabulary) {
     Sampler sampler;
-    sampler_init(&sampler, settings, NULL, vocabulary, &arena);
+    sampler_init(&sampler, vocabulary, &arena);
+    sampler_start(&sampler, settings);
     return sampler;
 }
 
@@ -119,11 +119,19 @@ static void top_p_reaches_into_a_long_tail(void) {
 
 // The greedy choice between two tokens, after token 0 has come `repeats` times, and then token 2
 // has come `others` times.
-static int pick_after(int repeats, int others, double penalty, float first, float second) {
-    Sampler sampler = start((Sampling){.top_p = 1, .repeat_penalty = penalty}, 3);
+static int pick_with(Sampling settings, int repeats, int others, float first, float second) {
+    Sampler sampler = start(settings, 3);
+    int history[200];
     for (int i = 0; i < repeats + others; i++)
-        sampler_accept(&sampler, i < repeats ? 0 : 2);
-    return sampler_pick(&sampler, (float[]){first, second, -100});
+        history[i] = i < repeats ? 0 : 2;
+    sampler_set_history(&sampler, (int[]){0, 1, 1}, 3); // must leave no trace
+    sampler_set_history(&sampler, history, repeats + others);
+    return sampler_pick(&sampler, (float[]){first, second, -1000});
+}
+
+static int pick_after(int repeats, int others, double penalty, float first, float second) {
+    return pick_with((Sampling){.repeat_penalty = penalty, .penalty_window = 64}, repeats, others,
+                     first, second);
 }
 
 static void the_penalty_divides_gains_and_multiplies_losses(void) {
@@ -139,6 +147,35 @@ static void the_penalty_counts_once_within_64_tokens(void) {
     CHECK(pick_after(5, 0, 2, 4, 1.9F) == 0);
     CHECK(pick_after(100, 63, 2, 4, 2.1F) == 1);
     CHECK(pick_after(100, 64, 2, 4, 2.1F) == 0);
+}
+
+// Within a window of 5, token 0 came 3 times: 10 / 2 - 0.5 - 3 * 0.25 = 3.75.
+static void presence_counts_once_and_frequency_each_time(void) {
+    Sampling all = {.repeat_penalty = 2,
+                    .presence_penalty = 0.5,
+                    .frequency_penalty = 0.25,
+                    .penalty_window = 5};
+    CHECK(pick_with(all, 7, 2, 10, 3.74F) == 0);
+    CHECK(pick_with(all, 7, 2, 10, 3.76F) == 1);
+    all.penalty_window = 0;
+    CHECK(pick_with(all, 7, 2, 10, 9.9F) == 0);
+    Sampling reward = {.repeat_penalty = 1, .presence_penalty = -1, .penalty_window = INT32_MAX};
+    CHECK(pick_with(reward, 1, 150, 1, 1.9F) == 0);
+    CHECK(pick_with(reward, 1, 150, 1, 2.1F) == 1);
+}
+
+// (4 + 1 + 1) / 2 = 3. With the penalty first it would be 4.
+static void biases_add_up_and_come_before_penalties(void) {
+    Sampler sampler = start((Sampling){.repeat_penalty = 2, .penalty_window = 9}, 2);
+    sampler_add_bias(&sampler, 0, 1);
+    sampler_add_bias(&sampler, 0, 1);
+    sampler_set_history(&sampler, (int[]){0}, 1);
+    CHECK(sampler_pick(&sampler, (float[]){4, 2.9F}) == 0);
+    CHECK(sampler_pick(&sampler, (float[]){4, 3.1F}) == 1);
+    sampler_set_history(&sampler, NULL, 0);
+    CHECK(sampler_pick(&sampler, (float[]){4, 5.9F}) == 0);
+    sampler_start(&sampler, sampler.settings);
+    CHECK(sampler_pick(&sampler, (float[]){4, 4.1F}) == 1);
 }
 
 static void ties_go_to_the_lower_id(void) {
@@ -172,26 +209,16 @@ static void select_best_agrees_with_counting(void) {
     }
 }
 
-// The demo's last three tokens are <|begin_of_text|>, <|end_of_text|> and <|eot_id|>.
-static int pick_near_the_end(const Tokenizer *tokenizer, Sampling settings, bool ignore_eos) {
-    Sampler sampler;
-    float logits[1024] = {[1021] = 100, [1022] = 200, [1023] = 300};
-    settings.ignore_eos = ignore_eos;
-    sampler_init(&sampler, settings, tokenizer, COUNT(logits), &arena);
-    return sampler_pick(&sampler, logits);
-}
-
-static void ignore_eos_bans_every_stop_token(void) {
+static void a_banned_token_never_comes(void) {
     const Sampling settings[] = {plain, DEFAULT_SAMPLING, settings_of(0, 0, 1, 0)};
-    Model model;
-    Error error;
-    bool opened = model_open(&model, "models/demo-bitnet.gguf", true, &error);
-    CHECKF(opened, "%s", error.message);
-    for (size_t i = 0; opened && i < COUNT(settings); i++) {
-        CHECK(pick_near_the_end(model.tokenizer, settings[i], false) == 1023);
-        CHECK(pick_near_the_end(model.tokenizer, settings[i], true) == 1021);
+    for (size_t i = 0; i < COUNT(settings); i++) {
+        Sampler sampler = start(settings[i], 3);
+        sampler_add_bias(&sampler, 1, -INFINITY);
+        sampler_add_bias(&sampler, 2, -INFINITY);
+        CHECK(sampler_pick(&sampler, (float[]){-100, 200, 300}) == 0);
+        sampler_add_bias(&sampler, 0, -INFINITY);
+        CHECK(sampler_pick(&sampler, (float[]){-100, 200, 300}) == -1);
     }
-    model_close(&model);
 }
 
 // Among 256 equal tokens, the pick is the top byte of the random number.
@@ -218,9 +245,11 @@ int main(void) {
     RUN(top_p_reaches_into_a_long_tail);
     RUN(the_penalty_divides_gains_and_multiplies_losses);
     RUN(the_penalty_counts_once_within_64_tokens);
+    RUN(presence_counts_once_and_frequency_each_time);
+    RUN(biases_add_up_and_come_before_penalties);
     RUN(ties_go_to_the_lower_id);
     RUN(select_best_agrees_with_counting);
-    RUN(ignore_eos_bans_every_stop_token);
+    RUN(a_banned_token_never_comes);
     RUN(a_seed_fixes_the_draws);
     arena_free(&arena);
     return failed_tests > 0;

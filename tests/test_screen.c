@@ -99,14 +99,15 @@ static int check_reach(Reach reach) {
     for (int row = 0; row < ROWS; row++)
         better += s.whole[row] - reach.gap > best_skipped;
     CHECKF(better >= reach.top, "only %d of %d are above a skipped row", better, reach.top);
-    for (int i = 0; i < reach.id_count; i++)
-        CHECK(s.screened[reach.ids[i]] == s.whole[reach.ids[i]]);
+    for (int i = 0; i < reach.adjusted_count; i++)
+        CHECK(s.screened[reach.adjusted[i].id] == s.whole[reach.adjusted[i].id]);
     return skipped;
 }
 
 static void every_row_within_reach_is_exact(void) {
+    static const Adjustment three[] = {{.id = 0}, {.id = 77}, {.id = ROWS - 1}};
     static const Reach reaches[] = {
-        {.top = 1}, {.top = 40}, {.top = 1, .gap = 3}, {.top = 9, .ids = {0, 77, ROWS - 1}, 3}};
+        {.top = 1}, {.top = 40}, {.top = 1, .gap = 3}, {9, 0, three, 3}};
     for (Kind kind = PLAIN; kind < KINDS; kind++) {
         make_head(kind);
         build();
@@ -122,8 +123,15 @@ static void every_row_within_reach_is_exact(void) {
 
 static void check_same_picks(Sampling sampling, bool shortcut) {
     Sampler whole, screened;
-    sampler_init(&whole, sampling, NULL, ROWS, &s.arena);
-    sampler_init(&screened, sampling, NULL, ROWS, &s.arena);
+    int history[70];
+    sampling.penalty_window = 64;
+    for (int i = 0; i < 2; i++) {
+        Sampler *sampler = i ? &whole : &screened;
+        sampler_init(sampler, ROWS, &s.arena);
+        sampler_start(sampler, sampling);
+        sampler_add_bias(sampler, 7, 3);
+        sampler_add_bias(sampler, 8, -INFINITY);
+    }
     make_state(0); // the same state again and again, so that the penalty decides
     for (int step = 0; step < 70; step++) {
         float logits[ROWS];
@@ -132,9 +140,9 @@ static void check_same_picks(Sampling sampling, bool shortcut) {
         if (!CHECK(run_screen(sampler_reach(&screened)) == shortcut) || !shortcut)
             return;
         CHECK(sampler_pick(&screened, s.screened) == expected);
-        int seen = step % 2 ? expected : (int)(random_bits() % ROWS);
-        sampler_accept(&whole, seen);
-        sampler_accept(&screened, seen);
+        history[step] = step % 2 ? expected : (int)(random_bits() % ROWS);
+        sampler_set_history(&whole, history, step + 1);
+        sampler_set_history(&screened, history, step + 1);
     }
 }
 
@@ -177,6 +185,17 @@ static void errors_are_as_predicted_and_are_checked(void) {
     }
 }
 
+// A first plane that is wrong drops every row, so no exact logit is left to check the second.
+static void a_wrong_first_plane_means_the_whole_head(void) {
+    make_head(PLAIN);
+    build();
+    make_state(1);
+    CHECK(run_screen((Reach){.top = 1}));
+    for (int row = 0; row < ROWS; row++)
+        s.screen.planes[0].gains[row] = s.screen.planes[0].errors[row] = 1e-6F;
+    CHECK(!run_screen((Reach){.top = 1}));
+}
+
 static void damaged_weights_are_not_skipped(void) {
     make_head(PLAIN);
     weights[1234][5] = NAN;
@@ -191,6 +210,7 @@ int main(void) {
     RUN(every_row_within_reach_is_exact);
     RUN(every_sampler_picks_the_same);
     RUN(errors_are_as_predicted_and_are_checked);
+    RUN(a_wrong_first_plane_means_the_whole_head);
     RUN(damaged_weights_are_not_skipped);
     arena_free(&s.arena);
     pool_destroy(s.cpu.pool);

@@ -12,17 +12,19 @@ static void append(char out[ROOM], Text text) {
     snprintf(out + used, ROOM - used, "%.*s", (int)text.size, text.data);
 }
 
-// Tokens are divided by '|'. So are the chunks that come out; the last one is stream_finish's.
+// Tokens are divided by '|', and those that begin with '<' are control tokens. The chunks that come
+// out are divided so too; the last one is stream_flush's.
 static void check_chunks(Stops stops, const char *tokens, const char *chunks, bool stopped) {
     Stream stream = {.stops = stops};
     char out[ROOM] = "";
     for (const char *token = tokens; *token; token += *token == '|') {
         size_t size = strcspn(token, "|");
-        append(out, stream_push(&stream, (Text){token, size}));
+        append(out,
+               (*token == '<' ? stream_push_control : stream_push)(&stream, (Text){token, size}));
         append(out, text_of("|"));
         token += size;
     }
-    append(out, stream_finish(&stream));
+    append(out, stream_flush(&stream));
     CHECKF(strcmp(out, chunks) == 0, "got \"%s\", not \"%s\"", out, chunks);
     CHECKF(stream.stopped == stopped, "stopped is %d after \"%s\"", stream.stopped, chunks);
 }
@@ -74,6 +76,25 @@ static void the_first_stop_string_to_end_wins(void) {
     check_chunks((Stops){{"c", "abc"}, 2}, "xa|bc", "x||", true);
 }
 
+static void a_control_token_counts_only_where_a_stop_string_spells_it(void) {
+    check_chunks((Stops){{"<s>"}, 1}, "a|<s>|b", "a|||", true);
+    check_chunks((Stops){{"\n<s>user"}, 1}, "a\n|<s>|us|ers", "a||||", true);
+    check_chunks((Stops){{"\n<s>user"}, 1}, "a\n|<s>|us|ual", "a|||\nusual|", false);
+    check_chunks((Stops){{"<s>user"}, 1}, "a|<s>", "a||", false);
+    check_chunks((Stops){{"ab"}, 1}, "a|<s>|b", "|||", true);
+    check_chunks((Stops){{"s"}, 1}, "a|<s>|b", "a||b|", false);
+}
+
+static void flushed_text_still_begins_a_stop_string(void) {
+    for (int stops = 0; stops < 2; stops++) {
+        Stream stream = {.stops = {{"END"}, 1}};
+        CHECK(text_is(stream_push(&stream, text_of("aE")), "a"));
+        CHECK(text_is(stream_flush(&stream), "E"));
+        CHECK(text_is(stream_push(&stream, text_of(stops ? "ND" : "NT")), stops ? "" : "NT"));
+        CHECK(stream.stopped == stops);
+    }
+}
+
 // The most that can be held back, and then the longest token, which triples in size.
 static void the_worst_case_fits(void) {
     char stop[MAX_STOP_BYTES + 1] = "", token[MAX_TOKEN_BYTES];
@@ -84,7 +105,7 @@ static void the_worst_case_fits(void) {
     CHECK(stream_push(&stream, text_of("\xF0\x9F\x98")).size == 0);
     size_t size = stream_push(&stream, (Text){token, sizeof token}).size;
     CHECK(size == MAX_STOP_BYTES - 1 + 3 + 3 * MAX_TOKEN_BYTES);
-    CHECK(stream.size <= sizeof stream.text);
+    CHECK(size <= sizeof stream.text);
 }
 
 // By decoding and comparing with the ranges, which is not how unicode.c does it.
@@ -118,7 +139,7 @@ static void push_randomly(char out[ROOM], Text bytes, size_t most) {
         CHECK(is_utf8(chunk));
         append(out, chunk);
     }
-    append(out, stream_finish(&stream));
+    append(out, stream_flush(&stream));
     CHECK(is_utf8(text_of(out)));
 }
 
@@ -143,6 +164,8 @@ int main(void) {
     RUN(a_stop_string_is_found_across_tokens);
     RUN(a_false_start_is_shown_after_all);
     RUN(the_first_stop_string_to_end_wins);
+    RUN(a_control_token_counts_only_where_a_stop_string_spells_it);
+    RUN(flushed_text_still_begins_a_stop_string);
     RUN(the_worst_case_fits);
     RUN(random_bytes_give_the_same_valid_text_however_split);
     return failed_tests > 0;

@@ -1,0 +1,127 @@
+// Each fast path changes no result, so only counting the kernels' work shows that it is taken.
+#include "library.h"
+#include "test.h"
+
+static const Kernels *best;
+static bitrun_options options = BITRUN_DEFAULTS;
+
+// What the kernels were asked for, on one thread.
+static struct {
+    const Model *model;
+    int up_rows, gate_rows, down_columns, head_rows;
+    int tiles, last_down_tokens;
+} work;
+
+static void count_rows(int32_t *sums, const Matrix *matrix, const int *rows, int count,
+                       const Activations *x) {
+    if (work.model) {
+        work.up_rows += matrix == &work.model->layers[0].up ? count : 0;
+        work.gate_rows += matrix == &work.model->layers[0].gate ? count : 0;
+    }
+    best->dot_rows(sums, matrix, rows, count, x);
+}
+
+static void count_columns(int32_t *sums, const Matrix *matrix, const int *columns, int count,
+                          const int16_t *q) {
+    if (work.model) {
+        work.down_columns += matrix == &work.model->layers[0].down ? count : 0;
+        work.last_down_tokens += matrix == &work.model->layers[work.model->config.layers - 1].down;
+    }
+    best->dot_columns(sums, matrix, columns, count, q);
+}
+
+static float count_head_rows(const uint16_t *row, const float *x, int n) {
+    work.head_rows++;
+    return best->dot_f16(row, x, n);
+}
+
+static void count_tiles(const Tile *tile, void *scratch) {
+    work.tiles++;
+    best->multiply_tile(tile, scratch);
+}
+
+static bitrun_model *open_with(const Kernels *kernels) {
+    Error error;
+    bitrun_options first_half = options;
+    first_half.vocabulary_only = 1;
+    bitrun_model *model = bitrun_open("models/demo-bitnet.gguf", &first_half, &error);
+    work.model = NULL;
+    if (!model || !load_weights(model, kernels, &options, &error))
+        abort();
+    return model;
+}
+
+// Counts the work for a prompt of that many tokens, and one greedy pick.
+static Config count_work(int tokens, bool with_tiles) {
+    Kernels counting = *best;
+    counting.dot_rows = count_rows;
+    counting.dot_columns = count_columns;
+    counting.dot_f16 = count_head_rows;
+    counting.multiply_panel = NULL;
+    counting.multiply_tile = with_tiles ? count_tiles : NULL;
+    bitrun_model *model = open_with(&counting);
+    bitrun_context *context = bitrun_context_new(model, &options, NULL);
+    memset(&work, 0, sizeof work);
+    work.model = &model->model;
+    int ids[TILE_TOKENS];
+    for (int i = 0; i < tokens; i++)
+        ids[i] = 300 + i;
+    CHECK(bitrun_evaluate(context, ids, tokens, NULL) == 0);
+    CHECK(bitrun_generate(context, &options, NULL, NULL, NULL) == BITRUN_MAX_TOKENS);
+    Config config = model->model.config;
+    bitrun_context_free(context);
+    bitrun_close(model);
+    return config;
+}
+
+static void closed_gates_skip_rows_of_up(void) {
+    Config config = count_work(1, false);
+    CHECK(work.gate_rows == config.hidden_dim);
+    CHECKF(work.up_rows > 0 && work.up_rows < config.hidden_dim * 3 / 4, "%d", work.up_rows);
+}
+
+static void zero_inputs_skip_columns_of_down(void) {
+    Config config = count_work(1, false);
+    CHECKF(work.down_columns > 0 && work.down_columns < config.hidden_dim * 3 / 4, "%d",
+           work.down_columns);
+}
+
+static void the_shortlist_skips_rows_of_the_head(void) {
+    Config config = count_work(1, false);
+    CHECKF(work.head_rows > 0 && work.head_rows < config.vocabulary / 4, "%d", work.head_rows);
+}
+
+static void the_last_layer_finishes_only_the_last_token(void) {
+    count_work(9, false);
+    CHECK(work.last_down_tokens == 1);
+}
+
+static void a_prompt_goes_by_tiles(void) {
+    count_work(TILE_TOKENS, best->multiply_tile != NULL);
+    CHECK(!best->multiply_tile || (work.tiles > 0 && work.gate_rows == 0));
+}
+
+static void add_nothing(float *x, const float *y, int n) {
+    (void)x, (void)y, (void)n;
+}
+
+static void opening_a_model_checks_its_kernels(void) {
+    Kernels faulty = *best;
+    faulty.add = add_nothing;
+    bitrun_model *model = open_with(&faulty);
+    CHECK(model->kernels != &faulty);
+    bitrun_close(model);
+}
+
+int main(void) {
+    best = kernels_choose(NULL, &(Error){""});
+    options.threads = options.max_tokens = 1;
+    options.temperature = 0;
+    RUN(closed_gates_skip_rows_of_up);
+    RUN(zero_inputs_skip_columns_of_down);
+    RUN(the_shortlist_skips_rows_of_the_head);
+    RUN(the_last_layer_finishes_only_the_last_token);
+    RUN(a_prompt_goes_by_tiles);
+    RUN(opening_a_model_checks_its_kernels);
+    return failed_tests > 0;
+}
