@@ -22,7 +22,46 @@ static void decode_bf16(float *restrict out, const uint8_t *restrict block) {
         out[j] = float_from_bits((uint32_t)half_at(block + 2 * j) << 16);
 }
 
-// ---- The types that embeddings and heads are often given.
+// ---- llama.cpp's types with blocks of 32 weights. They are decoded to floats, and are not fast.
+
+// Byte j holds level j in its low half and level j + 16 in its high half.
+static void unpack_4_bits(uint8_t *restrict levels, const uint8_t *restrict nibbles) {
+    for (int j = 0; j < 16; j++) {
+        levels[j] = nibbles[j] & 15;
+        levels[j + 16] = nibbles[j] >> 4;
+    }
+}
+
+// Four bytes hold the fifth bit of each level, lowest first, and the nibbles follow them.
+static void unpack_5_bits(uint8_t *restrict levels, const uint8_t *restrict bytes) {
+    unpack_4_bits(levels, bytes + 4);
+    for (int j = 0; j < 32; j++)
+        levels[j] |= (uint8_t)((bytes[j / 8] >> j % 8 & 1) << 4);
+}
+
+static void decode_q4_1(float *restrict out, const uint8_t *restrict block) {
+    float scale = scale_at(block), minimum = scale_at(block + 2);
+    uint8_t levels[32];
+    unpack_4_bits(levels, block + 4);
+    for (int j = 0; j < 32; j++)
+        out[j] = (float)levels[j] * scale + minimum;
+}
+
+static void decode_q5_0(float *restrict out, const uint8_t *restrict block) {
+    float scale = scale_at(block);
+    uint8_t levels[32];
+    unpack_5_bits(levels, block + 2);
+    for (int j = 0; j < 32; j++)
+        out[j] = (float)(levels[j] - 16) * scale;
+}
+
+static void decode_q5_1(float *restrict out, const uint8_t *restrict block) {
+    float scale = scale_at(block), minimum = scale_at(block + 2);
+    uint8_t levels[32];
+    unpack_5_bits(levels, block + 4);
+    for (int j = 0; j < 32; j++)
+        out[j] = (float)levels[j] * scale + minimum;
+}
 
 static void decode_q8_0(float *restrict out, const uint8_t *restrict block) {
     float scale = scale_at(block);
@@ -30,15 +69,68 @@ static void decode_q8_0(float *restrict out, const uint8_t *restrict block) {
         out[j] = (float)(int8_t)block[2 + j] * scale;
 }
 
-// Eight groups of 32 nibbles, each with a 6-bit scale and a 6-bit minimum, packed into 12 bytes.
+// ---- llama.cpp's K types: blocks of 256 weights, in groups that have small integer scales.
+
+// The two-bit field of weight j in 64 bytes that are arranged as in TQ2_0.
+static int two_bits_at(const uint8_t *bytes, int j) {
+    return bytes[j / 128 * 32 + j % 32] >> j / 32 % 4 * 2 & 3;
+}
+
+// Each group of 16 weights has a byte with a 4-bit scale and a 4-bit minimum.
+static void decode_q2_k(float *restrict out, const uint8_t *restrict block) {
+    for (int g = 0; g < 16; g++) {
+        float step = scale_at(block + 80) * (float)(block[g] & 15);
+        float offset = scale_at(block + 82) * (float)(block[g] >> 4);
+        for (int j = 16 * g; j < 16 * g + 16; j++)
+            out[j] = step * (float)two_bits_at(block + 16, j) - offset;
+    }
+}
+
+// The third bit of all weights, their low 2 bits, and a 6-bit scale for each 16, in 12 bytes.
+static void decode_q3_k(float *restrict out, const uint8_t *restrict block) {
+    const uint8_t *packed = block + 96;
+    for (int g = 0; g < 16; g++) {
+        int low = packed[g % 8] >> g / 8 * 4 & 15, high = packed[8 + g % 4] >> g / 4 * 2 & 3;
+        float step = scale_at(block + 108) * (float)(low + 16 * high - 32);
+        for (int j = 16 * g; j < 16 * g + 16; j++) {
+            int third = block[j % 32] >> j / 32 & 1;
+            out[j] = step * (float)(two_bits_at(block + 32, j) + 4 * third - 4);
+        }
+    }
+}
+
+typedef struct {
+    float step, offset; // a weight is step * level - offset
+} GroupScale;
+
+// Q4_K and Q5_K begin with two f16 scales, then pack a 6-bit scale and a 6-bit minimum for each of
+// eight groups of 32 weights into 12 bytes.
+static GroupScale group_scale(const uint8_t *block, int g) {
+    const uint8_t *packed = block + 4;
+    int scale = g < 4 ? packed[g] & 63 : (packed[g + 4] & 15) | packed[g - 4] >> 6 << 4;
+    int minimum = g < 4 ? packed[g + 4] & 63 : packed[g + 4] >> 4 | packed[g] >> 6 << 4;
+    return (GroupScale){scale_at(block) * (float)scale, scale_at(block + 2) * (float)minimum};
+}
+
 static void decode_q4_k(float *restrict out, const uint8_t *restrict block) {
-    const uint8_t *packed = block + 4, *nibbles = block + 16;
+    const uint8_t *nibbles = block + 16;
     for (int g = 0; g < 8; g++) {
-        int scale = g < 4 ? packed[g] & 63 : (packed[g + 4] & 15) | packed[g - 4] >> 6 << 4;
-        int least = g < 4 ? packed[g + 4] & 63 : packed[g + 4] >> 4 | packed[g] >> 6 << 4;
-        float step = scale_at(block) * (float)scale, offset = scale_at(block + 2) * (float)least;
-        for (int j = 0; j < 32; j++)
-            out[32 * g + j] = step * (float)(nibbles[g / 2 * 32 + j] >> g % 2 * 4 & 15) - offset;
+        GroupScale scale = group_scale(block, g);
+        for (int j = 0; j < 32; j++) {
+            int level = nibbles[g / 2 * 32 + j] >> g % 2 * 4 & 15;
+            out[32 * g + j] = scale.step * (float)level - scale.offset;
+        }
+    }
+}
+
+static void decode_q5_k(float *restrict out, const uint8_t *restrict block) {
+    const uint8_t *fifth_bits = block + 16, *nibbles = block + 48;
+    for (int g = 0; g < 8; g++) {
+        GroupScale scale = group_scale(block, g);
+        for (int j = 0; j < 32; j++) {
+            int level = (nibbles[g / 2 * 32 + j] >> g % 2 * 4 & 15) + 16 * (fifth_bits[j] >> g & 1);
+            out[32 * g + j] = scale.step * (float)level - scale.offset;
+        }
     }
 }
 
@@ -120,8 +212,14 @@ static const Format formats[] = {
     {TENSOR_F32, 16, 64, .to_floats = decode_f32},
     {TENSOR_F16, 16, 32, .to_floats = decode_f16},
     {TENSOR_BF16, 16, 32, .to_floats = decode_bf16},
+    {TENSOR_Q4_1, 32, 20, .to_floats = decode_q4_1},
+    {TENSOR_Q5_0, 32, 22, .to_floats = decode_q5_0},
+    {TENSOR_Q5_1, 32, 24, .to_floats = decode_q5_1},
     {TENSOR_Q8_0, 32, 34, .to_floats = decode_q8_0},
+    {TENSOR_Q2_K, 256, 84, .to_floats = decode_q2_k},
+    {TENSOR_Q3_K, 256, 110, .to_floats = decode_q3_k},
     {TENSOR_Q4_K, 256, 144, .to_floats = decode_q4_k},
+    {TENSOR_Q5_K, 256, 176, .to_floats = decode_q5_k},
     {TENSOR_Q6_K, 256, 210, .to_floats = decode_q6_k},
     {TENSOR_Q1_0, 128, Q1_0_BYTES, .to_floats = decode_q1_0},
     {TENSOR_I2_S, 128, 32, .to_codes = decode_i2_s},
@@ -131,8 +229,8 @@ static const Format formats[] = {
     {TENSOR_TQ1_0, 256, 54, .to_codes = decode_tq1_0},
 };
 
-const char format_names[] =
-    "I2_S, Q1_0, Q2_0, PQ2_0, TQ1_0, TQ2_0, Q4_K, Q6_K, Q8_0, BF16, F16, F32";
+const char format_names[] = "I2_S, Q1_0, Q2_0, PQ2_0, TQ1_0, TQ2_0, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, "
+                            "Q4_1, Q5_0, Q5_1, Q8_0, BF16, F16, F32";
 
 const Format *format_of(uint32_t type) {
     for (size_t i = 0; i < COUNT(formats); i++)

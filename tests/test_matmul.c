@@ -566,7 +566,7 @@ static void unusable_tensors_are_refused(void) {
         uint64_t columns;
         const char *message;
     } cases[] = {
-        {13, 256, "unsupported type Q5_K"},
+        {19, 256, "unsupported type IQ1_S"},
         {36, 8640, "rows of 8640"},
         {1, 24, "rows of 24"},
         {41, 65536 + 128, "rows of 65664"},
