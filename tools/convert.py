@@ -56,7 +56,10 @@ def check_config(config: Config) -> None:
         raise ValueError("sliding-window attention is not supported")
 
 
-def read_vocabulary(folder: Path, config: Config, generation: Config) -> Vocabulary:
+def read_vocabulary(
+    folder: Path, config: Config, generation: Config
+) -> tuple[Vocabulary, list[int]]:
+    """The vocabulary, and the ids of all the tokens that end a text."""
     path = folder / "tokenizer.json"
     try:
         tokenizer = Tokenizer.from_file(str(path))
@@ -74,13 +77,14 @@ def read_vocabulary(folder: Path, config: Config, generation: Config) -> Vocabul
             tokens += [tokenizer.id_to_token(i) for i in ids if i is not None and i >= 0]
         return list(dict.fromkeys(filter(None, tokens)))
 
-    eos, eot = [*named("eos"), None, None][:2]
+    ends = [token for token in named("eos") if tokenizer.token_to_id(token) is not None]
+    eos, eot = [*ends, None, None][:2]
     prefix = tokenizer.encode("").tokens  # what the tokenizer adds to every text
     if len(prefix) > 1 or (prefix and prefix[0] not in named("bos")):
         raise ValueError(f"the tokenizer adds {prefix} to every text; only a BOS is supported")
     bos = next(iter(prefix or named("bos")), None)
     template = folder / "chat_template.jinja"
-    return Vocabulary(
+    vocabulary = Vocabulary(
         tokenizer,
         identify_split(tokenizer),
         eos,
@@ -92,6 +96,7 @@ def read_vocabulary(folder: Path, config: Config, generation: Config) -> Vocabul
             template.read_text("utf-8") if template.exists() else settings.get("chat_template")
         ),
     )
+    return vocabulary, [tokenizer.token_to_id(token) for token in ends]
 
 
 def open_weights(folder: Path) -> dict[str, Any]:
@@ -100,6 +105,14 @@ def open_weights(folder: Path) -> dict[str, Any]:
     names = set(index["weight_map"].values()) if index else {"model.safetensors"}
     files = [safe_open(folder / name, "numpy") for name in names]
     return {key: file for file in files for key in file.keys()}  # noqa: SIM118 (not a dict)
+
+
+def has_own_head(files: dict[str, Any]) -> bool:
+    """Whether the checkpoint holds an LM head that is more than a copy of the embedding."""
+    keys = ["lm_head.weight", "model.embed_tokens.weight"]
+    if not all(key in files for key in keys):
+        return False
+    return not np.array_equal(*(files[key].get_tensor(key) for key in keys))
 
 
 def ternary(weights: np.ndarray) -> np.ndarray:
@@ -114,9 +127,9 @@ def unpack(packed: np.ndarray) -> np.ndarray:
     return codes.astype(np.float32) - 1
 
 
-def read_weights(folder: Path, config: Config) -> Iterator[tuple[str, np.ndarray]]:
+def read_weights(files: dict[str, Any], config: Config) -> Iterator[tuple[str, np.ndarray]]:
     """The weights in f32, as the forward pass uses them."""
-    files, shapes = open_weights(folder), export.weight_shapes(config)
+    shapes = export.weight_shapes(config)
     quantization = config.get("quantization_config") or {}
     # transformers has two ternary layers. One divides by its scale, and this one multiplies.
     multiplies = quantization.get("linear_class") == "autobitlinear"
@@ -152,15 +165,20 @@ def convert(source: str, output: Path, kind: Type | None, embedding: Type | None
     config = read_json(folder / "config.json")
     check_config(config)
     generation = read_json(folder / "generation_config.json", optional=True)
-    vocabulary = read_vocabulary(folder, config, generation)
+    vocabulary, end_ids = read_vocabulary(folder, config, generation)
+    files = open_weights(folder)
+    # A fine-tune may train the head apart from the embedding and leave the setting as it was.
+    if config.get("tie_word_embeddings") and has_own_head(files):
+        print("config.json says that the head is tied, but it differs and is kept", file=sys.stderr)
+        config["tie_word_embeddings"] = False
     if kind is None:
         bitnet = config["model_type"] == "bitnet" or config.get("quantization_config")
         kind = Type.I2_S if bitnet else Type.F16
     if embedding is None:
         embedding = Type.F16 if kind == Type.I2_S or kind in export.GROUPS else kind
-    tensors = export.pack_weights(config, read_weights(folder, config), kind, embedding)
+    tensors = export.pack_weights(config, read_weights(files, config), kind, embedding)
     name = Path(source).absolute().name
-    export.write_gguf(output, name, config, vocabulary, tensors, kind, generation)
+    export.write_gguf(output, name, config, vocabulary, tensors, kind, generation, end_ids)
     print(
         f"{output}: {export.architecture(config)} in {kind.name}, embedding in {embedding.name},"
         f" {vocabulary.pre} split, {output.stat().st_size:,} bytes"

@@ -1,6 +1,6 @@
 """Write a transformers model as a GGUF file, laid out like the published low-bit ones."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -283,6 +283,14 @@ def add_sampling(writer: gguf.GGUFWriter, generation: Config) -> None:
             add(generation[key])
 
 
+def add_end_tokens(writer: gguf.GGUFWriter, ids: Sequence[int]) -> None:
+    """llama.cpp has keys for three: the vocabulary's eos and eot, then eom. bitrun reads a list."""
+    if len(ids) > 2:
+        writer.add_eom_token_id(ids[2])
+    if ids:
+        writer.add_array("tokenizer.ggml.eos_token_ids", list(ids))
+
+
 def write_gguf(
     path: Path,
     name: str,
@@ -291,6 +299,7 @@ def write_gguf(
     tensors: Iterable[Tensor],
     main_type: Type,
     generation: Config | None = None,
+    end_ids: Sequence[int] = (),
 ) -> None:
     """Write a model. The file gets its name only when it is complete."""
     partial = path.with_name(path.name + ".part")
@@ -301,6 +310,7 @@ def write_gguf(
     add_rope(writer, config)
     writer.add_file_type(FILE_TYPES[main_type])
     add_vocabulary(writer, vocabulary, config["vocab_size"])
+    add_end_tokens(writer, end_ids)
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
     partial.touch()  # if the folder cannot be written, say so before the long part
     try:
