@@ -5,6 +5,10 @@
 //     /redirect   points to /file
 //     /no-range   always the whole file
 //     /cut        like /file, but hangs up in the middle of the file
+//     /portal     always a short web page
+//     /flood      64 MB of zeros, from any start and with no length given
+//     /announced  the same, with the length given
+//     /held       like /file, but waits in the middle until a line comes on stdin
 #define _POSIX_C_SOURCE 200809L
 #include <arpa/inet.h>
 #include <netinet/in.h>
@@ -44,19 +48,44 @@ static void send_empty(FILE *client, const char *status) {
     fprintf(client, "HTTP/1.0 %s\r\nContent-Length: 0\r\n\r\n", status);
 }
 
+static void send_status(FILE *client, size_t start, size_t total) {
+    if (start == 0)
+        fprintf(client, "HTTP/1.0 200 OK\r\n");
+    else
+        fprintf(client, "HTTP/1.0 206 Partial Content\r\nContent-Range: bytes %zu-%zu/%zu\r\n",
+                start, total - 1, total);
+}
+
 // Promises everything from `start` on, but stops at `end`.
 static void send_content(FILE *client, size_t start, size_t end) {
     if (start >= content_size) {
         send_empty(client, "416 Range Not Satisfiable");
         return;
     }
-    if (start == 0)
-        fprintf(client, "HTTP/1.0 200 OK\r\n");
-    else
-        fprintf(client, "HTTP/1.0 206 Partial Content\r\nContent-Range: bytes %zu-%zu/%zu\r\n",
-                start, content_size - 1, content_size);
+    send_status(client, start, content_size);
     fprintf(client, "Content-Length: %zu\r\n\r\n", content_size - start);
     fwrite(content + start, 1, end - start, client);
+}
+
+static void send_flood(FILE *client, size_t start, bool announce) {
+    static const char zeros[1 << 16];
+    const size_t size = 1024 * sizeof zeros;
+    send_status(client, start, start + size);
+    if (announce)
+        fprintf(client, "Content-Length: %zu\r\n", size);
+    fprintf(client, "\r\n");
+    size_t sent = 0;
+    while (sent < size && fwrite(zeros, sizeof zeros, 1, client) == 1)
+        sent += sizeof zeros;
+    fprintf(stderr, sent < size ? "hung up\n" : "took all\n");
+}
+
+static void send_held(FILE *client, size_t middle) {
+    char line[8];
+    send_content(client, 0, middle);
+    fflush(client);
+    require(fgets(line, sizeof line, stdin), "stdin");
+    fwrite(content + middle, 1, content_size - middle, client);
 }
 
 static void serve(FILE *request, FILE *client) {
@@ -77,6 +106,14 @@ static void serve(FILE *request, FILE *client) {
         send_content(client, 0, content_size);
     else if (strcmp(path, "/cut") == 0)
         send_content(client, start, start < middle ? middle : content_size);
+    else if (strcmp(path, "/portal") == 0)
+        fprintf(client, "HTTP/1.0 200 OK\r\n\r\n<p>Please log in.</p>");
+    else if (strcmp(path, "/flood") == 0)
+        send_flood(client, start, false);
+    else if (strcmp(path, "/announced") == 0)
+        send_flood(client, start, true);
+    else if (strcmp(path, "/held") == 0)
+        send_held(client, middle);
     else
         send_empty(client, "404 Not Found");
 }

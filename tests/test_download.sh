@@ -15,12 +15,13 @@ awk 'BEGIN { for (i = 0; i < 20000; i++) printf "%09d\n", i }' >"$TMP/content"
 size=200000
 sha256=9eede68c48f64a4472eff7cbc7dd91f9f79dc61bb1825f54a5cfc4032d1dfa52
 
-mkfifo "$TMP/port"
-${EMULATOR:-} "$BUILD/tests/http_server" "$TMP/content" >"$TMP/port" 2>>"$TMP/requests" &
+mkfifo "$TMP/port" "$TMP/release"
+${EMULATOR:-} "$BUILD/tests/http_server" "$TMP/content" <"$TMP/release" >"$TMP/port" 2>>"$TMP/requests" &
 server=$!
 cleanup() {
     kill "$server"
 }
+exec 3>"$TMP/release"
 read -r port <"$TMP/port"
 
 cat >"$TMP/list" <<END
@@ -31,6 +32,10 @@ redirect http://127.0.0.1:$port/redirect $size $sha256 MIT
 no-range http://127.0.0.1:$port/no-range $size $sha256 MIT
 cut http://127.0.0.1:$port/cut $size $sha256 MIT
 missing http://127.0.0.1:$port/missing $size $sha256 MIT
+portal http://127.0.0.1:$port/portal $size $sha256 MIT
+flood http://127.0.0.1:$port/flood $size $sha256 MIT
+announced http://127.0.0.1:$port/announced $size $sha256 MIT
+held http://127.0.0.1:$port/held $size $sha256 MIT
 other-size http://127.0.0.1:$port/file 200001 $sha256 MIT
 other-hash http://127.0.0.1:$port/file $size 0${sha256%?} MIT
 END
@@ -55,7 +60,27 @@ download() {
 succeeds() {
     download
     cmp "$TMP/content" "$target"
-    [ ! -e "$target.part" ]
+    files_are "${target##*/}"
+}
+
+files_are() {
+    [ "$(ls "$TMP/my models")" = "$1" ]
+}
+
+# part_is_intact BYTES: what leave_part left is still there, and nothing else is.
+part_is_intact() {
+    files_are "${target##*/}.part"
+    dd if="$TMP/content" bs="$1" count=1 | cmp - "$target.part"
+}
+
+# await PATTERN FILE: gives another process up to half a minute to write it.
+await() {
+    tries=0
+    until grep "$1" "$2"; do
+        tries=$((tries + 1))
+        [ $tries -lt 300 ]
+        sleep 0.1
+    done
 }
 
 # fails_with PATTERN: which the last line must match.
@@ -69,11 +94,13 @@ requests_were() {
     [ "$(paste -s -d , - <"$TMP/requests")" = "$1" ]
 }
 
-# use_only PROGRAM...: hides every other program, apart from the basic ones.
+# use_only PROGRAM...: hides every other program, apart from the basic ones. They are scripts and
+# not links, because the shasum of macOS fails under another path.
 use_only() {
     tools=$(mktemp -d "$TMP/bin.XXXXXX")
-    for program in sh cut dirname mkdir mv rm wc "$@"; do
-        ln -s "$(command -v "$program")" "$tools"
+    for program in sh cut dd dirname mkdir mv rm wc "$@"; do
+        printf '#!/bin/sh\nexec "%s" "$@"\n' "$(command -v "$program")" >"$tools/$program"
+        chmod +x "$tools/$program"
     done
 }
 
@@ -136,9 +163,55 @@ download_reports_an_http_error_and_keeps_the_part() {
 
 download_refuses_the_wrong_size() {
     start other-size
+    fails_with "$size bytes, not 200001"
+    files_are ""
     leave_part $size # the server has nothing to add to it
     fails_with "$size bytes, not 200001"
-    [ ! -e "$target.part" ]
+    part_is_intact $size
+}
+
+download_keeps_the_part_behind_a_login_page() {
+    start portal
+    fails_with "21 bytes, not $size; is a login page in the way"
+    files_are ""
+    leave_part 1000
+    fails_with "login page"
+    part_is_intact 1000
+}
+
+download_hangs_up_on_too_much() {
+    for path in flood announced; do
+        start $path
+        leave_part 1000
+        fails_with "more than $size bytes"
+        part_is_intact 1000
+        # The server takes one request at a time, so its log is whole once it has answered another.
+        curl --silent "http://127.0.0.1:$port/missing"
+        requests_were "/$path 1000,hung up,/$path 0,hung up,/missing 0"
+    done
+}
+
+two_downloads_of_one_file_take_turns() {
+    start held
+    download &
+    first=$!
+    await /held "$TMP/requests"
+    sh tools/download.sh "$TMP/list" "$target" 2>"$TMP/second" &
+    second=$!
+    await "waiting for process" "$TMP/second"
+    echo >&3
+    wait $first
+    wait $second
+    cmp "$TMP/content" "$target"
+    files_are held
+    requests_were "/held 0"
+}
+
+download_ignores_the_lock_of_a_dead_process() {
+    start file
+    leave_part 1000
+    : >"$target.lock.$(sh -c 'echo $$')"
+    succeeds
 }
 
 download_refuses_the_wrong_hash() {
@@ -150,7 +223,7 @@ download_refuses_the_wrong_hash() {
 
 download_lists_the_known_names() {
     start fil
-    fails_with "fil is not in .*: file redirect no-range cut missing other-size other-hash$"
+    fails_with "fil is not in .*: file redirect no-range cut .* other-hash$"
 }
 
 download_gives_the_url_without_curl() {
@@ -179,6 +252,10 @@ check download_replaces_a_corrupt_part
 check download_starts_again_if_range_is_ignored
 check download_reports_an_http_error_and_keeps_the_part
 check download_refuses_the_wrong_size
+check download_keeps_the_part_behind_a_login_page
+check download_hangs_up_on_too_much
+check two_downloads_of_one_file_take_turns
+check download_ignores_the_lock_of_a_dead_process
 check download_refuses_the_wrong_hash
 check download_lists_the_known_names
 check download_gives_the_url_without_curl
