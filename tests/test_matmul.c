@@ -484,7 +484,7 @@ enum { MOST_PARTS = 12 };
 
 static void check_call(Cpu cpu, const Part *parts, int count, const Weights *weights,
                        const float *in, int tokens, float *const *wanted) {
-    Product products[MOST_PARTS];
+    Product products[MOST_PARTS] = {0};
     for (int i = 0; i < count; i++)
         products[i] = (Product){&weights[i].matrix, output_new((size_t)tokens * parts[i].rows),
                                 parts[i].gated ? products[i - 1].out : NULL};
