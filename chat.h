@@ -1,10 +1,9 @@
-// The chat formats. A file's own template is a Jinja program; it is only used to recognise one.
+// The chat formats. A file's own template picks one, and can add a system prompt or trimming to it.
 #ifndef CHAT_H
 #define CHAT_H
 
 #include "model.h"
-
-enum { SYSTEM, USER, ASSISTANT, ROLES };
+#include "template.h"
 
 // In these strings, <|text like this|> is a token.
 typedef struct {
@@ -18,6 +17,9 @@ typedef struct {
 const ChatFormat *chat_format(int index);
 const ChatFormat *chat_find(const char *name);
 const ChatFormat *chat_detect(const Model *model);
+
+// Whether the recognised format departs from the file's template. If so, `how` is a warning.
+bool chat_differs(const Model *model, Error *how);
 
 // Appends a conversation's ids, up to where the next reply begins.
 bool chat_render(const Model *model, const ChatFormat *format, const bitrun_message *messages,

@@ -1,6 +1,6 @@
 // libFuzzer: a hostile vocabulary and a text for it. The input's first byte picks the tokenizer,
 // and the rest is parts between 0xFF bytes: the text, then tokens, each after a byte for its type.
-// A token with a space in it is also a merge.
+// A token with a space in it is also a merge, and the text is also the chat template.
 #include "exercise.h"
 #include "gguf_builder.h"
 
@@ -71,12 +71,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     builder_array(&builder, "tokenizer.ggml.token_type", GGUF_I32, v.types, v.count);
     builder_array(&builder, "tokenizer.ggml.scores", GGUF_F32, v.scores, v.count);
     builder_array(&builder, "tokenizer.ggml.merges", GGUF_STRING, v.merges, v.merge_count);
+    builder_key(&builder, "tokenizer.chat_template", GGUF_STRING);
+    bytes_text(&builder.keys, text);
     Bytes file = builder_finish(&builder);
 
     Model model;
-    if (open_bytes(&model, file.data, file.size, &(Error){""}))
+    if (open_bytes(&model, file.data, file.size, &(Error){""})) {
+        chat_differs(&model, &(Error){""});
         require(exercise_tokenizer(model.tokenizer, text, data[0] >> 7) || !*split,
                 "decoding an encoding gives the text");
+    }
     close_bytes(&model);
     free(file.data);
     return 0;
