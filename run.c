@@ -10,7 +10,8 @@
 // bitrun_generate, in bitrun.c, repeats the last three.
 #include "cli/console.h"
 #include "cli/conversation.h"
-#include "cli/input.h"
+#include "cli/ignored.h"
+#include "cli/protect.h"
 #include "cli/reply.h"
 #include "cli/reports.h"
 
@@ -18,21 +19,16 @@ enum { EXIT_USAGE = 2 };
 
 // -p and --ask
 static bool answer(Session *s, Error *error) {
-    return read_prompt(&s->options, &s->prompt, error) && session_open(s, error) &&
-           tokenize_prompt(s, error) && session_start(s, error) && reply(s, error);
+    return session_read(s, error) && session_open(s, error) && tokenize_prompt(s, error) &&
+           session_start(s, error) && reply(s, error);
 }
 
-// As in bitnet.cpp, -p is the system prompt here.
 static bool chat(Session *s, Error *error) {
-    Options *o = &s->options;
-    if (o->system)
-        o->prompt = o->system;
-    if ((o->prompt || o->prompt_file) && !read_prompt(o, &s->prompt, error))
-        return false;
-    return session_open(s, error) && session_start(s, error) && converse(s, error);
+    return session_read(s, error) && session_open(s, error) && session_start(s, error) &&
+           converse(s, error);
 }
 
-static bool run(Session *s, Error *error) {
+static bool run_mode(Session *s, Error *error) {
     switch (s->options.mode) {
     case MODE_CONTINUE:
     case MODE_ASK:
@@ -42,6 +38,15 @@ static bool run(Session *s, Error *error) {
     default:
         return report(s, error);
     }
+}
+
+static bool run(Session *s, Error *error) {
+    const Options *o = &s->options;
+    warn_of_ignored_flags(o);
+    if (!protect_inputs(o, error) || !run_mode(s, error))
+        return false;
+    warn_of_unread_input(o);
+    return true;
 }
 
 int main(int argc, char **argv) {

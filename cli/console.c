@@ -9,6 +9,7 @@
 
 atomic_int interrupted;
 static bool quiet, colour, in_progress;
+static bool mid_line; // a terminal shows the start of a line of text, which progress would erase
 
 void console_start(bool be_quiet) {
     const char *no_colour = getenv("NO_COLOR");
@@ -19,6 +20,8 @@ void console_start(bool be_quiet) {
 bool show(Text text, Error *error) {
     end_progress();
     write_text(stdout, text);
+    if (text.size > 0)
+        mid_line = text.data[text.size - 1] != '\n' && is_terminal(stdout);
     if (fflush(stdout) == 0 && !ferror(stdout))
         return true;
     if (errno == EPIPE)
@@ -82,7 +85,7 @@ int report_progress(void *job_name, double done) {
         began = clock_seconds();
     if (done == 1)
         end_progress();
-    else if (clock_seconds() - began > 0.3)
+    else if (clock_seconds() - began > 0.3 && !mid_line)
         note_progress(false, "%s: %.0f%%", (const char *)job_name, 100 * done);
     return interrupted;
 }

@@ -9,64 +9,6 @@ static const char help[] =
     "Enter sends a message. End a line with \\ to go on; pasted lines stay together.\n"
     "Ctrl-C stops a reply, /clear starts again, and Ctrl-D or /exit leaves.";
 
-// The system prompt, if any, and then the user's and the assistant's messages in turn.
-typedef struct {
-    bitrun_message *messages;
-    int count;
-    int first; // past the system prompt
-} History;
-
-static bool remember(History *h, const char *role, const Buffer *text, Error *error) {
-    bitrun_message *messages = realloc(h->messages, (h->count + 1) * sizeof *messages);
-    h->messages = messages ? messages : h->messages;
-    char *copy = messages ? malloc(text->size + 1) : NULL;
-    if (!copy)
-        return FAIL(error, "out of memory");
-    messages[h->count++] = (bitrun_message){role, memcpy(copy, text->data, text->size + 1)};
-    return true;
-}
-
-static void forget(History *h, int from, int count) {
-    for (int i = from; i < from + count; i++)
-        free((char *)h->messages[i].text);
-    h->count -= count;
-    for (int i = from; i < h->count; i++)
-        h->messages[i] = h->messages[i + count];
-}
-
-// Renders the conversation without its oldest `turns`.
-static bool tokenize_without(Session *s, History *h, int turns, Error *error) {
-    bitrun_message *start = h->messages + 2 * turns, kept = *start;
-    if (h->first)
-        *start = h->messages[0];
-    bool ok = tokenize_chat(s, start, h->count - 2 * turns, error);
-    *start = kept;
-    return ok;
-}
-
-// A quarter of the context is kept for the reply. Dropping turns makes the cache useless, so
-// enough of them go to leave half. Nothing is dropped for a message that cannot fit anyway.
-static bool fit_context(Session *s, History *h, bool *fits, Error *error) {
-    size_t size = bitrun_context_size(s->context);
-    int turns = 0, earlier = (h->count - h->first) / 2;
-    if (!tokenize_without(s, h, 0, error))
-        return false;
-    size_t limit = s->tokens.count > size - size / 4 ? size / 2 : size;
-    while (s->tokens.count > limit && turns < earlier)
-        if (!tokenize_without(s, h, ++turns, error))
-            return false;
-    *fits = s->tokens.count < size;
-    if (!*fits)
-        set_error(error, "that message needs %zu tokens, but the context holds %zu; -c sets it",
-                  s->tokens.count, size);
-    if (*fits && turns > 0) {
-        forget(h, h->first, 2 * turns);
-        warn("the context of %zu tokens is nearly full, so the oldest %d turn%s forgotten", size,
-             turns, turns == 1 ? " is" : "s are");
-    }
-    return true;
-}
-
 // At a terminal the user can try again. A script must not lose a message unnoticed.
 static bool excuse(const Error *error) {
     if (is_terminal(stdin))
@@ -74,18 +16,29 @@ static bool excuse(const Error *error) {
     return is_terminal(stdin);
 }
 
-static bool take_turn(Session *s, History *h, const Buffer *message, Error *error) {
-    bool fits;
-    if (!remember(h, "user", message, error) || !fit_context(s, h, &fits, error))
+static bool take_turn(Session *s, const char *message, Error *error) {
+    History *h = &s->history;
+    int size = bitrun_context_size(s->context), turns = history_turns(h);
+    if (!history_add(h, "user", message, error))
         return false;
-    if (fits && !reply(s, error))
+    int needed = tokenize_history(s, text_of(""), false, error);
+    bool fits = needed < size;
+    if (needed < 0 || (fits && !reply(s, error)))
         return false;
     s->options.library.seed++;
-    if (!fits || (interrupted && s->reply.size == 0)) {
-        forget(h, h->count - 1, 1);
-        return fits || excuse(error);
-    }
-    return remember(h, "assistant", &s->reply, error);
+
+    int forgotten = turns - history_turns(h);
+    if (forgotten > 0)
+        warn("the context of %d tokens ran out, so the oldest %d turn%s forgotten; -c sets it",
+             size, forgotten, forgotten == 1 ? " is" : "s are");
+    if (fits && (!interrupted || s->reply.size > 0))
+        return history_add(h, "assistant", s->reply.data, error);
+    history_drop_last(h);
+    if (fits)
+        return true;
+    set_error(error, "that message needs %d tokens, but the context holds %d; -c sets it", needed,
+              size);
+    return excuse(error);
 }
 
 // Text such as "/etc/hosts is empty" is a message.
@@ -97,7 +50,7 @@ static bool obey(History *h, const char *command, bool *more, Error *error) {
     if (!strcmp(command, "/exit") || !strcmp(command, "/quit") || !strcmp(command, "/bye")) {
         *more = false;
     } else if (strcmp(command, "/clear") == 0) {
-        forget(h, h->first, h->count - h->first);
+        history_clear(h);
         note("the conversation is cleared");
     } else if (strcmp(command, "/help") == 0 || strcmp(command, "/?") == 0) {
         warn("%s", help);
@@ -109,9 +62,9 @@ static bool obey(History *h, const char *command, bool *more, Error *error) {
 }
 
 bool converse(Session *s, Error *error) {
-    History history = {.first = s->prompt.size > 0};
     Buffer message = {0};
-    bool ok = !history.first || remember(&history, "system", &s->prompt, error), more = true;
+    bool ok = s->system.size == 0 || history_add(&s->history, "system", s->system.data, error);
+    bool more = true, had_message = false;
     if (is_terminal(stdin)) {
         catch_interrupts(&interrupted);
         note("%s", help);
@@ -127,14 +80,16 @@ bool converse(Session *s, Error *error) {
         else if (input == INPUT_END)
             more = false;
         else if (is_command(message.data))
-            ok = obey(&history, message.data, &more, error);
+            ok = obey(&s->history, message.data, &more, error);
         else if (message.data[strspn(message.data, " \t\n")])
-            ok = take_turn(s, &history, &message, error);
+            ok = take_turn(s, message.data, error);
+        had_message = s->reply.data != NULL;
+        more = more && !(had_message && s->options.single_turn);
     }
     if (is_terminal(stdin))
         fputc('\n', stderr);
-    forget(&history, 0, history.count);
-    free(history.messages);
+    else if (ok && !had_message)
+        warn("warning: the chat got no message on stdin; for one answer, use --ask TEXT");
     free(message.data);
     return ok;
 }

@@ -4,7 +4,6 @@
 
 #include "session.h"
 
-// s->prompt holds the system prompt, if there is one.
 bool converse(Session *s, Error *error);
 
 #endif

@@ -4,20 +4,50 @@
 
 #include "../common.h"
 
-// Exactly one of the pointers is set. A table ends with a flag that has no name.
+typedef enum {
+    NOT_IGNORED,
+    IGNORED_ALONE,
+    IGNORED_WITH_VALUE,
+    IGNORED_WITH_SWITCH, // a word such as on, off or auto may follow
+} Ignored;
+
+// A table ends with a flag that has no name.
 typedef struct {
-    const char *names[3];
-    int *on;
+    const char *names[6];
+
+    // Exactly one of these is set.
+    int *on, *off;
     const char **text;
     const char **list; // ends with NULL, and takes up to `max` values
     int *integer;
     double *real;
+    Ignored ignored;
+    const char *neutral; // the flag is ignored with this value, and refused with any other
+
     double min, max;
+
+    // The parser does not read these two.
+    unsigned modes; // those in which the flag has an effect; 0 for all
+    bool once;      // a second use loses the first one's input
 } Flag;
 
-// One argument that is not a flag goes to *operand. A value may follow its flag or an = sign.
-bool flags_parse(const Flag *flags, char **arguments, const char **operand, Error *error);
+// Is told of each flag as it is read, and of the name by which it was given.
+typedef void FlagObserver(void *user, const Flag *flag, const char *name);
+
+typedef struct {
+    const Flag *tables[2];
+    const char **operand; // takes the one argument that is not a flag
+    FlagObserver *observe;
+    void *user;
+} Parser;
+
+// A value may follow its flag or an = sign. In a long name, an underscore counts as a dash. One
+// error names all the flags that are unknown.
+bool flags_parse(const Parser *parser, char **arguments, Error *error);
 bool flag_number(const Flag *flag, const char *name, const char *value, Error *error);
+
+// In place: \n, \r, \t, \\, quotes and \xHH. Any other backslash stays.
+void unescape(char *text);
 
 // Finds the name that a typing error most likely meant. Start it zeroed, and offer all the names.
 typedef struct {

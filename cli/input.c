@@ -2,7 +2,7 @@
 
 #include "../platform.h"
 #include "../unicode.h"
-#include "terminal.h"
+#include "console.h"
 
 #include <errno.h>
 
@@ -61,21 +61,45 @@ static bool read_all(const char *path, Buffer *text, Error *error) {
     return ok && tidy(text, name, error);
 }
 
-bool read_prompt(const Options *options, Buffer *prompt, Error *error) {
-    const char *typed = options->question ? options->question : options->prompt;
-    if (!typed)
-        return read_all(options->prompt_file, prompt, error);
-    if (!check_encoding(text_of(typed), "the prompt", error) ||
-        !buffer_add(prompt, text_of(typed), error))
-        return false;
-    if (!options->question || (!options->prompt_file && is_terminal(stdin)))
-        return true;
-    Buffer more = {0};
-    bool ok = read_all(options->prompt_file, &more, error) &&
-              buffer_add(prompt, text_of(prompt->size && more.size ? "\n\n" : ""), error) &&
-              buffer_add(prompt, (Text){more.data, more.size}, error);
-    free(more.data);
+// Reads the file or the pipe whose text follows the question of --ask.
+static bool add_document(const char *path, Buffer *question, Error *error) {
+    Buffer document = {0};
+    bool ok = read_all(path, &document, error);
+    // No text is expected of a device such as /dev/null.
+    if (ok && question->size > 0 && document.size == 0 && (path || input_is_pipe_or_file()))
+        warn("warning: %s is empty, so the question goes alone; %s",
+             path ? path : "the piped input",
+             path ? "check the file" : "add </dev/null if that is meant");
+    ok = ok &&
+         buffer_add(question, text_of(question->size && document.size ? "\n\n" : ""), error) &&
+         buffer_add(question, (Text){document.data, document.size}, error);
+    free(document.data);
     return ok;
+}
+
+static bool read_text(const char *typed, const char *path, Buffer *text, Error *error) {
+    if (!typed)
+        return read_all(path, text, error);
+    return check_encoding(text_of(typed), "the prompt", error) &&
+           buffer_add(text, text_of(typed), error);
+}
+
+bool read_prompt(const Options *o, Buffer *prompt, Error *error) {
+    if (!o->question)
+        return read_text(o->prompt, o->prompt_file, prompt, error);
+    bool has_document = o->prompt_file || !is_terminal(stdin);
+    return read_text(o->question, NULL, prompt, error) &&
+           (!has_document || add_document(o->prompt_file, prompt, error));
+}
+
+bool read_system_prompt(const Options *o, Buffer *system, Error *error) {
+    if (!o->system && !o->system_file)
+        return true;
+    if (!read_text(o->system, o->system_file, system, error))
+        return false;
+    if (o->system_file && system->size == 0)
+        warn("warning: %s is empty, so the system prompt is too; check the file", o->system_file);
+    return true;
 }
 
 // ---- Chat messages

@@ -6,6 +6,8 @@
 
 // The text of -p, -f or a pipe; after that of --ask, if there is one.
 bool read_prompt(const Options *options, Buffer *prompt, Error *error);
+// Leaves the buffer without data if no system prompt was given.
+bool read_system_prompt(const Options *options, Buffer *system, Error *error);
 bool check_encoding(Text text, const char *name, Error *error);
 
 typedef enum {

@@ -52,20 +52,34 @@ static bool write_row(void *file, const float *logits, int vocabulary, Error *er
 }
 
 // A failure must not cost an earlier file, so the logits go under another name until they are all
-// written. A pipe or a device is written directly.
+// written. A link, a pipe or a device is written directly.
+bool name_unfinished_logits(const char *path, char name[MAX_PATH_BYTES], Error *error) {
+    int size = snprintf(name, MAX_PATH_BYTES, is_special_file(path) ? "%s" : "%s.part", path);
+    return size < MAX_PATH_BYTES || FAIL(error, "the name of the logits file is too long");
+}
+
+static bool write_all_rows(Transformer *t, const Tokens *tokens, FILE *file, const char *path,
+                           Error *error) {
+    bool ok = visit_logits(t, tokens->ids, (int)tokens->count, write_row, file, error);
+    bool closed = fclose(file) == 0;
+    return ok && (closed || FAIL(error, "cannot write %s: %s", path, strerror(errno)));
+}
+
 bool write_logits(Transformer *transformer, const Tokens *tokens, const char *path, Error *error) {
-    char part[4096];
-    bool direct = is_special_file(path);
-    if (snprintf(part, sizeof part, direct ? "%s" : "%s.part", path) >= (int)sizeof part)
-        return FAIL(error, "the name of the logits file is too long");
-    FILE *file = stream_open(part, "wb");
+    char part[MAX_PATH_BYTES];
+    if (!name_unfinished_logits(path, part, error))
+        return false;
+    bool direct = strcmp(part, path) == 0;
+    FILE *file = direct ? stream_open(path, "wb") : open_unfinished(part);
     if (!file)
         return FAIL(error, "cannot write %s: %s", path, strerror(errno));
-    bool ok = visit_logits(transformer, tokens->ids, (int)tokens->count, write_row, file, error);
-    bool closed = fclose(file) == 0;
-    if (ok && (!closed || (!direct && !replace_file(part, path))))
+    bool ok = write_all_rows(transformer, tokens, file, path, error);
+    if (direct)
+        return ok;
+    if (ok && !replace_file(part, path))
         ok = FAIL(error, "cannot write %s: %s", path, strerror(errno));
-    if (!ok && !direct)
+    if (!ok)
         remove_file(part);
+    forget_unfinished();
     return ok;
 }

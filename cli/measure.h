@@ -3,6 +3,7 @@
 #define MEASURE_H
 
 #include "../transformer.h"
+#include "guard.h"
 
 // Receives one position's logits.
 typedef bool Visitor(void *state, const float *logits, int vocabulary, Error *error);
@@ -18,5 +19,7 @@ double quantile(const double *sorted, size_t count, double share);
 bool print_ids(const Tokens *tokens, Error *error);
 // The logits after each token, as little-endian f32: tokens x vocabulary.
 bool write_logits(Transformer *transformer, const Tokens *tokens, const char *path, Error *error);
+// The name that write_logits writes to until it is done.
+bool name_unfinished_logits(const char *path, char name[MAX_PATH_BYTES], Error *error);
 
 #endif

@@ -1,174 +1,263 @@
 #include "options.h"
 
 #include "../library.h"
-#include "flags.h"
+#include "foreign_flags.h"
 #include "input.h"
 #include "terminal.h"
 
-#include <ctype.h>
 #include <limits.h>
+#include <math.h>
 
-const char options_help[] =
-    "Usage: bitrun MODEL.gguf [options]        (./run in the source tree)\n"
-    "  bitrun m.gguf                           chat; also --chat, with --system TEXT\n"
-    "  bitrun m.gguf -p \"Once upon a time\"     continue a text; also -f FILE, a pipe\n"
-    "  cat notes | bitrun m.gguf --ask \"Summarise\"      answer once, and exit\n"
-    "\n"
-    "  -n N   tokens to generate (no limit)    -t N   threads (one a fast core)\n"
-    "  -c N   context (4096; 0 for the most)   -b N   prompt tokens a pass (128)\n"
-    "  -s N   seed (random)                    -e     turn \\n in text into a newline\n"
-    "  --temp X (0.8; 0 is greedy)  --top-k N (40)  --top-p X (0.95)\n"
-    "  --min-p X (0.05)  --repeat-penalty X (1)     (the file may set other defaults)\n"
-    "  --stop TEXT  --ignore-eos  --no-display-prompt  -q, --quiet\n"
-    "  --chat-template NAME   bitnet, chatml, bonsai, llama3 or falcon3\n"
-    "  --kernels NAME|list    --no-mmap    --full-head    -ngl N (ignored)\n"
-    "\n"
-    "  --info                 what the file holds and needs\n"
-    "  --tokenize             print the prompt's ids    --logits FILE   write logits\n"
-    "  --perplexity -f FILE [-c 512] [--chunks N]       --kl-divergence-base FILE\n"
-    "  --bench [-p 512] [-n 128] [-d DEPTH] [-r 5] [--json]\n"
-    "  --selftest    --version    --help                More: man bitrun\n";
+enum { MAX_FLAGS = 64 }; // rows in the table of read_flags
 
 // What the arguments say, before it is settled what they mean together.
 typedef struct {
-    int modes[MODE_VERSION + 1];
-    int no_chat, escape, ignored;
-    const char *seed, *layers, *model;
+    int chat, no_chat, interactive, tokenize, perplexity, divergence, bench, info, selftest;
+    int help, version, repeat_last_n;
+    const char *seed, *model;
+    const char *r_values[MAX_STOPS + 1]; // -r is repetitions with --bench, and else a stop string
+    const char *biases[MAX_BIASES + 1];
+
+    const Flag *table; // while the flags are being read
+    struct {
+        const char *name; // NULL if the flag was not given
+        unsigned modes;
+        bool repeated;
+    } uses[MAX_FLAGS];
 } Given;
+
+static void record_use(void *given, const Flag *flag, const char *name) {
+    Given *g = given;
+    if (!flag->modes)
+        return;
+    ptrdiff_t row = flag - g->table;
+    g->uses[row].repeated = flag->once && g->uses[row].name;
+    g->uses[row].name = name;
+    g->uses[row].modes = flag->modes;
+}
+
+// The modes in which a flag has an effect, and whether a second use loses the first one's input.
+#define WRITING .modes = MODES_THAT_WRITE
+#define SAMPLING .modes = (MODES_THAT_WRITE | MODE_BENCH)
+#define ONCE_IN(set) .modes = (set), .once = true
+#define ONCE ONCE_IN(~0U)
 
 static bool read_flags(Options *o, Given *g, char **arguments, Error *error) {
     bitrun_options *l = &o->library;
     const Flag flags[] = {
-        {{"-m", "--model"}, .text = &g->model},
-        {{"-p", "--prompt"}, .text = &o->prompt},
-        {{"-f", "--file"}, .text = &o->prompt_file},
-        {{"-e", "--escape"}, .on = &g->escape},
-        {{"--no-escape"}, .on = &g->ignored},
-        {{"--ask"}, .text = &o->question},
-        {{"--chat", "-cnv", "--conversation"}, .on = &g->modes[MODE_CHAT]},
+        {{"-m", "--model"}, .text = &g->model, ONCE},
+        {{"-p", "--prompt"},
+         .text = &o->prompt,
+         ONCE_IN(MODES_WITH_PROMPT | MODE_CHAT | MODE_BENCH)},
+        {{"-f", "--file"}, .text = &o->prompt_file, ONCE_IN(MODES_WITH_PROMPT | MODE_CHAT)},
+        {{"-e", "--escape"}, .on = &o->escape},
+        {{"--no-escape"}, .on = &o->no_escape},
+        {{"--ask"}, .text = &o->question, ONCE},
+        {{"--chat", "-cnv", "--conversation"}, .on = &g->chat},
         {{"-no-cnv", "--no-conversation"}, .on = &g->no_chat},
-        {{"--system", "-sys", "--system-prompt"}, .text = &o->system},
+        {{"-st", "--single-turn"}, .on = &o->single_turn},
+        {{"-i", "--interactive", "-if", "--interactive-first"},
+         .on = &g->interactive,
+         .modes = MODE_CHAT},
+        {{"--system", "-sys", "--system-prompt"}, .text = &o->system, ONCE},
+        {{"-sysf", "--system-prompt-file"}, .text = &o->system_file, ONCE},
         {{"--chat-template"}, .text = &l->chat_format},
-        {{"-n", "--n-predict", "--predict"}, .integer = &l->max_tokens, .min = -2, .max = INT_MAX},
-        {{"-t", "--threads"}, .integer = &l->threads, .min = -1, .max = MAX_THREADS},
-        {{"-c", "--ctx-size"}, .integer = &l->context, .max = MAX_CONTEXT},
-        {{"-b", "--batch-size"}, .integer = &l->batch, .min = 1, .max = MAX_CONTEXT},
-        {{"--temp", "-temp", "--temperature"}, .real = &l->temperature, .max = 1000},
-        {{"--top-k"}, .integer = &l->top_k, .max = INT_MAX},
-        {{"--top-p"}, .real = &l->top_p, .max = 1},
-        {{"--min-p"}, .real = &l->min_p, .max = 1},
-        {{"--repeat-penalty"}, .real = &l->repeat_penalty, .min = 0.01, .max = 100},
-        {{"-s", "--seed"}, .text = &g->seed},
-        {{"--stop"}, .list = o->stops, .max = MAX_STOPS},
-        {{"--ignore-eos"}, .on = &l->ignore_eos},
+
+        {{"-n", "--n-predict", "--predict"},
+         .integer = &l->max_tokens,
+         .min = -2,
+         .max = INT_MAX,
+         SAMPLING},
+        {{"--temp", "-temp", "--temperature"}, .real = &l->temperature, .max = 1000, SAMPLING},
+        {{"--top-k"}, .integer = &l->top_k, .max = INT_MAX, SAMPLING},
+        {{"--top-p"}, .real = &l->top_p, .max = 1, SAMPLING},
+        {{"--min-p"}, .real = &l->min_p, .max = 1, SAMPLING},
+        {{"--repeat-penalty"}, .real = &l->repeat_penalty, .min = 0.01, .max = 100, SAMPLING},
+        {{"--presence-penalty"}, .real = &l->presence_penalty, .min = -100, .max = 100, SAMPLING},
+        {{"--frequency-penalty"}, .real = &l->frequency_penalty, .min = -100, .max = 100, SAMPLING},
+        {{"--repeat-last-n"}, .integer = &g->repeat_last_n, .min = -1, .max = INT_MAX, SAMPLING},
+        {{"-l", "--logit-bias"}, .list = g->biases, .max = MAX_BIASES, SAMPLING},
+        {{"--ignore-eos"}, .on = &l->ignore_eos, SAMPLING},
+        {{"-s", "--seed"}, .text = &g->seed, SAMPLING},
+        {{"--stop", "--reverse-prompt"}, .list = o->stops, .max = MAX_STOPS, WRITING},
+        {{"-r"}, .list = g->r_values, .max = MAX_STOPS, SAMPLING},
+        {{"-sp", "--special"}, .on = &l->special, WRITING},
         {{"--no-display-prompt"}, .on = &o->hide_prompt},
-        {{"-q", "--quiet"}, .on = &o->quiet},
+        {{"--display-prompt"}, .off = &o->hide_prompt},
+        {{"-q", "--quiet", "--log-disable"}, .on = &o->quiet},
+
+        {{"-t", "--threads"}, .integer = &l->threads, .min = -1, .max = MAX_THREADS},
+        {{"-c", "--ctx-size"},
+         .integer = &l->context,
+         .max = MAX_CONTEXT,
+         .modes = ~(unsigned)MODE_DIVERGENCE},
+        {{"-b", "--batch-size"}, .integer = &l->batch, .min = 1, .max = MAX_CONTEXT},
         {{"--no-mmap"}, .on = &l->no_mmap},
-        {{"-ngl", "--n-gpu-layers"}, .text = &g->layers},
-        {{"--kernels"}, .text = &l->kernels},
+        {{"--mmap"}, .off = &l->no_mmap},
+        {{"--kernels"}, .text = &l->kernels, .modes = ~(unsigned)MODE_SELFTEST},
         {{"--full-head"}, .on = &l->full_head},
-        {{"--tokenize"}, .on = &g->modes[MODE_TOKENIZE]},
-        {{"--logits"}, .text = &o->logits_file},
-        {{"--perplexity"}, .on = &g->modes[MODE_PERPLEXITY]},
+
+        {{"--tokenize"}, .on = &g->tokenize},
+        {{"--logits"}, .text = &o->logits_file, ONCE},
+        {{"--perplexity"}, .on = &g->perplexity},
         {{"--chunks"}, .integer = &o->chunks, .min = 1, .max = INT_MAX},
-        {{"--kl-divergence-base"}, .text = &o->base_file},
-        {{"--kl-divergence"}, .on = &g->modes[MODE_DIVERGENCE]},
-        {{"--bench"}, .on = &g->modes[MODE_BENCH]},
+        {{"--kl-divergence-base"}, .text = &o->base_file, ONCE},
+        {{"--kl-divergence"}, .on = &g->divergence},
+        {{"--bench"}, .on = &g->bench},
         {{"-d", "--depth"}, .integer = &o->depth, .max = MAX_CONTEXT / 2.0},
-        {{"-r", "--repetitions"}, .integer = &o->repetitions, .min = 1, .max = MAX_REPETITIONS},
+        {{"--repetitions"}, .integer = &o->repetitions, .min = 1, .max = MAX_REPETITIONS},
         {{"--json"}, .on = &o->json},
-        {{"--info"}, .on = &g->modes[MODE_INFO]},
-        {{"--selftest"}, .on = &g->modes[MODE_SELFTEST]},
-        {{"-h", "--help"}, .on = &g->modes[MODE_HELP]},
-        {{"--version"}, .on = &g->modes[MODE_VERSION]},
+        {{"--info"}, .on = &g->info},
+        {{"--selftest"}, .on = &g->selftest},
+        {{"-h", "--help", "--usage"}, .on = &g->help},
+        {{"--version"}, .on = &g->version},
         {.names = {NULL}},
     };
-    if (arguments[0] && !flags_parse(flags, arguments + 1, &o->model, error))
-        return false;
-    if (g->model && o->model)
+    _Static_assert(COUNT(flags) <= MAX_FLAGS, "each row needs a place in Given.uses");
+    Parser parser = {{flags, foreign_flags}, &o->model, record_use, g};
+    g->table = flags;
+    bool ok = !arguments[0] || flags_parse(&parser, arguments + 1, error);
+    g->table = NULL;
+    if (ok && g->model && o->model)
         return FAIL(error,
                     "unexpected argument \"%.*s\" beside -m; a prompt goes after -p, in quotes",
                     TEXT_ARGS(text_of(o->model)));
     o->model = o->model ? o->model : g->model;
+    return ok;
+}
+
+// ---- The mode
+
+// Leaves the mode as it is if no flag asks for one.
+static bool take_named_mode(Options *o, const Given *g, Error *error) {
+    const struct {
+        const char *flag;
+        Mode mode;
+        bool wanted;
+    } modes[] = {
+        {"--ask", MODE_ASK, o->question && !g->tokenize && !o->logits_file},
+        {"--chat", MODE_CHAT, g->chat && !g->no_chat && !o->single_turn},
+        {"--tokenize", MODE_TOKENIZE, g->tokenize},
+        {"--logits", MODE_LOGITS, o->logits_file != NULL},
+        {"--perplexity", MODE_PERPLEXITY, g->perplexity && !o->base_file},
+        {"--kl-divergence-base", MODE_DIVERGENCE, o->base_file != NULL},
+        {"--bench", MODE_BENCH, g->bench},
+        {"--info", MODE_INFO, g->info},
+        {"--selftest", MODE_SELFTEST, g->selftest},
+    };
+    const char *chosen = NULL;
+    for (size_t i = 0; i < COUNT(modes); i++) {
+        if (!modes[i].wanted)
+            continue;
+        if (chosen)
+            return FAIL(error, "%s and %s do not go together", chosen, modes[i].flag);
+        chosen = modes[i].flag;
+        o->mode = modes[i].mode;
+    }
     return true;
 }
 
-// In place: \n, \r, \t, \\, quotes and \xHH. Any other backslash stays.
-static void unescape(const char *argument) {
-    static const char letters[] = "nrt\\'\"", bytes[] = "\n\r\t\\'\"";
-    char *to = (char *)argument;
-    for (const char *from = argument; from && *from; from++) {
-        const char *letter = from[0] == '\\' && from[1] ? strchr(letters, from[1]) : NULL;
-        bool hex = strncmp(from, "\\x", 2) == 0 && isxdigit((uint8_t)from[2]) &&
-                   isxdigit((uint8_t)from[3]);
-        long code = hex ? strtol((char[]){from[2], from[3], 0}, NULL, 16) : 0;
-        *to++ = (char)(letter ? bytes[letter - letters] : code ? code : *from);
-        from += letter ? 1 : code ? 3 : 0;
-    }
-    if (to)
-        *to = 0;
+// The mode when no flag names one.
+static Mode implied_mode(const Options *o, const Given *g, bool no_prompt) {
+    if (g->no_chat)
+        return MODE_CONTINUE;
+    if (no_prompt)
+        return MODE_CHAT;
+    if (o->single_turn)
+        return MODE_ASK;
+    return g->interactive && is_terminal(stdin) ? MODE_CHAT : MODE_CONTINUE;
 }
 
-static bool choose_mode(Options *o, Given *g, Error *error) {
-    static const char *const flags[MODE_VERSION + 1] = {"",
-                                                        "--ask",
-                                                        "--chat",
-                                                        "--tokenize",
-                                                        "--logits",
-                                                        "--perplexity",
-                                                        "--kl-divergence-base",
-                                                        "--bench",
-                                                        "--info",
-                                                        "--selftest",
-                                                        "--kernels list",
-                                                        "--help",
-                                                        "--version"};
-    if (g->modes[MODE_DIVERGENCE] && !o->base_file)
-        return FAIL(error, "--kl-divergence needs --kl-divergence-base FILE");
-    g->modes[MODE_DIVERGENCE] = o->base_file != NULL;
-    g->modes[MODE_PERPLEXITY] &= !o->base_file;
-    g->modes[MODE_LOGITS] = o->logits_file != NULL;
-    g->modes[MODE_ASK] = o->question && !g->modes[MODE_TOKENIZE] && !o->logits_file;
-    g->modes[MODE_CHAT] &= !g->no_chat;
-    g->modes[MODE_LIST_KERNELS] = o->library.kernels && strcmp(o->library.kernels, "list") == 0;
-    for (Mode mode = MODE_VERSION; mode > MODE_CONTINUE && o->mode < MODE_LIST_KERNELS; mode--) {
-        if (g->modes[mode] && o->mode)
-            return FAIL(error, "%s and %s do not go together", flags[mode], flags[o->mode]);
-        if (g->modes[mode])
-            o->mode = mode;
+static bool choose_mode(Options *o, const Given *g, Error *error) {
+    bool list_kernels = o->library.kernels && strcmp(o->library.kernels, "list") == 0;
+    if (g->version || g->help || list_kernels) {
+        o->mode = g->version ? MODE_VERSION : g->help ? MODE_HELP : MODE_LIST_KERNELS;
+        return true;
     }
+    if (g->divergence && !o->base_file)
+        return FAIL(error, "--kl-divergence needs --kl-divergence-base FILE");
     bool no_prompt = !o->prompt && !o->prompt_file && !o->question && is_terminal(stdin);
-    if (no_prompt && o->mode == MODE_CONTINUE && !g->no_chat)
-        o->mode = MODE_CHAT;
-    if (!o->model && o->mode <= MODE_INFO)
+    o->mode = implied_mode(o, g, no_prompt);
+    if (!take_named_mode(o, g, error))
+        return false;
+    bool single_turn = o->single_turn && !g->no_chat;
+    o->as_message =
+        o->question || (single_turn && o->mode & (MODE_ASK | MODE_TOKENIZE | MODE_LOGITS));
+    if (!o->model && !(o->mode & MODES_WITHOUT_MODEL))
         return FAIL(error, "no model given; see --help");
-    bool needs_prompt = o->mode <= MODE_PERPLEXITY && o->mode != MODE_CHAT;
-    return !(no_prompt && needs_prompt) ||
-           FAIL(error, "no prompt given; use -p TEXT, -f FILE or a pipe");
+    if (no_prompt && o->mode & MODES_WITH_PROMPT)
+        return FAIL(error, "no prompt given; use -p TEXT, -f FILE or a pipe");
+    return true;
+}
+
+static void list_lost_flags(Options *o, const Given *g) {
+    int repeated = 0, unused = 0;
+    for (int row = 0; row < MAX_FLAGS; row++) {
+        if (g->uses[row].repeated && repeated < MAX_UNUSED)
+            o->repeated[repeated++] = g->uses[row].name;
+        if (g->uses[row].name && !(g->uses[row].modes & o->mode) && unused < MAX_UNUSED)
+            o->unused[unused++] = g->uses[row].name;
+    }
+}
+
+// ---- Texts
+
+static bool settle_stops(Options *o, const Given *g, Error *error) {
+    int count = 0;
+    while (o->stops[count])
+        count++;
+    for (const char *const *value = g->r_values; *value && o->mode != MODE_BENCH; value++) {
+        if (count == MAX_STOPS)
+            return FAIL(error, "--stop and -r can be given %d times at most", MAX_STOPS);
+        o->stops[count++] = *value;
+    }
+    Stops stops = {0};
+    Error cause;
+    for (int i = 0; i < count; i++) {
+        if (o->escape)
+            unescape((char *)o->stops[i]);
+        if (!stops_add(&stops, o->stops[i], &cause))
+            return FAIL(error, "--%s", cause.message);
+    }
+    o->library.stop = o->stops;
+    return true;
 }
 
 static bool check_texts(const Options *o, Error *error) {
-    bool has_prompt = o->prompt || o->prompt_file;
+    bool has_prompt = o->prompt || o->prompt_file, has_system = o->system || o->system_file;
     if (o->prompt && o->prompt_file)
         return FAIL(error, "give the prompt with -p or with -f, not both");
     if (o->prompt && o->question)
         return FAIL(error, "give the text with -p or with --ask, not both");
-    if (o->mode == MODE_CHAT && has_prompt && o->system)
+    if (o->system && o->system_file)
+        return FAIL(error, "give the system prompt with --system or with -sysf, not both");
+    if (o->mode == MODE_CHAT && has_prompt && has_system)
         return FAIL(error,
                     "in a chat -p and -f give the system prompt; use them or --system, not both");
-    if ((o->system || o->library.chat_format) && !o->question && o->mode != MODE_CHAT)
-        return FAIL(error, "--system and --chat-template go with --ask or --chat");
-    if (o->system && !check_encoding(text_of(o->system), "the system prompt", error))
-        return false;
-    if (o->chunks > 0 && o->mode != MODE_PERPLEXITY && o->mode != MODE_DIVERGENCE)
+    if ((has_system || o->library.chat_format) && !o->as_message && o->mode != MODE_CHAT)
+        return FAIL(error, "--system, -sysf and --chat-template go with --ask or --chat");
+    if (o->chunks > 0 && !(o->mode & (MODE_PERPLEXITY | MODE_DIVERGENCE)))
         return FAIL(error, "--chunks goes with --perplexity or --kl-divergence-base");
-    Stops stops = {0};
-    Error cause;
-    for (const char *const *stop = o->stops; *stop; stop++)
-        if (!stops_add(&stops, *stop, &cause))
-            return FAIL(error, "--%s", cause.message);
+    return !o->system || check_encoding(text_of(o->system), "the system prompt", error);
+}
+
+static bool settle_texts(Options *o, Error *error) {
+    const char *const texts[] = {o->prompt, o->question, o->system};
+    for (size_t i = 0; i < COUNT(texts); i++)
+        if (o->escape && texts[i])
+            unescape((char *)texts[i]);
+    if (!check_texts(o, error))
+        return false;
+    // As in bitnet.cpp, -p and -f give a chat's system prompt.
+    if (o->mode == MODE_CHAT && (o->prompt || o->prompt_file)) {
+        o->system = o->prompt;
+        o->system_file = o->prompt_file;
+        o->prompt = o->prompt_file = NULL;
+    }
     return true;
 }
+
+// ---- Other values
 
 static bool check_names(const bitrun_options *l, Error *error) {
     Guess guess = {0};
@@ -200,11 +289,38 @@ static bool choose_seed(int64_t *seed, const char *text, Error *error) {
     return true;
 }
 
-static bool settle_bench(Options *o, Error *error) {
+// As in llama.cpp: 15043+1, 15043-0.5, or 15043-inf to ban the token.
+static bool parse_bias(const char *text, bitrun_logit_bias *bias, Error *error) {
+    size_t digits = strspn(text, "0123456789");
+    const char *sign = text + digits;
+    char *end;
+    float value = strtof(sign, &end);
+    bool has_id = digits > 0 && digits <= 9, has_sign = *sign == '+' || *sign == '-';
+    if (!has_id || !has_sign || *end || isnan(value) || value == INFINITY)
+        return FAIL(error,
+                    "--logit-bias needs a token id, a sign and a number, such as 15043+1.5 "
+                    "or 15043-inf, not \"%s\"",
+                    text);
+    *bias = (bitrun_logit_bias){(int)strtol(text, NULL, 10), value};
+    return true;
+}
+
+static bool settle_sampling(Options *o, const Given *g, Error *error) {
+    bitrun_options *l = &o->library;
+    if (g->repeat_last_n != BITRUN_AUTO)
+        l->repeat_last_n = g->repeat_last_n == -1 ? INT_MAX : g->repeat_last_n; // -1 is everything
+    l->logit_bias = o->biases;
+    for (const char *const *text = g->biases; *text; text++)
+        if (!parse_bias(*text, &o->biases[l->logit_bias_count++], error))
+            return false;
+    return choose_seed(&l->seed, g->seed, error);
+}
+
+static bool settle_bench(Options *o, const Given *g, Error *error) {
     bitrun_options *l = &o->library;
     if (o->mode != MODE_BENCH)
         return !(o->depth || o->repetitions || o->json) ||
-               FAIL(error, "-d, -r and --json go with --bench");
+               FAIL(error, "-d, --repetitions and --json go with --bench");
     if (l->context >= 0)
         return FAIL(error, "--bench takes its context from -p, -n and -d, not from -c");
     if (l->max_tokens < 0)
@@ -213,6 +329,10 @@ static bool settle_bench(Options *o, Error *error) {
         return FAIL(error, "--bench generates %d tokens at most", MAX_CONTEXT / 2);
     if (o->repetitions == 0)
         o->repetitions = 5;
+    Flag repetitions = {.integer = &o->repetitions, .min = 1, .max = MAX_REPETITIONS};
+    for (const char *const *value = g->r_values; *value; value++)
+        if (!flag_number(&repetitions, "with --bench, -r", *value, error))
+            return false;
     Flag tokens = {.integer = &o->bench_prompt, .max = MAX_CONTEXT / 2.0};
     if (!flag_number(&tokens, "with --bench, -p", o->prompt ? o->prompt : "512", error))
         return false;
@@ -222,23 +342,21 @@ static bool settle_bench(Options *o, Error *error) {
 
 bool options_parse(Options *o, char **arguments, Error *error) {
     *o = (Options){.library = BITRUN_DEFAULTS, .chunks = -1};
-    Given given = {.seed = "-1"};
+    Given given = {.seed = "-1", .repeat_last_n = BITRUN_AUTO};
     if (!read_flags(o, &given, arguments, error) || !choose_mode(o, &given, error))
         return false;
-    if (o->mode >= MODE_LIST_KERNELS)
+    if (o->mode & MODES_ABOUT_BITRUN)
         return true;
-    const char *const texts[] = {o->prompt, o->question, o->system};
-    for (size_t i = 0; given.escape && i < COUNT(texts) + MAX_STOPS; i++)
-        unescape(i < COUNT(texts) ? texts[i] : o->stops[i - COUNT(texts)]);
+    list_lost_flags(o, &given);
 
     bitrun_options *l = &o->library;
-    l->stop = o->stops;
     l->vocabulary_only = o->mode == MODE_TOKENIZE;
-    l->full_head |= o->mode >= MODE_LOGITS && o->mode <= MODE_DIVERGENCE;
+    if (o->mode & MODES_WITH_ALL_LOGITS)
+        l->full_head = 1;
     if (o->mode == MODE_PERPLEXITY && l->context < 0)
         l->context = 512;
     if (l->threads < 1)
         l->threads = MIN(cpu_count(), MAX_THREADS);
-    return check_texts(o, error) && check_names(l, error) && settle_bench(o, error) &&
-           choose_seed(&l->seed, given.seed, error);
+    return settle_texts(o, error) && settle_stops(o, &given, error) && check_names(l, error) &&
+           settle_bench(o, &given, error) && settle_sampling(o, &given, error);
 }

@@ -2,6 +2,29 @@
 
 #include "../library.h"
 #include "console.h"
+#include "ignored.h"
+#include "input.h"
+
+bool session_read(Session *s, Error *error) {
+    return read_system_prompt(&s->options, &s->system, error) &&
+           (s->options.mode == MODE_CHAT || read_prompt(&s->options, &s->prompt, error));
+}
+
+// As in llama.cpp, -st on a model without a chat format continues the prompt.
+static bool settle_chat_format(Session *s, Error *error) {
+    Options *o = &s->options;
+    if (bitrun_model_info(s->model, "chat_format"))
+        return true;
+    if (o->question || o->mode == MODE_CHAT || s->system.data)
+        return FAIL(
+            error,
+            "%s has no chat format; continue a text with -p, or name a format with --chat-template",
+            o->model);
+    o->as_message = false;
+    if (o->mode == MODE_ASK)
+        o->mode = MODE_CONTINUE;
+    return true;
+}
 
 bool session_open(Session *s, Error *error) {
     const Options *o = &s->options;
@@ -13,13 +36,9 @@ bool session_open(Session *s, Error *error) {
     if (shared_storage && !options.no_mmap && getenv("ANDROID_ROOT"))
         warn("warning: mapping from Android's shared storage is very slow; add --no-mmap, or move "
              "the file");
-    if (!(s->model = bitrun_open(o->model, &options, error)))
+    s->model = bitrun_open(o->model, &options, error);
+    if (!s->model || !settle_chat_format(s, error))
         return false;
-    if (!bitrun_model_info(s->model, "chat_format") && (o->question || o->mode == MODE_CHAT))
-        return FAIL(
-            error,
-            "%s has no chat format; continue a text with -p, or name a format with --chat-template",
-            o->model);
     const Kernels *wanted = kernels_choose(options.kernels, error), *used = s->model->kernels;
     if (used && used != wanted)
         warn("warning: the %s kernels compute wrongly here, so %s is used; please report what "
@@ -35,7 +54,7 @@ bool session_start(Session *s, Error *error) {
     options.progress = report_progress;
     options.progress_user = "reading the prompt";
     int size = context_for(&model->config, options.context);
-    bool whole = o->mode == MODE_CONTINUE || o->mode == MODE_ASK || o->mode == MODE_LOGITS;
+    bool whole = o->mode & (MODE_CONTINUE | MODE_ASK | MODE_LOGITS);
     if (whole && s->tokens.count == 0)
         return FAIL(error, "the prompt is empty; give one with -p");
     if (whole && s->tokens.count > (size_t)size)
@@ -50,57 +69,96 @@ bool session_start(Session *s, Error *error) {
     if (size > model->config.context && o->mode != MODE_BENCH)
         warn("warning: the model was trained for %d tokens, and writes badly past them",
              model->config.context);
+    if (whole && !o->prompt && s->prompt.size == 0)
+        warn("warning: %s is empty, so the model starts from nothing; give a prompt with -p",
+             o->prompt_file ? o->prompt_file : "the piped input");
+    warn_of_unread_input(o);
     return true;
 }
 
 void session_close(Session *s) {
     bitrun_context_free(s->context);
     bitrun_close(s->model);
+    history_free(&s->history);
+    free(s->system.data);
     free(s->prompt.data);
     free(s->tokens.ids);
     free(s->reply.data);
 }
 
-// The library says how many ids there are. If they did not fit, this makes room and returns false,
-// for another try. A failure is left in *ok.
-static bool is_settled(Tokens *tokens, int count, bool *ok, Error *error) {
-    *ok = count >= 0;
-    tokens->count = MAX(count, 0);
-    if (tokens->count <= tokens->capacity)
+static bool reserve_ids(Tokens *tokens, size_t capacity, Error *error) {
+    if (capacity <= tokens->capacity)
         return true;
-    free(tokens->ids);
-    tokens->ids = malloc(tokens->count * sizeof *tokens->ids);
-    tokens->capacity = tokens->ids ? tokens->count : 0;
-    *ok = tokens->ids || FAIL(error, "out of memory");
-    return !*ok;
+    int *ids = realloc(tokens->ids, capacity * sizeof *ids);
+    if (!ids)
+        return FAIL(error, "out of memory");
+    tokens->ids = ids;
+    tokens->capacity = capacity;
+    return true;
 }
 
-bool tokenize_chat(Session *s, const bitrun_message *messages, int count, Error *error) {
+// Encodes the messages, or for NULL the prompt as plain text. Returns the number of ids, of which
+// only those that fit are written.
+static int encode(Session *s, const bitrun_message *messages, int count, Error *error) {
     Tokens *t = &s->tokens;
-    bool ok;
-    while (!is_settled(
-        t, bitrun_format_chat(s->model, messages, count, t->ids, (int)t->capacity, error), &ok,
-        error))
-        continue;
-    return ok;
+    if (messages)
+        return bitrun_format_chat(s->model, messages, count, t->ids, (int)t->capacity, error);
+    int flags = BITRUN_ADD_BOS | (s->options.mode == MODE_PERPLEXITY ? 0 : BITRUN_SPECIAL_TOKENS);
+    return bitrun_tokenize(s->model, s->prompt.data, s->prompt.size, flags, t->ids,
+                           (int)t->capacity, error);
+}
+
+// A token for each byte is nearly always room enough, which saves a second pass.
+static bool set_tokens(Session *s, const bitrun_message *messages, int count, Error *error) {
+    Tokens *t = &s->tokens;
+    if (!reserve_ids(t, s->prompt.size + s->system.size + 64, error))
+        return false;
+    int needed = encode(s, messages, count, error);
+    if (needed > (int)t->capacity)
+        needed = reserve_ids(t, needed, error) ? encode(s, messages, count, error) : -1;
+    t->count = MAX(needed, 0);
+    return needed >= 0;
 }
 
 bool tokenize_prompt(Session *s, Error *error) {
-    const Options *o = &s->options;
-    if (o->question) {
-        bitrun_message messages[] = {{"system", o->system}, {"user", s->prompt.data}};
-        return (s->prompt.size > 0 || FAIL(error, "the question is empty")) &&
-               tokenize_chat(s, messages + !o->system, 2 - !o->system, error);
-    }
+    if (!s->options.as_message)
+        return set_tokens(s, NULL, 0, error);
+    if (s->prompt.size == 0)
+        return FAIL(error, "the question is empty");
+    bitrun_message messages[] = {{"system", s->system.data}, {"user", s->prompt.data}};
+    return s->system.data ? set_tokens(s, messages, 2, error)
+                          : set_tokens(s, messages + 1, 1, error);
+}
+
+static int count_tokens(void *model, const bitrun_message *messages, int count, Error *error) {
+    return bitrun_format_chat(model, messages, count, NULL, 0, error);
+}
+
+static bool render_history(Session *s, Text begun, int begun_count, Error *error) {
     Tokens *t = &s->tokens;
-    int flags = BITRUN_ADD_BOS | (o->mode == MODE_PERPLEXITY ? 0 : BITRUN_SPECIAL_TOKENS);
-    bool ok;
-    is_settled(t, (int)s->prompt.size + 2, &ok,
-               error); // nearly always enough, which saves a second pass
-    while (ok && !is_settled(t,
-                             bitrun_tokenize(s->model, s->prompt.data, s->prompt.size, flags,
-                                             t->ids, (int)t->capacity, error),
-                             &ok, error))
-        continue;
-    return ok;
+    if (!set_tokens(s, s->history.messages, s->history.count, error))
+        return false;
+    if (begun_count == 0)
+        return true;
+    if (!reserve_ids(t, t->count + begun_count, error) ||
+        bitrun_tokenize(s->model, begun.data, begun.size, 0, t->ids + t->count, begun_count,
+                        error) < 0)
+        return false;
+    t->count += begun_count;
+    return true;
+}
+
+int tokenize_history(Session *s, Text begun, bool full, Error *error) {
+    int size = bitrun_context_size(s->context);
+    int begun_count = bitrun_tokenize(s->model, begun.data, begun.size, 0, NULL, 0, error);
+    if (begun_count < 0 || !render_history(s, begun, begun_count, error))
+        return -1;
+    if ((!full && s->tokens.count < (size_t)size) || history_turns(&s->history) == 0)
+        return (int)s->tokens.count;
+    int least = history_trim(&s->history, size - begun_count, count_tokens, s->model, error);
+    if (least < 0)
+        return -1;
+    if (least + begun_count >= size)
+        return least + begun_count;
+    return render_history(s, begun, begun_count, error) ? (int)s->tokens.count : -1;
 }

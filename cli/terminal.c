@@ -1,5 +1,6 @@
 // terminal.h on POSIX systems.
 #define _GNU_SOURCE // fileno, sigaction
+#define _FILE_OFFSET_BITS 64
 #include "terminal.h"
 
 #ifndef _WIN32
@@ -7,11 +8,25 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <termios.h>
 #include <unistd.h>
 
 bool is_terminal(FILE *stream) {
     return isatty(fileno(stream));
+}
+
+// Some shells and runtimes make their pipes from sockets.
+bool input_is_pipe_or_file(void) {
+    struct stat status;
+    return fstat(STDIN_FILENO, &status) == 0 &&
+           (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode) || S_ISREG(status.st_mode));
+}
+
+bool input_is_waiting(void) {
+    int bytes = 0;
+    return input_is_pipe_or_file() && ioctl(STDIN_FILENO, FIONREAD, &bytes) == 0 && bytes > 0;
 }
 
 void write_text(FILE *stream, Text text) {

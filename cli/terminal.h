@@ -8,6 +8,10 @@
 #include <stdatomic.h>
 
 bool is_terminal(FILE *stream);
+// Whether stdin is a pipe or a plain file, and not a device.
+bool input_is_pipe_or_file(void);
+// Whether a pipe or a file at stdin has bytes to read now. It neither waits nor takes any.
+bool input_is_waiting(void);
 
 // Writes whole UTF-8 characters.
 void write_text(FILE *stream, Text text);

@@ -17,6 +17,19 @@ bool is_terminal(FILE *stream) {
     return console_of(stream) != NULL;
 }
 
+bool input_is_pipe_or_file(void) {
+    DWORD type = GetFileType(GetStdHandle(STD_INPUT_HANDLE));
+    return type == FILE_TYPE_PIPE || type == FILE_TYPE_DISK;
+}
+
+bool input_is_waiting(void) {
+    HANDLE input = GetStdHandle(STD_INPUT_HANDLE);
+    DWORD bytes = 0;
+    if (GetFileType(input) == FILE_TYPE_DISK)
+        return _eof(_fileno(stdin)) == 0;
+    return PeekNamedPipe(input, NULL, 0, NULL, &bytes, NULL) && bytes > 0;
+}
+
 // A console gets UTF-16, which is right whatever its code page.
 void write_text(FILE *stream, Text text) {
     HANDLE console = console_of(stream);

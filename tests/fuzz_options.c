@@ -17,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     Error error = {""};
     if (options_parse(&options, arguments, &error)) {
         const bitrun_options *l = &options.library;
-        require(options.mode > MODE_INFO || options.model, "a model is named");
+        require(options.mode & MODES_WITHOUT_MODEL || options.model, "a model is named");
         require(l->threads <= MAX_THREADS && l->context <= MAX_CONTEXT && l->top_p <= 1,
                 "values are in range");
     } else {

@@ -3,6 +3,7 @@
 . tests/test.sh
 
 export LC_ALL=C
+exec </dev/null # the program reads or mentions whatever is waiting there
 bitnet=models/demo-bitnet.gguf
 bonsai=models/demo-bonsai.gguf
 prompt=tests/fixtures/prompt.txt

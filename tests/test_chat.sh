@@ -66,6 +66,38 @@ a_long_chat_forgets_its_oldest_turns() {
     noted 'error: that message needs .* tokens, but the context holds 256'
 }
 
+# In the tiny model each digit is a token. A context that is surely large enough gives the same text.
+nothing_is_forgotten_while_it_fits() {
+    printf '%s\nWhy?\n' "$(digits 400)" >"$TMP/messages"
+    for limit in '-n 5' '--stop e --stop a --stop o'; do
+        # shellcheck disable=SC2086 # flags and their values
+        set -- "$tiny" --chat --chat-template chatml -s 1 $limit
+        run "$@" -c 2048 <"$TMP/messages"
+        keep
+        run "$@" -c 512 <"$TMP/messages"
+        same_as_kept
+        never_noted forgotten
+    done
+}
+
+a_reply_goes_on_when_old_turns_can_make_room() {
+    printf '%s\nWhy?\n' "$(digits 100)" >"$TMP/messages"
+    run $bitnet --chat -c 256 -n 90 -s 1 --ignore-eos <"$TMP/messages"
+    [ "$(generated | sort -u)" -eq 90 ]
+    noted 'the oldest 1 turn is forgotten'
+    never_noted 'is full'
+    run $bitnet --chat -c 256 -s 1 --ignore-eos <"$TMP/messages"
+    [ "$(grep -c 'context of 256 tokens is full' "$TMP/err")" -eq 2 ]
+}
+
+a_message_that_cannot_fit_costs_no_turn() {
+    if printf 'Hi\n%s\n' "$(digits 300)" | run $bitnet --chat -c 256 -n 9; then false; fi
+    never_noted forgotten
+    needed=$(sed -n 's/.*message needs \([0-9]*\) tokens.*/\1/p' "$TMP/err")
+    run $bitnet --ask "$(digits 300)" --tokenize
+    [ "$(wc -w <"$TMP/out")" -eq "$needed" ]
+}
+
 commands_are_not_sent() {
     if printf '/help\n/etc/hosts is empty\n/claer\n' | run $bitnet --chat -n 2; then false; fi
     noted '/clear starts again'
@@ -104,7 +136,7 @@ long_forms_mean_the_same() {
 }
 
 slips_get_a_suggestion() {
-    refused 2 'did you mean --top-k?' $bitnet -p A --top_k 3
+    refused 2 'did you mean --top-k?' $bitnet -p A --topk 3
     refused 2 'did you mean --threads?' $bitnet -p A --thraeds 3
     refused 2 'did you mean --seed?' $bitnet -p A -seed 3
     refused 2 'did you mean scalar?' $bitnet -p A --kernels scaler
@@ -132,6 +164,9 @@ check a_model_without_a_format_says_so
 check each_line_is_a_turn_on_the_same_cache
 check a_backslash_continues_a_message
 check a_long_chat_forgets_its_oldest_turns
+check nothing_is_forgotten_while_it_fits
+check a_reply_goes_on_when_old_turns_can_make_room
+check a_message_that_cannot_fit_costs_no_turn
 check commands_are_not_sent
 check quiet_leaves_only_warnings
 check a_closed_pipe_ends_the_run_quietly

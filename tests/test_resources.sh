@@ -21,7 +21,8 @@ fail_each() {
     done
 }
 
-each_failure_in_a_chat_is_an_error() { fail_each $bitnet --chat --system Be -n 2 -s 1; }
+# The context is so small that the second turn needs the first to be forgotten.
+each_failure_in_a_chat_is_an_error() { fail_each $bitnet --chat --system Be -n 2 -s 1 -c 32; }
 
 each_failure_elsewhere_is_an_error() {
     fail_each tests/fixtures/qwen3-q2_0-g64.gguf --kernels scalar --no-mmap --logits "$TMP/logits"
@@ -66,7 +67,8 @@ a_full_disk_keeps_the_earlier_logits() {
 
 # Either it runs, or it is wrong usage with one line that names the flag.
 every_number_at_its_edges() {
-    for flag in -n -t -c -b -s -ngl --temp --top-k --top-p --min-p --repeat-penalty --chunks -d -r; do
+    for flag in -n -t -c -b -s -ngl --temp --top-k --top-p --min-p --repeat-penalty --chunks -d \
+        --repetitions --presence-penalty --frequency-penalty --repeat-last-n --logit-bias; do
         for value in 0 -1 -7 99999999999999999999 1e400 nan inf 1x ''; do
             run tests/fixtures/llama-i2_s.gguf -p A -n 3 -c 20 "$flag" "$value" && continue
             refused 2 "${flag#-}.* needs" $bonsai -p A "$flag" "$value"

@@ -1,0 +1,51 @@
+// A flag belongs here only if leaving it out gives the text that its user asked for. Since these
+// flags store nothing, unrelated ones share a row.
+#include "foreign_flags.h"
+
+#define ALONE .ignored = IGNORED_ALONE
+#define VALUE .ignored = IGNORED_WITH_VALUE
+#define SWITCH .ignored = IGNORED_WITH_SWITCH
+
+const Flag foreign_flags[] = {
+    // GPUs
+    {{"-ngl", "--n-gpu-layers", "--gpu-layers", "-dev", "--device"}, VALUE},
+    {{"-sm", "--split-mode", "-ts", "--tensor-split", "-mg", "--main-gpu"}, VALUE},
+    {{"-ot", "--override-tensor", "-ncmoe", "--n-cpu-moe"}, VALUE},
+    {{"-fitt", "--fit-target", "-fitc", "--fit-ctx"}, VALUE},
+    {{"-kvo", "--kv-offload", "-nkvo", "--no-kv-offload"}, ALONE},
+    {{"--op-offload", "--no-op-offload", "-cmoe", "--cpu-moe", "--no-host"}, ALONE},
+
+    // Speed and memory
+    {{"-fa", "--flash-attn", "-fit", "--fit"}, SWITCH},
+    {{"-tb", "--threads-batch", "-ub", "--ubatch-size", "-np", "--parallel"}, VALUE},
+    {{"-C", "--cpu-mask", "-Cr", "--cpu-range", "--cpu-strict", "--numa"}, VALUE},
+    {{"--prio", "--prio-batch", "--poll", "--poll-batch", "-dt", "--defrag-thold"}, VALUE},
+    {{"--mlock", "-dio", "--direct-io", "-ndio", "--no-direct-io", "--swa-full"}, ALONE},
+    {{"--warmup", "--no-warmup", "--repack", "-nr", "--no-repack"}, ALONE},
+
+    // The terminal and the log
+    {{"-co", "--color", "--log-colors"}, SWITCH},
+    {{"--simple-io", "--perf", "--no-perf", "--show-timings", "--no-show-timings"}, ALONE},
+    {{"-v", "--verbose", "--log-verbose", "--verbose-prompt", "--offline"}, ALONE},
+    {{"--log-prefix", "--no-log-prefix", "--log-timestamps", "--no-log-timestamps"}, ALONE},
+    {{"-lv", "--verbosity", "--log-verbosity"}, VALUE},
+
+    // The chat format is recognised either way, and a continuation never shifts its context.
+    {{"--jinja", "--no-jinja", "--no-context-shift"}, ALONE},
+    {{"--keep"}, VALUE},
+
+    // Features that bitrun lacks, with the value that turns each off.
+    {{"--typical", "--typical-p", "--tfs"}, .neutral = "1"},
+    {{"--mirostat", "--dry-multiplier", "--xtc-probability", "--dynatemp-range"}, .neutral = "0"},
+    {{"--top-nsigma", "--top-n-sigma", "--adaptive-target"}, .neutral = "-1"},
+    {{"-ctk", "--cache-type-k", "-ctv", "--cache-type-v"}, .neutral = "f16"},
+    {{"-gan", "--grp-attn-n"}, .neutral = "1"},
+    {{"--rope-freq-base", "--rope-freq-scale"}, .neutral = "0"}, // which means the model's own
+    {{"--in-prefix", "--in-suffix", "--grammar"}, .neutral = ""},
+
+    // Settings of those features, which do nothing while the features are off.
+    {{"--mirostat-lr", "--mirostat-ent", "--xtc-threshold", "--dynatemp-exp"}, VALUE},
+    {{"--dry-base", "--dry-allowed-length", "--dry-penalty-last-n"}, VALUE},
+    {{"--dry-sequence-breaker", "--adaptive-decay", "-gaw", "--grp-attn-w"}, VALUE},
+    {.names = {NULL}},
+};

@@ -1,0 +1,32 @@
+// The messages of a chat, and which of them to forget when the context runs out.
+#ifndef HISTORY_H
+#define HISTORY_H
+
+#include "../common.h"
+
+// The system prompt, if any, and then the user's and the assistant's messages in turn. Start it
+// zeroed.
+typedef struct {
+    bitrun_message *messages;
+    int count;
+    int first; // the index after the system prompt
+} History;
+
+// Copies the text.
+bool history_add(History *h, const char *role, const char *text, Error *error);
+void history_drop_last(History *h);
+// Keeps only the system prompt.
+void history_clear(History *h);
+void history_free(History *h);
+// The number of messages that have been answered.
+int history_turns(const History *h);
+
+// Returns the number of tokens that these messages take as a chat, or -1.
+typedef int TokenCounter(void *user, const bitrun_message *messages, int count, Error *error);
+
+// Forgets the oldest turns, and at least one, of a history that ends with a user's message and has
+// outgrown `size` tokens. Returns the tokens that the system prompt and that message take alone, or
+// -1. If even those do not fit, nothing is forgotten. No message is counted more than once.
+int history_trim(History *h, int size, TokenCounter *counter, void *user, Error *error);
+
+#endif

@@ -1,0 +1,11 @@
+// Keeps a run from overwriting the files that it reads, and from crashing when another program cuts
+// them.
+#ifndef PROTECT_H
+#define PROTECT_H
+
+#include "options.h"
+
+// Call it before any file is opened.
+bool protect_inputs(const Options *options, Error *error);
+
+#endif
