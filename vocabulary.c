@@ -37,6 +37,14 @@ static size_t unspell(Text spelling, char *bytes) {
     return size;
 }
 
+// Whether each character of `spelling` stands for one byte, given that all stand for `size`.
+static bool is_spelled(Text spelling, size_t size) {
+    size_t characters = 0;
+    for (size_t i = 0; i < spelling.size; i++)
+        characters += (uint8_t)spelling.data[i] > ' ' && (uint8_t)spelling.data[i] >> 6 != 2;
+    return characters == size;
+}
+
 static int hex_value(char digit) {
     if (digit >= '0' && digit <= '9')
         return digit - '0';
@@ -60,9 +68,13 @@ static void store_bytes(Tokenizer *tokenizer, Token *token, Text spelling) {
     } else if (token->type == TOKEN_BYTE && byte_named(spelling) >= 0) {
         bytes[0] = (char)byte_named(spelling);
         size = 1;
+    } else if (tokenizer->is_sentencepiece) {
+        size = unspell_spaces(spelling, bytes);
     } else {
-        size = tokenizer->is_sentencepiece ? unspell_spaces(spelling, bytes)
-                                           : unspell(spelling, bytes);
+        size = unspell(spelling, bytes);
+        // Command R has emoji both raw and spelled. Like a byte token, a raw one is a last resort.
+        if (token->type == TOKEN_NORMAL && !is_spelled(spelling, size))
+            token->type = TOKEN_BYTE;
     }
     token->size = (uint16_t)size;
 }
@@ -233,7 +245,7 @@ static bool index_specials(Tokenizer *tokenizer, Error *error) {
 // Files list merges in the order of the tokens that they make, so a guess saves most cache misses.
 static int find_near(const Tokenizer *tokenizer, Text text, int previous) {
     for (int id = previous; id <= previous + 1; id++)
-        if (token_is(tokenizer, id, text) && !is_special(&tokenizer->tokens[id]))
+        if (token_is(tokenizer, id, text) && tokenizer->tokens[id].type == TOKEN_NORMAL)
             return id;
     return find_ordinary(tokenizer, text);
 }

@@ -621,6 +621,7 @@ static void odd_ids_and_types_are_harmless(void) {
     CHECK_HARMLESS(eot = SIZE, "ab", AB);
     CHECK_HARMLESS(types[AB] = 0, "ab", AB);
     CHECK_HARMLESS(types[AB] = 259, "ab", AB);
+    CHECK_HARMLESS(tokens[XYZ] = "  ", "  ", SPACES); // the same bytes, unspelled
     CHECK_HARMLESS(token_count = SIZE - 1, "ab", AB);
 }
 
