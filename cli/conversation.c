@@ -41,9 +41,19 @@ static bool take_turn(Session *s, const char *message, Error *error) {
     return excuse(error);
 }
 
-// Text such as "/etc/hosts is empty" is a message.
-static bool is_command(const char *text) {
-    return text[0] == '/' && !text[1 + strspn(text + 1, "abcdefghijklmnopqrstuvwxyz?")];
+static bool is_blank(const char *text) {
+    return !text[strspn(text, " \t\n")];
+}
+
+// Cuts off the spaces after a command. Text such as "/etc/hosts is empty" is a message.
+static bool take_as_command(char *text) {
+    if (text[0] != '/')
+        return false;
+    char *end = text + 1 + strspn(text + 1, "abcdefghijklmnopqrstuvwxyz?");
+    if (!is_blank(end))
+        return false;
+    *end = 0;
+    return true;
 }
 
 static bool obey(History *h, const char *command, bool *more, Error *error) {
@@ -79,9 +89,9 @@ bool converse(Session *s, Error *error) {
             note("\nCtrl-D leaves");
         else if (input == INPUT_END)
             more = false;
-        else if (is_command(message.data))
+        else if (take_as_command(message.data))
             ok = obey(&s->history, message.data, &more, error);
-        else if (message.data[strspn(message.data, " \t\n")])
+        else if (!is_blank(message.data))
             ok = take_turn(s, message.data, error);
         had_message = s->reply.data != NULL;
         more = more && !(had_message && s->options.single_turn);

@@ -93,18 +93,20 @@ a_model_that_is_replaced_does_no_harm() {
     same_as_kept
 }
 
-# The run waits on a pipe in the middle of a pass, and then reads a head that is no longer there.
+# The prompt takes several long passes, and would end long after the cut. The warning about so large
+# a context comes just before them.
 a_model_that_is_cut_during_a_pass_gives_one_line() {
     cp $bitnet "$TMP/cut.gguf"
-    mkfifo "$TMP/rows"
-    "$RUN" "$TMP/cut.gguf" -f $prompt -b 512 -q --logits "$TMP/rows" 2>"$TMP/err" &
+    mkfifo "$TMP/stderr"
+    "$RUN" "$TMP/cut.gguf" -p "$(digits 20000)" -c 30000 -b 4096 -q -t 3 --ignore-eos \
+        >"$TMP/out" 2>"$TMP/stderr" &
     pid=$!
-    exec 3<"$TMP/rows"
-    dd bs=1 count=1 of=/dev/null <&3
+    exec 3<"$TMP/stderr"
+    read -r line <&3
+    cmp $bitnet "$TMP/cut.gguf" # which also lets the first pass begin
     : >"$TMP/cut.gguf"
-    cat <&3 >/dev/null
+    cat <&3 >"$TMP/err"
     wait $pid && status=0 || status=$?
-    : >"$TMP/out"
     reported_the_change
 }
 
