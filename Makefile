@@ -1,13 +1,19 @@
-# make          builds ./run
-# make demo     writes some Shakespeare with the two small models in models/
-# make test     runs the tests
-# make test-published  checks the downloaded models against known answers
-# make test-cross  runs them for other CPUs and systems, under emulators
-# make fuzz     runs libFuzzer on the parsers, for FUZZ_SECONDS each; it needs clang
-# make bench    measures speed on random weights; PEER=path/to/llama-bench runs in turn with it
-# make install  puts the program, the library and the demo models under PREFIX
-# make dist     writes a source archive
-# make models/NAME.gguf   downloads a model that models.txt lists
+# make                   builds ./run
+# make demo              writes some Shakespeare with the two small models in models/
+# make models/NAME.gguf  downloads a model that models.txt lists
+# make test              runs the tests
+# make test-published    checks the downloaded models against known answers
+# make test-cross        builds for other CPUs and systems, and runs them under emulators
+# make fuzz              runs libFuzzer on the parsers, for FUZZ_SECONDS each; it needs clang
+# make bench             measures speed on random weights, in turn with PEER=path/to/llama-bench
+# make library           builds the static and the shared library
+# make install           puts the program, the library and the demo models under PREFIX
+# make uninstall         removes them
+# make dist              writes a source archive
+# make clean             removes what was built
+# make help              prints this list
+#
+# This file needs GNU make, which the BSDs call gmake.
 
 CFLAGS ?= -O3
 BUILD ?= build
@@ -118,12 +124,17 @@ $(BUILD)/tests/http_server$(EXE) $(RANDOM_MODEL): %$(EXE): %.o
 	$(LINK)
 
 # One object in which all but the bitrun_* symbols are local. Apple's linker does that by itself.
-$(BUILD)/libbitrun.a: $(ENGINE)
-	$(CC) $(CFLAGS) -r -nostdlib -o $(BUILD)/libbitrun.o $^
-	$(if $(APPLE),,$(OBJCOPY) --wildcard --keep-global-symbol='bitrun_*' $(BUILD)/libbitrun.o)
-	rm -f $@ && $(AR) rcs $@ $(BUILD)/libbitrun.o
+# Under -flto, gcc must be told to write machine code, whose symbols objcopy can see.
+FINISH_LTO = $(if $(call target_is,__clang__),,$(if $(filter -flto%,$(COMPILE)),-flinker-output=nolto-rel))
+$(BUILD)/libbitrun.o: $(ENGINE)
+	$(call safe,$(CC) $(CFLAGS)) $(ARITHMETIC) $(FINISH_LTO) -r -nostdlib -o $@ $^
+	$(if $(APPLE),,$(OBJCOPY) --wildcard --keep-global-symbol='bitrun_*' $@)
 
-$(BUILD)/$(SHARED): $(ENGINE)
+$(BUILD)/libbitrun.a: $(BUILD)/libbitrun.o
+	rm -f $@ && $(AR) rcs $@ $^
+
+# Windows has no hidden visibility: a DLL exports every global symbol.
+$(BUILD)/$(SHARED): $(if $(EXE),$(BUILD)/libbitrun.o,$(ENGINE))
 	$(LINK) -shared $(SHARED_FLAGS)
 
 library: $(BUILD)/libbitrun.a $(BUILD)/$(SHARED)
@@ -192,5 +203,9 @@ models/%.gguf:
 clean:
 	rm -rf $(BUILD) $(RUN)
 
-.PHONY: fuzz library install uninstall dist demo test test-published test-cross bench clean FORCE
+help:
+	@sed -n 's/^# make /make /p' Makefile
+
+.DELETE_ON_ERROR:
+.PHONY: help fuzz library install uninstall dist demo test test-published test-cross bench clean FORCE
 -include $(wildcard $(BUILD)/*.d $(BUILD)/*/*.d)

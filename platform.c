@@ -148,16 +148,16 @@ int cpu_count(void) {
         return topology_threads("", cpus, count);
     }
 #elif defined(__APPLE__)
-    int cores; // the fast ones, where there are two kinds
-    size_t size = sizeof cores;
-    if (sysctlbyname("hw.perflevel0.physicalcpu", &cores, &size, NULL, 0) == 0 ||
-        sysctlbyname("hw.physicalcpu", &cores, &size, NULL, 0) == 0)
-        return cores;
+    return topology_apple_threads(sysctlbyname);
 #endif
     return (int)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
 }
 
 void cpu_yield(void) {
     sched_yield();
+}
+
+long process_id(void) {
+    return getpid();
 }
 #endif

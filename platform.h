@@ -58,5 +58,6 @@ double clock_seconds(void);
 // The number of threads that is likely to be fastest.
 int cpu_count(void);
 void cpu_yield(void);
+long process_id(void);
 
 #endif

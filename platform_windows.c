@@ -152,4 +152,8 @@ int cpu_count(void) {
 void cpu_yield(void) {
     SwitchToThread();
 }
+
+long process_id(void) {
+    return (long)GetCurrentProcessId();
+}
 #endif

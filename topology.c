@@ -1,9 +1,10 @@
-// Any of these files may be hidden, as on Android; then it does not lower the count.
 #include "topology.h"
 
 #include <stdlib.h>
 
 enum { PATH_SIZE = 512 };
+
+// ---- Linux. Any of these files may be hidden, as on Android; then it does not lower the count.
 
 // The `index`-th number in a file, or -1 if there is no such file.
 static long read_number(const char *directory, const char *name, int index) {
@@ -87,4 +88,27 @@ int topology_threads(const char *root, const int *cpus, int count) {
         taken[core] = true;
     }
     return limit_by_quota(root, MAX(cores, 1));
+}
+
+// ---- macOS
+
+static bool read_level(Sysctl *query, int level, const char *key, void *value, size_t size) {
+    char name[64];
+    snprintf(name, sizeof name, "hw.perflevel%d.%s", level, key);
+    return query(name, value, &size, NULL, 0) == 0;
+}
+
+// Each kind of core is a level, and level 0 is the fastest. Level 1 holds "Efficiency" cores on
+// most chips, but "Performance" cores on an M5 Pro, whose level 0 is "Super".
+int topology_apple_threads(Sysctl *query) {
+    int threads = 0, cores;
+    for (int level = 0; read_level(query, level, "physicalcpu", &cores, sizeof cores); level++) {
+        char name[64] = "";
+        bool named = read_level(query, level, "name", name, sizeof name - 1);
+        if (level == 0 || (named && strcmp(name, "Efficiency") != 0))
+            threads += cores;
+    }
+    if (threads == 0) // before macOS 12 there are no levels
+        query("hw.physicalcpu", &threads, &(size_t){sizeof threads}, NULL, 0);
+    return MAX(threads, 1);
 }

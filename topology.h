@@ -1,4 +1,4 @@
-// How many threads are worth starting on Linux and Android, from the files in /sys and /proc.
+// How many threads are worth starting, from what the system says of its cores.
 #ifndef TOPOLOGY_H
 #define TOPOLOGY_H
 
@@ -6,7 +6,12 @@
 
 enum { MAX_CPUS = 1024 }; // their numbers are below this
 
-// `cpus` lists those in the affinity mask. `root` is "" except in tests. At least 1.
+// On Linux and Android, from the files in /sys and /proc. `cpus` lists those in the affinity mask.
+// `root` is "" except in tests. At least 1.
 int topology_threads(const char *root, const int *cpus, int count);
+
+// On macOS. `query` is sysctlbyname except in tests. At least 1.
+typedef int Sysctl(const char *name, void *value, size_t *size, void *new_value, size_t new_size);
+int topology_apple_threads(Sysctl *query);
 
 #endif

@@ -72,18 +72,39 @@ static unsigned cpu_features(void) {
     return HAS_NEON | (has("hw.optional.arm.FEAT_DotProd") ? HAS_DOTPROD : 0) |
            (has("hw.optional.arm.FEAT_I8MM") ? HAS_I8MM : 0);
 }
-#elif defined(__aarch64__) && defined(__linux__) // Android too
-#include <sys/auxv.h>
+#elif defined(__aarch64__) && defined(_WIN32)
+#include <windows.h>
+
+// Older headers lack the names PF_ARM_V82_DP_ and PF_ARM_V82_I8MM_INSTRUCTIONS_AVAILABLE.
+enum {
+    FEATURE_DOTPROD = 43,
+    FEATURE_I8MM = 66,
+};
 
 static unsigned cpu_features(void) {
-    return HAS_NEON | (getauxval(AT_HWCAP) >> 20 & 1 ? HAS_DOTPROD : 0) |
-           (getauxval(AT_HWCAP2) >> 13 & 1 ? HAS_I8MM : 0);
+    return HAS_NEON | (IsProcessorFeaturePresent(FEATURE_DOTPROD) ? HAS_DOTPROD : 0) |
+           (IsProcessorFeaturePresent(FEATURE_I8MM) ? HAS_I8MM : 0);
 }
-#elif defined(__arm__) && defined(__linux__)
+#elif (defined(__aarch64__) || defined(__arm__)) && (defined(__linux__) || defined(__FreeBSD__))
 #include <sys/auxv.h>
 
+// Linux, Android and FreeBSD number these bits alike.
+static bool has(int word, int bit) {
+    unsigned long bits = 0;
+#ifdef __FreeBSD__
+    elf_aux_info(word, &bits, sizeof bits);
+#else
+    bits = getauxval((unsigned long)word);
+#endif
+    return bits >> bit & 1;
+}
+
 static unsigned cpu_features(void) {
-    return getauxval(AT_HWCAP) >> 12 & 1 ? HAS_NEON : 0;
+#ifdef __aarch64__
+    return HAS_NEON | (has(AT_HWCAP, 20) ? HAS_DOTPROD : 0) | (has(AT_HWCAP2, 13) ? HAS_I8MM : 0);
+#else
+    return has(AT_HWCAP, 12) ? HAS_NEON : 0;
+#endif
 }
 #elif defined(__ARM_NEON)
 static unsigned cpu_features(void) {

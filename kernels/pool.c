@@ -31,6 +31,7 @@ struct Pool {
     alignas(64) atomic_int unfinished;
     alignas(64) atomic_int sleepers;
     int threads, started;
+    long process; // the one that the threads live in
     Worker *workers;
     pthread_mutex_t mutex;
     pthread_cond_t wake;
@@ -85,9 +86,14 @@ static unsigned await_round(Pool *pool, unsigned seen) {
     return atomic_load(&pool->round);
 }
 
+// A forked child inherits the pool but not its threads, one of which may have held the mutex.
+static bool is_forked(const Pool *pool) {
+    return process_id() != pool->process;
+}
+
 static void start_round(Pool *pool) {
     atomic_fetch_add(&pool->round, 1);
-    if (atomic_load(&pool->sleepers) > 0) {
+    if (atomic_load(&pool->sleepers) > 0 && !is_forked(pool)) {
         pthread_mutex_lock(&pool->mutex);
         pthread_cond_broadcast(&pool->wake);
         pthread_mutex_unlock(&pool->mutex);
@@ -137,6 +143,7 @@ Pool *pool_create(int threads, Error *error) {
     pool->arena = arena;
     pool->workers = workers;
     pool->threads = threads;
+    pool->process = process_id();
     pthread_mutex_init(&pool->mutex, NULL);
     pthread_cond_init(&pool->wake, NULL);
     for (pool->started = 1; pool->started < threads; pool->started++) {
@@ -152,15 +159,20 @@ Pool *pool_create(int threads, Error *error) {
     return pool;
 }
 
-void pool_destroy(Pool *pool) {
-    if (!pool)
-        return;
+static void stop_threads(Pool *pool) {
     atomic_store(&pool->closing, true);
     start_round(pool);
     for (int i = 1; i < pool->started; i++)
         pthread_join(pool->workers[i].thread, NULL);
     pthread_mutex_destroy(&pool->mutex);
     pthread_cond_destroy(&pool->wake);
+}
+
+void pool_destroy(Pool *pool) {
+    if (!pool)
+        return;
+    if (!is_forked(pool))
+        stop_threads(pool);
     Arena arena = pool->arena; // the pool itself lives in it
     arena_free(&arena);
 }

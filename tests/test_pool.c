@@ -7,7 +7,9 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <time.h>
+#include <unistd.h>
 
 enum {
     MOST_INDICES = 1000,
@@ -143,11 +145,79 @@ static void more_threads_than_cores_all_take_part(void) {
     pool_destroy(pool);
 }
 
+// Returns true in the child, which must call end_child. The parent waits, and checks how it ended.
+static bool in_child(void) {
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(DEADLINE);
+        return true;
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    CHECKF(status == 0, "the child ended with status %#x", (unsigned)status);
+    return false;
+}
+
+static void end_child(void) {
+    fflush(stdout);
+    _exit(failed_checks > 0);
+}
+
+// The fork finds the workers asleep, or spinning, or in the middle of waking up.
+static void a_forked_child_uses_and_destroys_the_pool(void) {
+    for (int threads = 2; threads <= 4; threads += 2) {
+        Pool *pool = create(threads);
+        for (int i = 0; i < 20 && !failed_checks; i++) {
+            nap(i % 2 ? 0 : 10000);
+            check_loop(pool, i % 4 * 10, record, 0);
+            if (in_child()) {
+                for (int count = 0; count < 10; count++)
+                    check_loop(pool, count, record, 0);
+                pool_destroy(pool);
+                end_child();
+            }
+        }
+        check_loop(pool, threads, meet, 0); // the parent still has all its threads
+        pool_destroy(pool);
+    }
+}
+
+static int add_to_hash(void *hash, const char *text, size_t size) {
+    for (size_t i = 0; i < size; i++)
+        *(uint64_t *)hash = *(uint64_t *)hash * 31 + (uint8_t)text[i];
+    return 0;
+}
+
+static uint64_t hash_of_text(bitrun_context *context, const bitrun_options *options) {
+    uint64_t hash = 0;
+    CHECK(bitrun_evaluate(context, (int[]){70, 71, 72}, 3, NULL) >= 0);
+    CHECK(bitrun_generate(context, options, add_to_hash, &hash, NULL) == BITRUN_MAX_TOKENS);
+    return hash;
+}
+
+static void a_forked_child_generates_the_same_text_and_frees_its_context(void) {
+    bitrun_options options = BITRUN_DEFAULTS;
+    options.threads = 4;
+    options.temperature = 0;
+    options.max_tokens = 8;
+    bitrun_model *model = bitrun_open("models/demo-bitnet.gguf", &options, NULL);
+    bitrun_context *context = model ? bitrun_context_new(model, &options, NULL) : NULL;
+    uint64_t expected = context ? hash_of_text(context, &options) : 0;
+    bool child = CHECK(expected != 0) && in_child();
+    CHECK(!context || hash_of_text(context, &options) == expected);
+    bitrun_context_free(context);
+    bitrun_close(model);
+    if (child)
+        end_child();
+}
+
 int main(void) {
     RUN(every_index_runs_exactly_once);
     RUN(short_loops_follow_each_other);
     RUN(others_take_the_share_of_a_slow_thread);
     RUN(sleeping_threads_wake_to_work_and_to_end);
     RUN(more_threads_than_cores_all_take_part);
+    RUN(a_forked_child_uses_and_destroys_the_pool);
+    RUN(a_forked_child_generates_the_same_text_and_frees_its_context);
     return failed_tests > 0;
 }

@@ -1,4 +1,4 @@
-// The default thread count, on made-up /sys and /proc trees.
+// The default thread count, on made-up /sys and /proc trees and made-up Macs.
 #define _XOPEN_SOURCE 700 // mkdtemp, nftw
 #define _DARWIN_C_SOURCE
 #include "test.h"
@@ -85,6 +85,44 @@ static void a_version_1_quota_counts(void) {
     clear();
 }
 
+static const char *sysctl_lines;
+
+// Answers from lines of "NAME: VALUE", as the sysctl program prints them.
+static int fake_sysctl(const char *name, void *value, size_t *size, void *unused, size_t zero) {
+    (void)unused, (void)zero;
+    const char *line = strstr(sysctl_lines, name);
+    if (!line)
+        return -1;
+    const char *text = line + strlen(name) + strlen(": ");
+    int number = (int)strtol(text, NULL, 10);
+    if (number > 0)
+        memcpy(value, &number, sizeof number);
+    else
+        snprintf(value, *size, "%.*s", (int)strcspn(text, "\n"), text);
+    return 0;
+}
+
+static int threads_of_mac(const char *lines) {
+    sysctl_lines = lines;
+    return topology_apple_threads(fake_sysctl);
+}
+
+#define LEVEL(n, name, cores)                                                                      \
+    "hw.perflevel" #n ".name: " name "\nhw.perflevel" #n ".physicalcpu: " #cores "\n"
+
+static void a_mac_uses_all_but_its_efficiency_cores(void) {
+    CHECK(threads_of_mac(LEVEL(0, "Performance", 4) LEVEL(1, "Efficiency", 6)) == 4);
+    CHECK(threads_of_mac(LEVEL(0, "Super", 6) LEVEL(1, "Performance", 12)) == 18);
+    CHECK(threads_of_mac(LEVEL(0, "Super", 2) LEVEL(1, "Performance", 4)
+                             LEVEL(2, "Efficiency", 8)) == 6);
+}
+
+static void a_mac_that_says_less_gets_a_safe_count(void) {
+    CHECK(threads_of_mac("hw.perflevel0.physicalcpu: 8\nhw.perflevel1.physicalcpu: 2\n") == 8);
+    CHECK(threads_of_mac("hw.physicalcpu: 6\n") == 6);
+    CHECK(threads_of_mac("") == 1);
+}
+
 int main(void) {
     const char *directory = getenv("TMPDIR");
     snprintf(root, sizeof root, "%s/topology-XXXXXX", directory ? directory : "/tmp");
@@ -95,6 +133,8 @@ int main(void) {
     RUN(little_cores_are_left_out);
     RUN(a_quota_on_any_parent_group_counts);
     RUN(a_version_1_quota_counts);
+    RUN(a_mac_uses_all_but_its_efficiency_cores);
+    RUN(a_mac_that_says_less_gets_a_safe_count);
     rmdir(root);
     return failed_tests > 0;
 }
