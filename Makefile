@@ -57,8 +57,10 @@ ifneq ($(call target_is,__i386__),)
 ARITHMETIC += -msse2 -mfpmath=sse # the x87 rounds differently
 endif
 ifneq ($(call target_is,__aarch64__),)
-FLAGS_dotprod = $(call if_known,-march=armv8.2-a+dotprod)
-FLAGS_i8mm = $(call if_known,-march=armv8.2-a+dotprod+i8mm)
+# The second spelling is that of zig cc.
+armv8_2 = $(or $(call if_known,-march=armv8.2-a+$(1)),$(call if_known,-mcpu=generic+v8_2a+$(1)))
+FLAGS_dotprod = $(call armv8_2,dotprod)
+FLAGS_i8mm = $(call armv8_2,dotprod+i8mm)
 endif
 ifneq ($(call target_is,__arm__),)
 FLAGS_neon = $(call if_known,-march=armv7-a -mfpu=neon)
@@ -100,8 +102,9 @@ RANDOM_MODEL = $(BUILD)/tools/random_model$(EXE)
 KNOWN_ANSWERS = $(patsubst %.c,$(BUILD)/%$(EXE),$(wildcard tests/known_answers.c))
 HELPERS = $(RANDOM_MODEL) $(KNOWN_ANSWERS) $(if $(EXE),,$(BUILD)/tests/http_server) $(if $(GLIBC),$(BUILD)/tests/faulty_run)
 FUZZERS = $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz_*.c))
+OBJECTS = $(BUILD)/run.o $(CLI) $(ENGINE)
 
-$(RUN): $(BUILD)/run.o $(CLI) $(ENGINE)
+$(RUN): $(OBJECTS)
 	$(LINK)
 
 ifdef EXE
@@ -175,14 +178,20 @@ demo: $(RUN)
 	@echo
 	@$(RUN) models/demo-bonsai.gguf -p "JULIET:" -n 160 --seed 1
 
-test: $(RUN) $(TESTS) $(HELPERS)
+# For tests/cross.sh, which cannot link or run all that it compiles.
+objects: $(OBJECTS)
+programs: $(RUN) $(TESTS) $(HELPERS)
+sources:
+	@echo $(OBJECTS:$(BUILD)/%.o=%.c)
+
+test: programs
 	@BUILD=$(BUILD) RUN=$(RUN) sh tests/run.sh $(TESTS) $(wildcard tests/test_*.sh)
 
 test-published: $(RUN) $(KNOWN_ANSWERS)
 	@BUILD=$(BUILD) RUN=$(RUN) sh tests/run.sh tests/published.sh
 
 WRAPPED = malloc calloc realloc free mmap64 munmap pthread_create pthread_join
-$(BUILD)/tests/faulty_run: $(BUILD)/tests/faults.o $(BUILD)/run.o $(CLI) $(ENGINE)
+$(BUILD)/tests/faulty_run: $(BUILD)/tests/faults.o $(OBJECTS)
 	$(LINK) $(WRAPPED:%=-Wl,--wrap=%)
 
 $(FUZZERS): %: %.o $(CLI) $(ENGINE)
@@ -207,5 +216,5 @@ help:
 	@sed -n 's/^# make /make /p' Makefile
 
 .DELETE_ON_ERROR:
-.PHONY: help fuzz library install uninstall dist demo test test-published test-cross bench clean FORCE
+.PHONY: help objects programs sources fuzz library install uninstall dist demo test test-published test-cross bench clean FORCE
 -include $(wildcard $(BUILD)/*.d $(BUILD)/*/*.d)

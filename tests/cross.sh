@@ -1,11 +1,24 @@
 #!/bin/sh
-# Builds for other CPUs and systems, and runs each build under an emulator. `make test-cross` calls
-# this; .ci/run lists the Debian packages that it needs. TARGETS picks some of the builds.
+# Builds for other CPUs and systems, and runs under an emulator the builds that have one.
+# `make test-cross` calls this. TARGETS picks some of the builds. Those whose tools are missing are
+# skipped; .ci/run lists the packages. ZIG is the command for zig, and ANDROID_SYSROOT is the NDK's
+# folder toolchains/llvm/prebuilt/*/sysroot.
 . tests/test.sh
 
 : "${MAKE:=make}"
-: "${TARGETS:=x86_64 i686 aarch64 aarch64_clang armv7 armv7_clang riscv64 windows musl bare}"
+: "${ZIG:=zig}"
+: "${TARGETS:=x86_64 i686 aarch64 aarch64_clang armv7 armv7_clang riscv64 windows musl bare
+    macos freebsd windows_arm64 android}"
 export WINEDEBUG=-all WINEPREFIX="$TMP/wine" LC_ALL=C.UTF-8
+
+# needs PROGRAMS: if one of them is missing, skips the target and fails.
+needs() {
+    for program in "$@"; do
+        command -v "$program" >/dev/null && continue
+        skip "$target" "$program is not installed"
+        return 1
+    done
+}
 
 compile() {
     $MAKE -s -j2 BUILD="$dir" RUN="$dir/run$exe" CC="$compiler" CFLAGS="-O3 -Werror" \
@@ -85,14 +98,53 @@ native_kernels() {
 
 # Without the Makefile's flags, gcc would fuse multiplications and additions.
 bare_line_gives_the_same_bits() {
-    aarch64-linux-gnu-gcc -O2 -static ./*.c kernels/*.c cli/*.c -o "$TMP/run" -lm -pthread
+    # shellcheck disable=SC2046 # a list of files
+    aarch64-linux-gnu-gcc -O2 -static $($MAKE -s --no-print-directory sources) -o "$TMP/run" -lm -pthread
     dir=$TMP exe='' emulator=qemu-aarch64
     gives_the_same_bits
 }
 
 big_endian_is_refused() {
-    if aarch64-linux-gnu-gcc -mbig-endian -fsyntax-only gguf.c 2>"$TMP/err"; then false; fi
+    if $MAKE -s BUILD="$TMP/big" CC="aarch64-linux-gnu-gcc -mbig-endian" objects 2>"$TMP/err"; then false; fi
     grep 'needs a little-endian CPU' "$TMP/err"
+}
+
+# The DLL's table of exports has lines such as "[   0] bitrun_close".
+the_dll_works_and_exports_only_the_api() {
+    $MAKE -s BUILD="$dir" CC="$compiler" CFLAGS="-O3 -Werror" LDFLAGS=-static library
+    $compiler -I. examples/ask.c "$dir/bitrun.dll" -o "$dir/ask.exe"
+    wine "$dir/ask.exe" models/demo-bitnet.gguf "Who goes there?" | grep '[a-z]'
+    x86_64-w64-mingw32-objdump -p "$dir/bitrun.dll" | sed -n '/Name Pointer] Table/,/^$/p' >"$TMP/exports"
+    grep '] bitrun_open$' "$TMP/exports"
+    if grep '[0-9]] ' "$TMP/exports" | grep -v '] bitrun_'; then false; fi
+}
+
+# ---- Systems that nothing here can run
+
+# make_only GOALS, at -O1 since that is quick.
+make_only() {
+    $MAKE -s -j2 BUILD="$dir" RUN="$dir/run$exe" CC="$compiler" CFLAGS="-O1 -g0 -Werror" "$@"
+}
+
+# A kernel set whose flags the compiler refused would be left out in silence, and its name with it.
+links_with_its_kernels() {
+    make_only "$dir/run$exe" "$goal"
+    for name in $kernels; do
+        tr '\0' '\n' <"$dir/run$exe" | grep -a -x "$name"
+    done
+}
+
+# zig_links TRIPLE GOAL KERNELS [SUFFIX]
+zig_links() {
+    compiler="$ZIG cc -target $1" dir=$BUILD/cross/$1 goal=$2 kernels=$3 exe=${4:-}
+    check links_with_its_kernels "$1 links, with $kernels"
+}
+
+compiles_for_android() {
+    for triple in aarch64-linux-android24 armv7a-linux-androideabi24; do
+        compiler="clang --target=$triple --sysroot=$ANDROID_SYSROOT" dir=$BUILD/cross/$triple exe=''
+        make_only objects
+    done
 }
 
 cleanup() {
@@ -103,6 +155,7 @@ cleanup() {
 for target in $TARGETS; do
     case $target in
     x86_64)
+        needs gcc qemu-x86_64 || continue
         build gcc
         qemu x86_64 qemu64 sse2
         qemu x86_64 core2duo ssse3
@@ -112,11 +165,13 @@ for target in $TARGETS; do
         qemu x86_64 Haswell avx2
         ;;
     i686)
+        needs i686-linux-gnu-gcc qemu-i386 || continue
         build i686-linux-gnu-gcc
         qemu i386 n270 ssse3 explains_5_gb
         qemu i386 max avx2 $all
         ;;
     aarch64)
+        needs aarch64-linux-gnu-gcc qemu-aarch64 || continue
         build aarch64-linux-gnu-gcc
         qemu aarch64 cortex-a53 neon
         qemu aarch64 cortex-a72 neon
@@ -124,33 +179,62 @@ for target in $TARGETS; do
         qemu aarch64 max i8mm $all
         ;;
     aarch64_clang)
+        needs clang aarch64-linux-gnu-gcc qemu-aarch64 || continue
         build "clang --target=aarch64-linux-gnu"
         qemu aarch64 max i8mm $all
         ;;
     armv7)
+        needs arm-linux-gnueabihf-gcc qemu-arm || continue
         build arm-linux-gnueabihf-gcc
         qemu arm cortex-a7,neon=off scalar explains_5_gb
         qemu arm cortex-a7 neon $all
         ;;
     armv7_clang)
+        needs clang arm-linux-gnueabihf-gcc qemu-arm || continue
         build "clang --target=arm-linux-gnueabihf"
         qemu arm cortex-a7 neon passes_the_selftest
         ;;
     riscv64)
+        needs riscv64-linux-gnu-gcc qemu-riscv64 || continue
         build riscv64-linux-gnu-gcc
         qemu riscv64 rv64 scalar $all
         ;;
     windows)
+        needs x86_64-w64-mingw32-gcc wine || continue
         build x86_64-w64-mingw32-gcc .exe
         on wine "$(native_kernels)" wine $all takes_any_name run_on_5_gb
+        check the_dll_works_and_exports_only_the_api
         ;;
     musl)
+        needs musl-gcc || continue
         build musl-gcc
         on "this CPU" "$(native_kernels)" "" $all takes_any_name run_on_5_gb
         ;;
     bare)
+        needs aarch64-linux-gnu-gcc qemu-aarch64 || continue
         check bare_line_gives_the_same_bits
         check big_endian_is_refused
+        ;;
+    macos)
+        needs "${ZIG%% *}" || continue
+        zig_links aarch64-macos programs "neon dotprod i8mm"
+        zig_links x86_64-macos objects "ssse3 avx2 avxvnni avx512"
+        ;;
+    freebsd)
+        needs "${ZIG%% *}" || continue
+        zig_links aarch64-freebsd programs "neon dotprod i8mm"
+        zig_links x86_64-freebsd objects "ssse3 avx2 avxvnni avx512"
+        ;;
+    windows_arm64)
+        needs "${ZIG%% *}" || continue
+        zig_links aarch64-windows-gnu objects "neon dotprod i8mm" .exe
+        ;;
+    android)
+        if [ -z "${ANDROID_SYSROOT:-}" ]; then
+            skip android "ANDROID_SYSROOT does not name the sysroot of an NDK"
+        elif needs clang; then
+            check compiles_for_android
+        fi
         ;;
     *) echo "FAIL $target: there is no such target" ;;
     esac

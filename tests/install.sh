@@ -53,7 +53,19 @@ exactly_the_header_is_exported() {
     nm -D --defined-only "$TMP/second/lib/libbitrun.so" | awk '{ print $3 }' | sort | diff - "$TMP/declared"
 }
 
+# The old header has fewer options than the library knows. The checksums are of the text that the
+# library of that version gave.
+a_program_for_version_0_1_0_still_runs() {
+    export LD_LIBRARY_PATH="$TMP/second/lib"
+    sed 's/options.max_tokens = 100;/& options.seed = 1;/' examples/ask.c >"$TMP/seeded.c"
+    cc -Wall -Werror -Itests/fixtures/0.1.0 "$TMP/seeded.c" -L"$TMP/second/lib" -lbitrun -o "$TMP/old"
+    ldd "$TMP/old" | grep -F "libbitrun.so.0 => $TMP/second/lib"
+    [ "$("$TMP/old" models/demo-bitnet.gguf "Who goes there?" | cksum)" = "560385789 266" ]
+    [ "$("$TMP/old" models/demo-bonsai.gguf "Who goes there?" | cksum)" = "3751151345 239" ]
+}
+
 unset MAKEFLAGS BUILD RUN
 check the_archive_installs
 check a_clone_installs
 check exactly_the_header_is_exported
+check a_program_for_version_0_1_0_still_runs
