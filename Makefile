@@ -136,8 +136,11 @@ $(BUILD)/libbitrun.o: $(ENGINE)
 $(BUILD)/libbitrun.a: $(BUILD)/libbitrun.o
 	rm -f $@ && $(AR) rcs $@ $^
 
-# Windows has no hidden visibility: a DLL exports every global symbol.
-$(BUILD)/$(SHARED): $(if $(EXE),$(BUILD)/libbitrun.o,$(ENGINE))
+# Windows has no hidden visibility: without this list, a DLL exports every global symbol.
+$(BUILD)/bitrun.def: bitrun.h $(BUILD)/command
+	{ echo EXPORTS; sed -n '/^typedef/!s/^[a-z].*[ *]\(bitrun_[a-z_]*\)(.*/\1/p' bitrun.h; } >$@
+
+$(BUILD)/$(SHARED): $(ENGINE) $(if $(EXE),$(BUILD)/bitrun.def)
 	$(LINK) -shared $(SHARED_FLAGS)
 
 library: $(BUILD)/libbitrun.a $(BUILD)/$(SHARED)

@@ -110,13 +110,13 @@ big_endian_is_refused() {
 }
 
 # The DLL's table of exports has lines such as "[   0] bitrun_close".
-the_dll_works_and_exports_only_the_api() {
+the_dll_works_and_exports_exactly_the_header() {
     $MAKE -s BUILD="$dir" CC="$compiler" CFLAGS="-O3 -Werror" LDFLAGS=-static library
     $compiler -I. examples/ask.c "$dir/bitrun.dll" -o "$dir/ask.exe"
     wine "$dir/ask.exe" models/demo-bitnet.gguf "Who goes there?" | grep '[a-z]'
-    x86_64-w64-mingw32-objdump -p "$dir/bitrun.dll" | sed -n '/Name Pointer] Table/,/^$/p' >"$TMP/exports"
-    grep '] bitrun_open$' "$TMP/exports"
-    if grep '[0-9]] ' "$TMP/exports" | grep -v '] bitrun_'; then false; fi
+    grep -v '^typedef' bitrun.h | grep -o 'bitrun_[a-z_]*(' | tr -d '(' | sort -u >"$TMP/declared"
+    x86_64-w64-mingw32-objdump -p "$dir/bitrun.dll" |
+        sed -n '/Name Pointer] Table/,/^$/s/.*[0-9]] //p' | sort | diff - "$TMP/declared"
 }
 
 # ---- Systems that nothing here can run
@@ -203,7 +203,7 @@ for target in $TARGETS; do
         needs x86_64-w64-mingw32-gcc wine || continue
         build x86_64-w64-mingw32-gcc .exe
         on wine "$(native_kernels)" wine $all takes_any_name run_on_5_gb
-        check the_dll_works_and_exports_only_the_api
+        check the_dll_works_and_exports_exactly_the_header
         ;;
     musl)
         needs musl-gcc || continue
