@@ -27,6 +27,7 @@ typedef enum {
 enum {
     TENSOR_F32 = 0,
     TENSOR_F16 = 1,
+    TENSOR_Q4_0 = 2,
     TENSOR_Q4_1 = 3,
     TENSOR_Q5_0 = 6,
     TENSOR_Q5_1 = 7,
@@ -36,6 +37,7 @@ enum {
     TENSOR_Q4_K = 12,
     TENSOR_Q5_K = 13,
     TENSOR_Q6_K = 14,
+    TENSOR_IQ4_NL = 20,
     TENSOR_BF16 = 30,
     TENSOR_TQ1_0 = 34,
     TENSOR_TQ2_0 = 35,

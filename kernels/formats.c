@@ -39,6 +39,25 @@ static void unpack_5_bits(uint8_t *restrict levels, const uint8_t *restrict byte
         levels[j] |= (uint8_t)((bytes[j / 8] >> j % 8 & 1) << 4);
 }
 
+static void decode_q4_0(float *restrict out, const uint8_t *restrict block) {
+    float scale = scale_at(block);
+    uint8_t levels[32];
+    unpack_4_bits(levels, block + 2);
+    for (int j = 0; j < 32; j++)
+        out[j] = (float)(levels[j] - 8) * scale;
+}
+
+// Some versions of llama-quantize put this in place of Q2_K and Q3_K where a row does not fit them.
+static void decode_iq4_nl(float *restrict out, const uint8_t *restrict block) {
+    static const int8_t values[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
+                                      1,    13,   25,  38,  53,  69,  89,  113};
+    float scale = scale_at(block);
+    uint8_t levels[32];
+    unpack_4_bits(levels, block + 2);
+    for (int j = 0; j < 32; j++)
+        out[j] = (float)values[levels[j]] * scale;
+}
+
 static void decode_q4_1(float *restrict out, const uint8_t *restrict block) {
     float scale = scale_at(block), minimum = scale_at(block + 2);
     uint8_t levels[32];
@@ -212,6 +231,8 @@ static const Format formats[] = {
     {TENSOR_F32, 16, 64, .to_floats = decode_f32},
     {TENSOR_F16, 16, 32, .to_floats = decode_f16},
     {TENSOR_BF16, 16, 32, .to_floats = decode_bf16},
+    {TENSOR_Q4_0, 32, 18, .to_floats = decode_q4_0},
+    {TENSOR_IQ4_NL, 32, 18, .to_floats = decode_iq4_nl},
     {TENSOR_Q4_1, 32, 20, .to_floats = decode_q4_1},
     {TENSOR_Q5_0, 32, 22, .to_floats = decode_q5_0},
     {TENSOR_Q5_1, 32, 24, .to_floats = decode_q5_1},
@@ -230,7 +251,7 @@ static const Format formats[] = {
 };
 
 const char format_names[] = "I2_S, Q1_0, Q2_0, PQ2_0, TQ1_0, TQ2_0, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, "
-                            "Q4_1, Q5_0, Q5_1, Q8_0, BF16, F16, F32";
+                            "IQ4_NL, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, BF16, F16, F32";
 
 const Format *format_of(uint32_t type) {
     for (size_t i = 0; i < COUNT(formats); i++)

@@ -283,7 +283,7 @@ enum {
     HEAD = 32,
     KV_DIM = 2 * HEAD,
     VOCABULARY = 256,
-    TENSOR_Q4_0 = 2,
+    TENSOR_IQ1_S = 19,
 };
 
 typedef enum {
@@ -345,8 +345,8 @@ static Bytes random_weights(uint32_t type, int count, bool broken) {
     }
     if (type == TENSOR_I2_S)
         bytes_add(&data, (float[8]){broken ? NAN : 0.125F}, 32);
-    if (type == TENSOR_Q4_0)
-        bytes_add(&data, NULL, (size_t)count / 32 * 18);
+    if (type == TENSOR_IQ1_S)
+        bytes_add(&data, NULL, (size_t)count / 256 * 50);
     return data;
 }
 
@@ -355,7 +355,7 @@ static void add_tensor(Builder *builder, const Recipe *recipe, const char *name,
     if (has_flaw(recipe, name, MISSING))
         return;
     columns *= has_flaw(recipe, name, WRONG_SHAPE) ? 2 : 1;
-    type = has_flaw(recipe, name, WRONG_TYPE) ? TENSOR_Q4_0 : type;
+    type = has_flaw(recipe, name, WRONG_TYPE) ? TENSOR_IQ1_S : type;
     Bytes data = random_weights(type, columns * rows, has_flaw(recipe, name, NOT_A_NUMBER));
     if (has_flaw(recipe, name, HUGE_VALUE))
         memcpy(data.data, &(float){1e30F}, sizeof(float));
@@ -556,7 +556,7 @@ static void bad_tensors_are_refused(void) {
     check_refused((Recipe){"qwen3", VALUE, "feed_forward_length", 128},
                   "ffn_gate.weight is 128 x 256, but the metadata says 128 x 128");
     check_refused((Recipe){"qwen3", WRONG_TYPE, "blk.0.ffn_up", 0},
-                  "blk.0.ffn_up.weight has the unsupported type Q4_0");
+                  "blk.0.ffn_up.weight has the unsupported type IQ1_S");
 }
 
 // Rounding to integers, or a closed gate, could hide a NaN and leave plausible nonsense.

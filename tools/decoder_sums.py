@@ -7,7 +7,7 @@ import gguf
 import numpy as np
 
 TYPES = [
-    *["Q4_1", "Q5_0", "Q5_1", "Q8_0"],
+    *["Q4_0", "IQ4_NL", "Q4_1", "Q5_0", "Q5_1", "Q8_0"],
     *["Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "TQ1_0", "TQ2_0"],
 ]
 BLOCKS = 64
