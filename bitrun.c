@@ -63,6 +63,8 @@ static bool open_model(bitrun_model *m, const char *path, const bitrun_options *
     m->chat = options->chat_format ? chat_find(options->chat_format) : chat_detect(&m->model);
     if (options->chat_format && !m->chat)
         return FAIL(error, "there is no chat format \"%s\"", options->chat_format);
+    if (!options->chat_format)
+        chat_differs(&m->model, &m->chat_warning);
     if (options->vocabulary_only)
         return true;
     const Kernels *kernels = kernels_choose(options->kernels, error);
@@ -106,6 +108,8 @@ int bitrun_token_flags(const bitrun_model *model, int id) {
 const char *bitrun_model_info(const bitrun_model *model, const char *key) {
     if (strcmp(key, "chat_format") == 0 && model->chat)
         return model->chat->name;
+    if (strcmp(key, "chat_warning") == 0 && model->chat_warning.message[0])
+        return model->chat_warning.message;
     if (strcmp(key, "architecture") == 0 && model->kernels)
         return model->model.architecture->name;
     return strcmp(key, "kernels") == 0 && model->kernels ? model->kernels->name : NULL;
@@ -340,7 +344,8 @@ int bitrun_generate(bitrun_context *c, const bitrun_options *given, bitrun_callb
         if (!catch_up(c, (Progress){0}, error) ||
             !generator_pick(&c->generator, c->state, &token, error))
             return BITRUN_FAILED;
-        if (tokenizer_is_stop(tokenizer, token)) {
+        if (tokenizer_is_stop(tokenizer, token) ||
+            (!options.ignore_eos && tokenizer_interrupts(tokenizer, c->ids, c->count, token))) {
             reason = BITRUN_END_OF_TEXT;
             break;
         }

@@ -99,7 +99,8 @@ enum {
 
 int bitrun_token_flags(const bitrun_model *model, int id);
 // For "architecture", "chat_format", or "kernels": the set in use, which is a lower one than was
-// wanted if that computed wrongly. NULL if the model has no such thing.
+// wanted if that computed wrongly. "chat_warning" says how the chat format departs from the file's
+// own template. NULL if the model has no such thing.
 const char *bitrun_model_info(const bitrun_model *model, const char *key);
 
 enum {

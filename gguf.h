@@ -87,7 +87,8 @@ const GgufKey *gguf_key(const Gguf *gguf, const char *name);
 const GgufTensor *gguf_tensor(const Gguf *gguf, const char *name);
 
 // Each getter leaves *value alone if the key is absent, so set the default first. A key of the
-// wrong type is an error. gguf_int takes any integer type, and bool.
+// wrong type is an error. gguf_int and gguf_float take any numeric type, or an array that repeats
+// one value; gguf_int refuses a fraction.
 bool gguf_int(const Gguf *gguf, const char *name, int64_t *value, Error *error);
 bool gguf_float(const Gguf *gguf, const char *name, double *value, Error *error);
 bool gguf_text(const Gguf *gguf, const char *name, Text *value, Error *error);

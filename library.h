@@ -12,6 +12,7 @@ struct bitrun_model {
     Model model;
     const Kernels *kernels; // NULL if no weights were loaded
     const ChatFormat *chat; // NULL if it has none
+    Error chat_warning;     // how that departs from the file's template; empty if it does not
     Sampling sampling;      // what the file recommends
 };
 

@@ -413,6 +413,18 @@ static void control_tokens_can_be_shown_and_stopped_at(void) {
     CHECK(ended.reason == BITRUN_END_OF_TEXT && strcmp(ended.text, "<|eot_id|>") == 0);
 }
 
+static void starting_another_turn_ends_a_reply(void) {
+    Ids chat = format(bonsai, talk + 1, 1), plain = tokenize(bonsai, "Hi");
+    bitrun_options options = job_with_biases(&(bitrun_logit_bias){chat.ids[0], 100}, 1).options;
+    options.max_tokens = 1;
+    bitrun_context *context = new_context(bonsai, MOST, 8);
+    bitrun_evaluate(context, chat.ids, chat.count, NULL);
+    CHECK(bitrun_generate(context, &options, NULL, NULL, NULL) == BITRUN_END_OF_TEXT);
+    bitrun_evaluate(context, plain.ids, plain.count, NULL);
+    CHECK(bitrun_generate(context, &options, NULL, NULL, NULL) == BITRUN_MAX_TOKENS);
+    bitrun_context_free(context);
+}
+
 static void ignore_eos_bans_every_end_token(void) {
     Job job = job_with_biases((bitrun_logit_bias[]){{1021, 100}, {1022, 200}, {1023, 300}}, 3);
     job.options.ignore_eos = job.options.special = 1;
@@ -502,6 +514,7 @@ int main(void) {
     RUN(several_calls_stop_where_one_does);
     RUN(a_refused_call_leaves_the_sampler_as_it_was);
     RUN(control_tokens_can_be_shown_and_stopped_at);
+    RUN(starting_another_turn_ends_a_reply);
     RUN(ignore_eos_bans_every_end_token);
     RUN(banning_every_token_is_an_error);
     RUN(penalties_reach_as_far_as_their_window);
