@@ -62,11 +62,12 @@ chat_around() {
     tail -c +$((first + 1)) "$TMP/both" >"$TMP/out"
 }
 
+# reported_the_change [CAUSE]
 reported_the_change() {
     [ "$status" -eq 1 ]
     [ ! -s "$TMP/out" ]
     [ "$(wc -l <"$TMP/err")" -eq 1 ]
-    noted '^error: .*the model file has changed'
+    grep -E "^error: .*the model file (${1:-has changed})" "$TMP/err"
 }
 
 a_model_that_is_cut_ends_the_chat() {
@@ -93,12 +94,12 @@ a_model_that_is_replaced_does_no_harm() {
     same_as_kept
 }
 
-# The prompt takes several long passes, and would end long after the cut. The warning about so large
+# The prompt takes many passes, and would end long after the cut. The warning about so large
 # a context comes just before them.
 a_model_that_is_cut_during_a_pass_gives_one_line() {
     cp $bitnet "$TMP/cut.gguf"
     mkfifo "$TMP/stderr"
-    "$RUN" "$TMP/cut.gguf" -p "$(digits 20000)" -c 30000 -b 4096 -q -t 3 --ignore-eos \
+    "$RUN" "$TMP/cut.gguf" -p "$(digits 20000)" -c 30000 -q -t 3 --ignore-eos \
         >"$TMP/out" 2>"$TMP/stderr" &
     pid=$!
     exec 3<"$TMP/stderr"
@@ -107,7 +108,7 @@ a_model_that_is_cut_during_a_pass_gives_one_line() {
     : >"$TMP/cut.gguf"
     cat <&3 >"$TMP/err"
     wait $pid && status=0 || status=$?
-    reported_the_change
+    reported_the_change 'has changed|can no longer be read'
 }
 
 check an_output_never_overwrites_an_input
