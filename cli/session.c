@@ -13,6 +13,9 @@ bool session_read(Session *s, Error *error) {
 // As in llama.cpp, -st on a model without a chat format continues the prompt.
 static bool settle_chat_format(Session *s, Error *error) {
     Options *o = &s->options;
+    const char *warning = bitrun_model_info(s->model, "chat_warning");
+    if (warning && (o->as_message || o->mode == MODE_CHAT))
+        warn("warning: %s", warning);
     if (bitrun_model_info(s->model, "chat_format"))
         return true;
     if (o->question || o->mode == MODE_CHAT || s->system.data)

@@ -39,6 +39,20 @@ a_model_without_a_format_says_so() {
     refused 1 'question is empty' $bitnet --ask '' </dev/null
 }
 
+# The copy's template ends with words where the original closes an if.
+a_template_that_is_not_followed_gets_a_warning() {
+    run $bonsai --ask Hi --tokenize
+    never_noted warning
+    offset=$(dd if=$bonsai bs=60000 count=1 | tr -c '[:graph:]' _ |
+        awk '{ print index($0, "{%_endif_%}") - 1 }')
+    cp $bonsai "$TMP/other.gguf"
+    printf 'Dear friend' | dd of="$TMP/other.gguf" bs=1 seek="$offset" conv=notrunc
+    run "$TMP/other.gguf" --ask Hi --tokenize
+    noted '^warning: .*template'
+    run "$TMP/other.gguf" -p Hi --tokenize
+    never_noted warning
+}
+
 # prompt_size N: the tokens that the Nth turn had to compute.
 prompt_size() { sed -n 's/^prompt: \([0-9]*\) tokens.*/\1/p' "$TMP/err" | sed -n "$1p"; }
 
@@ -161,6 +175,7 @@ check a_reply_has_no_limit_but_the_context
 check android_shared_storage_gets_a_warning
 check piped_text_follows_the_question
 check a_model_without_a_format_says_so
+check a_template_that_is_not_followed_gets_a_warning
 check each_line_is_a_turn_on_the_same_cache
 check a_backslash_continues_a_message
 check a_long_chat_forgets_its_oldest_turns

@@ -111,16 +111,16 @@ biases_and_penalties_reach_the_sampler() {
     noted '^error: .*no token 5000'
 }
 
-# Token 1017 is <|im_start|>, and 1018 ends a turn. Each token can win once.
+# Token 1021 is the start token, and 1023 ends a turn. Each token can win once.
 special_tokens_are_shown_but_not_remembered() {
     printf 'A\nB\n' >"$TMP/messages"
-    set -- $bonsai --chat --temp 0 --presence-penalty 100 --repeat-last-n 3 \
-        -l 0+500 -l 1017+470 -l 1+440 -l 1018+420
+    set -- $bitnet --chat --temp 0 --presence-penalty 100 --repeat-last-n 3 \
+        -l 0+500 -l 1021+470 -l 1+440 -l 1023+420
     run "$@" <"$TMP/messages"
     printed "$(printf '!"\n!"')"
     sed -n 's/^prompt: \([0-9]*\) .*/\1/p' "$TMP/err" >"$TMP/kept"
     run "$@" --special <"$TMP/messages"
-    printed "$(printf '!<|im_start|>"<|im_end|>\n!<|im_start|>"<|im_end|>')"
+    printed "$(printf '!<|begin_of_text|>"<|eot_id|>\n!<|begin_of_text|>"<|eot_id|>')"
     sed -n 's/^prompt: \([0-9]*\) .*/\1/p' "$TMP/err" | cmp - "$TMP/kept"
 }
 
