@@ -139,7 +139,9 @@ int bitrun_tokenize(const bitrun_model *model, const char *text, size_t size, in
 int bitrun_format_chat(const bitrun_model *model, const bitrun_message *messages, int count,
                        int *ids, int capacity, Error *error) {
     Tokens tokens = {0};
-    bool ok = chat_render(&model->model, model->chat, messages, count, &tokens, OR_UNSEEN(error));
+    error = OR_UNSEEN(error);
+    bool ok = file_unchanged(&model->model.file, error) && // the template is read from it
+              chat_render(&model->model, model->chat, messages, count, &tokens, error);
     return hand_over(ok, tokens, ids, capacity);
 }
 
