@@ -14,6 +14,7 @@
 #include "cli/protect.h"
 #include "cli/reply.h"
 #include "cli/reports.h"
+#include "kernels/maths.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -43,7 +44,7 @@ static bool run_mode(Session *s, Error *error) {
 static bool run(Session *s, Error *error) {
     const Options *o = &s->options;
     warn_of_ignored_flags(o);
-    if (!protect_inputs(o, error) || !run_mode(s, error))
+    if (!check_arithmetic(true, error) || !protect_inputs(o, error) || !run_mode(s, error))
         return false;
     warn_of_unread_input(o);
     return true;

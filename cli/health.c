@@ -1,6 +1,5 @@
 #include "health.h"
 
-#include "../kernels/maths.h"
 #include "../library.h"
 #include "../selftest.h"
 #include "console.h"
@@ -38,8 +37,6 @@ static bool report_set(Cpu cpu, uint64_t expected[SELFTEST_TRIALS], bool *agree,
 bool report_selftest(int threads, Error *error) {
     printf("bitrun %s, %s, %d-bit, %d threads\n", VERSION, COMPILER, (int)sizeof(void *) * 8,
            threads);
-    if (!check_arithmetic(error))
-        return false;
     Cpu cpu = {.pool = pool_create(threads, error)};
     uint64_t expected[SELFTEST_TRIALS] = {0};
     bool ok = cpu.pool != NULL, agree = true;

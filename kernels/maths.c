@@ -15,7 +15,7 @@ static bool is_exactly(float value, float expected) {
 }
 
 // The first rule of IEEE 754 that is broken, or NULL.
-static const char *broken_rule(void) {
+static const char *broken_rule(bool needs_subnormals) {
     // The square is 1 + 2^-11 + 2^-24, and rounding it to a float drops the last term.
     float square_root = opaque(1 + 0x1p-12F), square = opaque(1 + 0x1p-11F);
     if (!is_exactly(opaque(opaque(0.25F) + ROUNDER), ROUNDER) ||
@@ -31,13 +31,13 @@ static const char *broken_rule(void) {
         return "the sign of zero is ignored";
     if (isfinite(opaque(float_from_bits(0x7f800000))))
         return "infinities and NaNs are assumed not to occur";
-    if (!is_exactly(opaque(opaque(FLT_MIN) / 2) * 2, FLT_MIN))
+    if (needs_subnormals && !is_exactly(opaque(opaque(FLT_MIN) / 2) * 2, FLT_MIN))
         return "subnormal numbers are flushed to zero";
     return NULL;
 }
 
-bool check_arithmetic(Error *error) {
-    const char *rule = broken_rule();
+bool check_arithmetic(bool needs_subnormals, Error *error) {
+    const char *rule = broken_rule(needs_subnormals);
     return !rule || FAIL(error,
                          "the arithmetic is not IEEE 754: %s. Check the build flags of bitrun and "
                          "of the program that it runs in, for instance for -ffast-math",

@@ -15,7 +15,9 @@
 #define PI 3.14159265358979323846
 
 // Fails if floats do not round as IEEE 754 says, in this build or in the calling thread.
-bool check_arithmetic(Error *error);
+// Flushing subnormal numbers to zero is a mode that the program around the library may have set,
+// and it rarely changes a bit, so the library lets it pass.
+bool check_arithmetic(bool needs_subnormals, Error *error);
 
 double exact_exp(double x);
 double exact_log(double x); // x > 0

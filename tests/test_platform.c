@@ -17,14 +17,14 @@ enum { PATH_SIZE = 256 };
 
 static void check_refusal(const char *cause) {
     Error error = {""};
-    CHECK(!check_arithmetic(&error));
+    CHECK(!check_arithmetic(true, &error));
     CHECKF(strstr(error.message, cause) && strstr(error.message, "-ffast-math"), "%s",
            error.message);
 }
 
 static void this_build_has_ieee_arithmetic(void) {
     Error error = {""};
-    bool ok = check_arithmetic(&error);
+    bool ok = check_arithmetic(true, &error);
     CHECKF(ok, "%s", error.message);
 }
 
