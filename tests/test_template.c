@@ -95,7 +95,7 @@ static void check_text(const Model *model, const bitrun_message *messages, int c
 static void check_format(Recipe recipe, const char *name, const char *warning) {
     Model model = open_model(recipe);
     const ChatFormat *format = chat_detect(&model);
-    CHECKF(!name || format == chat_find(name), "expected %s, got %s", name,
+    CHECKF(!name || format == chat_find(name), "expected %s, got %s", name ? name : "",
            format ? format->name : "none");
     bool differs = chat_differs(&model, &error);
     CHECKF(warning ? differs && strstr(error.message, warning) : !differs, "expected %s, got %s",
