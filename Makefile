@@ -41,7 +41,7 @@ MACROS := $(shell $(CC) $(CFLAGS) -dM -E -include stdint.h -x c /dev/null)
 target_is = $(filter $(1),$(MACROS))
 # Gives back the flags if the compiler takes them. The object goes to a file because an assembler
 # may need to seek in it.
-if_known = $(shell mkdir -p $(BUILD) && $(CC) $(CFLAGS) -Werror $(1) -c -x c common.h \
+if_known = $(shell mkdir -p $(BUILD) && $(CC) $(CFLAGS) -Werror $(1) -c -x c bitrun.h \
 	-o $(BUILD)/probe$$$$.o >/dev/null 2>&1 && echo $(1); rm -f $(BUILD)/probe$$$$.o)
 
 # Only a kernel set's own file may use its instructions. If the compiler does not know the flags,
@@ -94,9 +94,10 @@ SHARED_LINK = libbitrun.so
 SHARED_FLAGS = -Wl,-soname,$(SHARED)
 endif
 
-VERSION := $(shell sed -n 's/^.define VERSION "\(.*\)"/\1/p' library.h)
-ENGINE = $(patsubst %.c,$(BUILD)/%.o,$(filter-out run.c,$(wildcard *.c kernels/*.c)))
-CLI = $(patsubst %.c,$(BUILD)/%.o,$(wildcard cli/*.c))
+VERSION := $(shell sed -n 's/^.define VERSION "\(.*\)"/\1/p' engine/library.h)
+ENGINE_SOURCES = gguf.c tokenizer.c $(wildcard base/*.c text/*.c kernels/*.c kernels/simd/*.c engine/*.c)
+ENGINE = $(ENGINE_SOURCES:%.c=$(BUILD)/%.o)
+CLI = $(patsubst %.c,$(BUILD)/%.o,$(wildcard cli/*.c cli/inspect/*.c))
 TESTS = $(patsubst %.c,$(BUILD)/%$(EXE),$(wildcard tests/test_*.c))
 RANDOM_MODEL = $(BUILD)/tools/random_model$(EXE)
 KNOWN_ANSWERS = $(patsubst %.c,$(BUILD)/%$(EXE),$(wildcard tests/known_answers.c))
@@ -172,7 +173,7 @@ uninstall:
 dist:
 	rm -rf $(BUILD)/bitrun-$(VERSION) && mkdir -p $(BUILD)/bitrun-$(VERSION)/models
 	cp -R *.c *.h Makefile LICENSE README.md models.txt pyproject.toml .clang-format \
-		cli docs examples kernels tests tools $(BUILD)/bitrun-$(VERSION)
+		base cli docs engine examples kernels tests text tools $(BUILD)/bitrun-$(VERSION)
 	cp $(addprefix models/,$(DEMOS) README.md) $(BUILD)/bitrun-$(VERSION)/models
 	tar -czf bitrun-$(VERSION).tar.gz --exclude __pycache__ -C $(BUILD) bitrun-$(VERSION)
 
@@ -220,4 +221,4 @@ help:
 
 .DELETE_ON_ERROR:
 .PHONY: help objects programs sources fuzz library install uninstall dist demo test test-published test-cross bench clean FORCE
--include $(wildcard $(BUILD)/*.d $(BUILD)/*/*.d)
+-include $(wildcard $(BUILD)/*.d $(BUILD)/*/*.d $(BUILD)/*/*/*.d)

@@ -5,7 +5,7 @@
 #ifndef GGUF_H
 #define GGUF_H
 
-#include "common.h"
+#include "base/common.h"
 
 typedef enum {
     GGUF_U8,

@@ -11,9 +11,9 @@
 #include "cli/console.h"
 #include "cli/conversation.h"
 #include "cli/ignored.h"
+#include "cli/inspect/reports.h"
 #include "cli/protect.h"
 #include "cli/reply.h"
-#include "cli/reports.h"
 #include "kernels/maths.h"
 
 enum { EXIT_USAGE = 2 };

@@ -6,8 +6,8 @@
 // neighbours that make the token with the highest score.
 #include "tokenizer.h"
 
-#include "unicode.h"
-#include "vocabulary.h"
+#include "text/unicode.h"
+#include "text/vocabulary.h"
 
 #include <stdlib.h>
 

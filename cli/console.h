@@ -2,7 +2,7 @@
 #ifndef CONSOLE_H
 #define CONSOLE_H
 
-#include "../platform.h"
+#include "base/platform.h"
 #include "terminal.h"
 
 // Set by Ctrl-C, once that is being caught.

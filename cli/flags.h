@@ -2,7 +2,7 @@
 #ifndef FLAGS_H
 #define FLAGS_H
 
-#include "../common.h"
+#include "base/common.h"
 
 typedef enum {
     NOT_IGNORED,

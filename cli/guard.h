@@ -3,7 +3,7 @@
 #ifndef GUARD_H
 #define GUARD_H
 
-#include "../common.h"
+#include "base/common.h"
 
 enum { MAX_PATH_BYTES = 4096 };
 

@@ -2,7 +2,7 @@
 #include "guard.h"
 
 #ifdef _WIN32
-#include "../platform.h"
+#include "base/platform.h"
 
 #include <io.h>
 #include <stdatomic.h>

@@ -2,7 +2,7 @@
 #ifndef HISTORY_H
 #define HISTORY_H
 
-#include "../common.h"
+#include "base/common.h"
 
 // The system prompt, if any, and then the user's and the assistant's messages in turn. Start it
 // zeroed.

@@ -1,8 +1,8 @@
 #include "input.h"
 
-#include "../platform.h"
-#include "../unicode.h"
+#include "base/platform.h"
 #include "console.h"
+#include "text/unicode.h"
 
 #include <errno.h>
 

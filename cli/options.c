@@ -1,6 +1,6 @@
 #include "options.h"
 
-#include "../library.h"
+#include "engine/library.h"
 #include "foreign_flags.h"
 #include "input.h"
 #include "terminal.h"

@@ -2,7 +2,7 @@
 #ifndef OPTIONS_H
 #define OPTIONS_H
 
-#include "../stream.h"
+#include "text/stream.h"
 
 enum { MAX_REPETITIONS = 100, MAX_BIASES = 1024, MAX_UNUSED = 16 };
 

@@ -1,6 +1,6 @@
 #include "protect.h"
 
-#include "measure.h"
+#include "cli/inspect/measure.h"
 
 static bool check_output(const Options *o, const char *path, Error *error) {
     const struct {

@@ -1,7 +1,7 @@
 #include "session.h"
 
-#include "../library.h"
 #include "console.h"
+#include "engine/library.h"
 #include "ignored.h"
 #include "input.h"
 

@@ -3,7 +3,7 @@
 #ifndef TERMINAL_H
 #define TERMINAL_H
 
-#include "../arena.h"
+#include "base/arena.h"
 
 #include <stdatomic.h>
 

@@ -2,7 +2,7 @@
 #ifndef FORMATS_H
 #define FORMATS_H
 
-#include "../gguf.h"
+#include "gguf.h"
 
 enum {
     MAX_BLOCK = 256,     // weights

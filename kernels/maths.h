@@ -3,7 +3,7 @@
 #ifndef MATHS_H
 #define MATHS_H
 
-#include "../common.h"
+#include "base/common.h"
 
 #include <float.h>
 #include <math.h>

@@ -3,9 +3,9 @@
 #ifndef MATRIX_H
 #define MATRIX_H
 
-#include "../platform.h"
+#include "base/platform.h"
+#include "base/pool.h"
 #include "formats.h"
-#include "pool.h"
 
 enum {
     GROUP = 128, // low-bit rows come in groups of this many weights

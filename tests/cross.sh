@@ -99,7 +99,7 @@ native_kernels() {
 # Without the Makefile's flags, gcc would fuse multiplications and additions.
 bare_line_gives_the_same_bits() {
     # shellcheck disable=SC2046 # a list of files
-    aarch64-linux-gnu-gcc -O2 -static $($MAKE -s --no-print-directory sources) -o "$TMP/run" -lm -pthread
+    aarch64-linux-gnu-gcc -O2 -I. -static $($MAKE -s --no-print-directory sources) -o "$TMP/run" -lm -pthread
     dir=$TMP exe='' emulator=qemu-aarch64
     gives_the_same_bits
 }

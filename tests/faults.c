@@ -1,7 +1,7 @@
 // Linked into a copy of the program with --wrap. It makes request number $FAULT for memory, a
 // mapping or a thread fail, and at the end says what was not given back.
 #define _FILE_OFFSET_BITS 64 // as in platform.c, where it renames mmap under glibc
-#include "common.h"
+#include "base/common.h"
 
 #include <errno.h>
 #include <pthread.h>

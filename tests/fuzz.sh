@@ -16,14 +16,14 @@ seed_tokenizer() {
 }
 
 seed_options() {
-    grep -o '"-[a-z-]*"' cli/options.c | tr -d '"' | while read -r flag; do
+    grep -ho '"-[a-z-]*"' cli/options.c cli/foreign_flags.c | tr -d '"' | while read -r flag; do
         printf 'm\n--ask=a\\x41\n%s\n1' "$flag" >"$1/seed$flag"
     done
 }
 
 # Tracing the arithmetic would teach the fuzzer nothing, and take most of its time.
 mkdir -p "$BUILD"
-printf 'src:*%s\n' scalar.c sse2.c ssse3.c 'avx*.c' maths.c formats.c matmul.c screen.c attention.c \
+printf 'src:*%s\n' scalar.c sse2.c ssse3.c 'avx*.c' maths.c formats.c matmul.c shortlist.c attention.c \
     sampler.c >"$BUILD/untraced"
 flags="-O2 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all"
 flags="$flags -fsanitize-coverage-ignorelist=$BUILD/untraced"

@@ -3,7 +3,7 @@
 #ifndef TEST_H
 #define TEST_H
 
-#include "common.h"
+#include "base/common.h"
 
 static int failed_checks, failed_tests;
 static const char *skip_reason;

@@ -1,5 +1,5 @@
 // Each fast path changes no result, so only counting the kernels' work shows that it is taken.
-#include "library.h"
+#include "engine/library.h"
 #include "test.h"
 
 static const Kernels *best;

@@ -1,6 +1,6 @@
 // The public API, as a program that embeds it would use it.
+#include "engine/library.h"
 #include "gguf_builder.h"
-#include "library.h"
 #include "test.h"
 
 #include <math.h>

@@ -3,8 +3,8 @@
 #define _POSIX_C_SOURCE 200809L // mkstemp
 #include "test.h"
 
+#include "engine/transformer.h"
 #include "gguf_builder.h"
-#include "transformer.h"
 
 #include <math.h>
 #include <unistd.h>

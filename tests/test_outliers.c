@@ -1,7 +1,7 @@
 // The head's shortcut on seeded heads with outlier columns and heavy tails, as trained models have.
 // With THOROUGH=1 there are 1,200 heads.
+#include "engine/shortlist.h"
 #include "kernels/maths.h"
-#include "screen.h"
 #include "test.h"
 
 enum {

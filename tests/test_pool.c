@@ -1,7 +1,7 @@
 // The thread pool. No test measures time: a deadline only turns a hang into a failure.
 #define _POSIX_C_SOURCE 200809L // nanosleep
-#include "kernels/pool.h"
-#include "platform.h"
+#include "base/platform.h"
+#include "base/pool.h"
 #include "test.h"
 
 #include <sched.h>

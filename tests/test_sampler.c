@@ -1,7 +1,7 @@
 // The sampler, against probabilities worked out by hand.
 #include "test.h"
 
-#include "sampler.h"
+#include "engine/sampler.h"
 
 #include <math.h>
 #include <stdlib.h>

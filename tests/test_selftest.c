@@ -1,6 +1,6 @@
 // The check at start-up, shown kernel sets with the faults that other engines have shipped.
 #include "test.h"
-#include "selftest.h"
+#include "engine/selftest.h"
 
 static const Kernels *best;
 

@@ -1,7 +1,7 @@
 // Streaming: whole characters, and stop strings.
 #include "test.h"
 
-#include "stream.h"
+#include "text/stream.h"
 
 #define BAD "\xEF\xBF\xBD" // U+FFFD
 

@@ -2,8 +2,8 @@
 // transformers' settings and enable_thinking false.
 #include "test.h"
 
-#include "chat.h"
 #include "gguf_builder.h"
+#include "text/chat.h"
 
 static Error error;
 

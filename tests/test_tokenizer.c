@@ -1,8 +1,8 @@
 // The splits and small vocabularies, with answers worked out from the definitions; then the real
 // vocabularies, where they are at hand, with llama.cpp's answers.
 #include "gguf_builder.h"
-#include "pretokenizer.h"
 #include "test.h"
+#include "text/pretokenizer.h"
 #include "tokenizer.h"
 
 static Error error;

@@ -1,8 +1,8 @@
 // The default thread count, on made-up /sys and /proc trees and made-up Macs.
 #define _XOPEN_SOURCE 700 // mkdtemp, nftw
 #define _DARWIN_C_SOURCE
+#include "base/topology.h"
 #include "test.h"
-#include "topology.h"
 
 #include <ftw.h>
 #include <stdlib.h>

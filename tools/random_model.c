@@ -4,7 +4,7 @@
 // The bytes are the same on every little-endian machine: random values are integers, and the few
 // float operations on them are exactly rounded and cannot be fused.
 #define _POSIX_C_SOURCE 200809L
-#include "../gguf.h"
+#include "gguf.h"
 
 #include <errno.h>
 #include <math.h>

@@ -1,4 +1,4 @@
-"""Print the table of character classes: python tools/unicode_table.py > unicode_table.h
+"""Print the table of character classes: python tools/unicode_table.py > text/unicode_table.h
 
 The data comes from the unicodedata2 package, whose version is that of the Unicode standard.
 Python's own unicodedata is as old as the interpreter.

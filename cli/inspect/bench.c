@@ -1,0 +1,162 @@
+// ppN is a prompt of N random tokens, with logits for the last one. tgN is N tokens generated one
+// by one, here with the head's shortcut and the sampler that a user gets. Both start after `depth`
+// tokens of context, and a first run to warm up is not counted.
+#include "bench.h"
+
+#include "cli/console.h"
+#include "measure.h"
+
+enum {
+    STREAM_BYTES = 1 << 29, // far more than a cache holds
+    STREAM_PIECE = 1 << 20,
+    AHEAD = 8192, // of a prefetch
+};
+
+typedef struct {
+    double median, low, high;
+} Spread;
+
+static Spread spread_of(double *values, int count) {
+    sort_doubles(values, count);
+    return (Spread){quantile(values, count, 0.5), values[0], values[count - 1]};
+}
+
+// ---- The memory bandwidth: the most that generation could read in a second.
+
+static void fill_task(void *buffer, int piece, int thread) {
+    (void)thread;
+    memset((uint8_t *)buffer + (size_t)piece * STREAM_PIECE, piece | 1, STREAM_PIECE);
+}
+
+// One word of each cache line brings in all of it.
+static void read_task(void *buffer, int piece, int thread) {
+    (void)thread;
+    const volatile uint8_t *bytes = (uint8_t *)buffer + (size_t)piece * STREAM_PIECE;
+    for (size_t i = 0; i < STREAM_PIECE; i += 64) {
+        __builtin_prefetch((const uint8_t *)bytes + i + AHEAD, 0, 2); // as the kernels do
+        (void)bytes[i];
+    }
+}
+
+static double stream_speed(Pool *pool, uint8_t *buffer) {
+    double start = clock_seconds();
+    for (int pass = 0; pass < 4; pass++)
+        pool_for(pool, STREAM_BYTES / STREAM_PIECE, read_task, buffer);
+    return 4.0 * STREAM_BYTES / (clock_seconds() - start);
+}
+
+// ---- The two tests.
+
+typedef struct {
+    Generator *generator;
+    const Options *options;
+    const int *ids;
+    uint8_t *stream; // to measure the bandwidth on; NULL if nothing is generated
+    Spread prompt, generation, bandwidth;
+    double bytes_per_token;
+} Bench;
+
+// Keys and values that the average generated token reads.
+static double cache_read(const Bench *b) {
+    const Config *c = &b->generator->transformer.model->config;
+    double positions = b->options->depth + b->options->library.max_tokens / 2.0;
+    return positions * c->layers * c->kv_heads * c->head_dim * 2 * sizeof(int16_t);
+}
+
+// Feeds `count` tokens, `step` at a time, and gives the tokens a second.
+static bool time_tokens(const Bench *b, int count, int step, double *speed, Error *error) {
+    b->generator->transformer.position = b->options->depth;
+    double start = clock_seconds();
+    for (int done = 0, next; done < count; done += step)
+        if (!generator_next(b->generator, b->ids + done, step, &next, error))
+            return false;
+    *speed = count > 0 ? count / (clock_seconds() - start) : 0;
+    return true;
+}
+
+static bool measure(Bench *b, Error *error) {
+    const Options *o = b->options;
+    Transformer *t = &b->generator->transformer;
+    double prompts[MAX_REPETITIONS], generations[MAX_REPETITIONS], streams[MAX_REPETITIONS];
+    if (!transformer_feed(t, b->ids, o->depth, 0, error) ||
+        !time_tokens(b, o->bench_prompt, o->bench_prompt, prompts, error) ||
+        !time_tokens(b, MIN(o->library.max_tokens, 1), 1, generations, error))
+        return false;
+    // The bandwidth changes with what else the machine does, so it is measured in between.
+    for (int i = 0; i < o->repetitions; i++) {
+        if (!time_tokens(b, o->bench_prompt, o->bench_prompt, &prompts[i], error))
+            return false;
+        streams[i] = b->stream ? stream_speed(t->cpu.pool, b->stream) : 0;
+        t->workspace.bytes_read = 0;
+        if (!time_tokens(b, o->library.max_tokens, 1, &generations[i], error))
+            return false;
+    }
+    b->prompt = spread_of(prompts, o->repetitions);
+    b->generation = spread_of(generations, o->repetitions);
+    b->bandwidth = spread_of(streams, o->repetitions);
+    b->bytes_per_token =
+        (double)t->workspace.bytes_read / MAX(o->library.max_tokens, 1) + cache_read(b);
+    return true;
+}
+
+static double share_of_bandwidth(const Bench *b) {
+    return b->stream ? b->bytes_per_token * b->generation.median / b->bandwidth.median : 0;
+}
+
+static void print_row(const char *test, int tokens, int depth, Spread speed) {
+    char name[48];
+    int size = snprintf(name, sizeof name, "%s%d", test, tokens);
+    if (depth > 0)
+        snprintf(name + size, sizeof name - size, " @ d%d", depth);
+    if (tokens > 0)
+        printf("%-14s %8.2f tokens/s  (%.2f to %.2f)\n", name, speed.median, speed.low, speed.high);
+}
+
+static void print_table(const Bench *b) {
+    const Options *o = b->options;
+    print_row("pp", o->bench_prompt, o->depth, b->prompt);
+    print_row("tg", o->library.max_tokens, o->depth, b->generation);
+    if (!b->stream)
+        return;
+    printf("%-14s %8.2f GB/s      (%.2f to %.2f)\n", "memory", b->bandwidth.median / 1e9,
+           b->bandwidth.low / 1e9, b->bandwidth.high / 1e9);
+    printf("generation reads %.0f MB a token, at %.0f%% of the memory bandwidth\n",
+           b->bytes_per_token / 1e6, 100 * share_of_bandwidth(b));
+}
+
+static void print_json_test(const char *name, int tokens, Spread speed) {
+    printf("  \"%s\": {\"tokens\": %d, \"median\": %.2f, \"min\": %.2f, \"max\": %.2f},\n", name,
+           tokens, speed.median, speed.low, speed.high);
+}
+
+static void print_json(const Bench *b) {
+    const Options *o = b->options;
+    printf("{\n  \"kernels\": \"%s\",\n  \"threads\": %d,\n  \"depth\": %d,\n",
+           b->generator->transformer.cpu.kernels->name, o->library.threads, o->depth);
+    printf("  \"repetitions\": %d,\n", o->repetitions);
+    print_json_test("pp", o->bench_prompt, b->prompt);
+    print_json_test("tg", o->library.max_tokens, b->generation);
+    printf("  \"bytes_per_token\": %.0f,\n  \"bandwidth\": %.0f,\n  \"bandwidth_share\": %.3f\n}\n",
+           b->bytes_per_token, b->bandwidth.median, share_of_bandwidth(b));
+}
+
+bool bench(Generator *generator, const Options *options, Error *error) {
+    const Transformer *t = &generator->transformer;
+    Arena arena = {0};
+    int *ids = arena_alloc(&arena, t->context, sizeof *ids);
+    Bench b = {generator, options, .ids = ids};
+    if (options->library.max_tokens > 0)
+        b.stream = arena_alloc(&arena, STREAM_BYTES + AHEAD, 1);
+    bool ok = !arena.failed || FAIL(error, "out of memory: the benchmark needs 540 MB more");
+    if (ok) {
+        uint64_t random = 0;
+        for (int i = 0; i < t->context; i++)
+            ids[i] = (int)(next_random(&random) % t->model->config.vocabulary);
+        pool_for(t->cpu.pool, b.stream ? STREAM_BYTES / STREAM_PIECE : 0, fill_task, b.stream);
+        ok = measure(&b, error);
+    }
+    if (ok)
+        (options->json ? print_json : print_table)(&b);
+    arena_free(&arena);
+    return ok && show(text_of(""), error);
+}

@@ -1,0 +1,50 @@
+#include "health.h"
+
+#include "cli/console.h"
+#include "engine/library.h"
+#include "engine/selftest.h"
+
+#include <inttypes.h>
+
+// What every correct build gives, on any machine. docs/porting.md has it too.
+#define KNOWN_FINGERPRINT UINT64_C(0xb8d51494539100ee)
+
+#ifdef __clang__
+#define COMPILER __VERSION__
+#else
+#define COMPILER "gcc " __VERSION__
+#endif
+
+// Prints one set's line. Scalar comes first, and fills in `expected`.
+static bool report_set(Cpu cpu, uint64_t expected[SELFTEST_TRIALS], bool *agree, Error *error) {
+    uint64_t fingerprint = 0;
+    printf("%-8s", cpu.kernels->name);
+    fflush(stdout); // names the set if it crashes
+    for (int trial = 0; trial < SELFTEST_TRIALS; trial++) {
+        uint64_t hash = 0;
+        if (!selftest_trial(cpu, trial, &hash, error))
+            return false;
+        if (cpu.kernels == kernels_available(0))
+            expected[trial] = hash;
+        printf(hash == expected[trial] ? " ok" : " DIFFERS");
+        fingerprint ^= hash;
+    }
+    printf("  fingerprint %016" PRIx64 "\n", fingerprint);
+    *agree &= fingerprint == KNOWN_FINGERPRINT;
+    return true;
+}
+
+bool report_selftest(int threads, Error *error) {
+    printf("bitrun %s, %s, %d-bit, %d threads\n", VERSION, COMPILER, (int)sizeof(void *) * 8,
+           threads);
+    Cpu cpu = {.pool = pool_create(threads, error)};
+    uint64_t expected[SELFTEST_TRIALS] = {0};
+    bool ok = cpu.pool != NULL, agree = true;
+    for (int i = 0; ok && (cpu.kernels = kernels_available(i)); i++)
+        ok = report_set(cpu, expected, &agree, error);
+    pool_destroy(cpu.pool);
+    if (ok && !agree)
+        return FAIL(error, "the self-test failed: every fingerprint should be %016" PRIx64,
+                    KNOWN_FINGERPRINT);
+    return ok && show(text_of("passed\n"), error);
+}

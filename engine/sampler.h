@@ -1,0 +1,81 @@
+// Logits to one token. The steps and their order are llama.cpp's: logit biases, penalties, top-k,
+// top-p, min-p, and last the temperature.
+#ifndef SAMPLER_H
+#define SAMPLER_H
+
+#include "base/arena.h"
+#include "tokenizer.h"
+
+typedef struct {
+    double temperature;    // 0 takes the best token
+    int top_k;             // 0 is off
+    double top_p;          // 1 is off
+    double min_p;          // 0 is off
+    double repeat_penalty; // 1 is off
+    double presence_penalty, frequency_penalty;
+    int penalty_window; // the penalties look at this many of the last tokens
+    uint64_t seed;
+} Sampling;
+
+#define DEFAULT_SAMPLING                                                                           \
+    ((Sampling){.temperature = 0.8,                                                                \
+                .top_k = 40,                                                                       \
+                .top_p = 0.95,                                                                     \
+                .min_p = 0.05,                                                                     \
+                .repeat_penalty = 1,                                                               \
+                .penalty_window = 64})
+
+typedef struct {
+    float logit;
+    int id;
+} Candidate;
+
+// A token whose logit is changed before the pick.
+typedef struct {
+    int id;
+    float bias;
+    int repeats; // within the penalties' window
+} Adjustment;
+
+typedef struct {
+    Sampling settings;
+    int vocabulary;
+    uint64_t random;
+    Adjustment *adjusted; // the tokens with a bias, and then those with only penalties
+    int biased_count, adjusted_count;
+    int *places; // for each token, 1 + its index in `adjusted`, or 0
+    Candidate *candidates;
+} Sampler;
+
+// The logits that can matter to the next pick: those of the adjusted tokens, and of the others
+// those no lower than their top-th best less `gap`. The rest may be minus infinity. If `top` is 0,
+// all of them matter.
+typedef struct {
+    int top;
+    float gap;
+    const Adjustment *adjusted;
+    int adjusted_count;
+} Reach;
+
+// The defaults, overlaid with those of the file's general.sampling.* keys that make sense.
+Sampling sampling_of_file(const Gguf *gguf);
+bool sampling_check(const Sampling *sampling, Error *error);
+
+// Check arena->failed afterwards.
+void sampler_init(Sampler *sampler, int vocabulary, Arena *arena);
+// Starts again with these settings, and no biases.
+void sampler_start(Sampler *sampler, Sampling settings);
+// Adds to a token's logit in all later picks. Minus infinity bans the token.
+void sampler_add_bias(Sampler *sampler, int id, float bias);
+// Gives the penalties the sequence that the next pick continues.
+void sampler_set_history(Sampler *sampler, const int *ids, int count);
+Reach sampler_reach(const Sampler *sampler);
+// Changes the logits. Returns -1 if every token is banned.
+int sampler_pick(Sampler *sampler, float *logits);
+
+// Finds the `count` highest of n values, best first, and the lower index first among equals.
+// Values of minus infinity are left out. Returns how many were found.
+int select_best(Candidate *best, int count, const float *values, int n);
+void sort_best_first(Candidate *candidates, int count);
+
+#endif

@@ -1,0 +1,306 @@
+// Rows and states are first turned by the same pseudo-random rotation, which keeps their dot
+// products. Each row is scaled so that its rounding error is at right angles to it. Under a
+// uniformly random rotation the rest of any state then points in a uniformly random direction,
+// whatever outliers the two have. So an estimate's error has a known deviation, and tails no
+// heavier than a Gaussian's (Gao and Long, "RaBitQ", 2024, prove this for one-bit codes).
+//
+// The margin is thus a probability over the rotation: an error passes 6 deviations on one side once
+// in 10^9 times. Every exact logit is also compared with its estimates, as a check.
+#include "shortlist.h"
+
+#include <math.h>
+#include <stdatomic.h>
+
+#define MARGIN 6.0F
+
+enum {
+    CHUNK = 1024,  // rows in a task
+    MAX_TOP = 256, // for a longer reach, the whole head is as fast
+    SAMPLES = 256, // rows that the mean is taken from
+    SEEDS = 4,     // rows that are tried for each place in the reach, to find its lower edge
+};
+
+// Pads a vector to the planes' width, and rotates it. `x` needs room for twice that width.
+//
+// A round flips random signs, mixes each element with seven others, and shifts each eighth of the
+// result by a random distance. Four rounds can spread an element over 4,096 places, but in a
+// pattern: a row with a few outliers is left with a few values, whose rounding errors line up with
+// the state. tests/test_outliers.c fails with four rounds; eight leave room to spare.
+static void rotate(const Screen *screen, const Kernels *kernels, float *x) {
+    size_t n = screen->planes[0].codes.columns, part = n / 8;
+    float *mixed = x + n;
+    memset(x + screen->head->columns, 0, (n - screen->head->columns) * sizeof *x);
+    for (size_t round = 0; round < ROTATION_ROUNDS; round++) {
+        kernels->hadamard8(mixed, x, screen->signs + round * n, (int)n);
+        for (size_t k = 0; k < 8; k++) {
+            size_t start = k * part, shift = screen->shifts[round][k];
+            memcpy(x + start, mixed + start + shift, (part - shift) * sizeof *x);
+            memcpy(x + start + part - shift, mixed + start, shift * sizeof *x);
+        }
+    }
+}
+
+static void choose_rotation(Screen *screen, int n) {
+    uint64_t random = 0;
+    for (int i = 0; i < ROTATION_ROUNDS * n; i++)
+        screen->signs[i] = sqrtf(1.0F / 8) * (next_random(&random) & 1 ? 1.0F : -1.0F);
+    for (int round = 0; round < ROTATION_ROUNDS; round++)
+        for (int k = 0; k < 8; k++)
+            screen->shifts[round][k] = (int)(next_random(&random) % (n / 8));
+}
+
+// ---- Building
+
+typedef struct {
+    const Screen *screen;
+    const Kernels *kernels;
+    float least_error; // covers the float rounding in the mean's share of a logit
+    float *scratch;    // twice the width for each thread
+    atomic_bool failed;
+} Build;
+
+static void read_row(Build *build, int row, float *weights) {
+    const Matrix *head = build->screen->head;
+    void *copy = weights + head->columns;
+    if (!file_copy(build->screen->file, copy, head->data + row * head->stride, head->stride))
+        atomic_store(&build->failed, true);
+    decode_row(build->kernels, head, copy, weights);
+}
+
+static void find_mean(Build *build) {
+    const Screen *screen = build->screen;
+    int n = screen->head->columns;
+    for (int64_t i = 0; i < SAMPLES; i++) {
+        read_row(build, (int)(i * screen->head->rows / SAMPLES), build->scratch);
+        for (int c = 0; c < n; c++)
+            screen->mean[c] += build->scratch[c] / SAMPLES;
+    }
+    build->least_error = sqrtf(build->kernels->dot_f32(screen->mean, screen->mean, n)) / 10000;
+}
+
+static void encode_row(const Build *build, int row, const float *weights, float *rest) {
+    const Screen *screen = build->screen;
+    const Kernels *kernels = build->kernels;
+    int n = screen->planes[0].codes.columns;
+    float length2 = kernels->dot_f32(weights, weights, n) + 1e-30F, rest2 = length2;
+    memcpy(rest, weights, n * sizeof *rest);
+    for (const Plane *plane = screen->planes; plane < screen->planes + 2; plane++) {
+        // For Gaussian values, the best step of four levels is their deviation.
+        plane->steps[row] = sqrtf(rest2 / (float)n);
+        kernels->take_codes((uint8_t *)plane->codes.data + row * plane->codes.stride, rest, n,
+                            plane->steps[row]);
+        rest2 = kernels->dot_f32(rest, rest, n) + 1e-30F;
+        // The states that matter point along the row, so the error must be at right angles to it.
+        float overlap = kernels->dot_f32(rest, weights, n);
+        float gain = length2 / (length2 - overlap);
+        float error2 = gain * gain * (length2 - 2 * overlap + rest2) - length2;
+        plane->gains[row] = gain;
+        error2 = MAX(error2, length2 / 100); // see prepare_state
+        plane->errors[row] = sqrtf(error2 / (float)n) + build->least_error;
+    }
+}
+
+static void build_task(void *argument, int chunk, int thread) {
+    Build *build = argument;
+    const Screen *screen = build->screen;
+    size_t n = screen->planes[0].codes.columns;
+    float *weights = build->scratch + 2 * n * thread;
+    for (int row = chunk * CHUNK; row < MIN((chunk + 1) * CHUNK, screen->head->rows); row++) {
+        read_row(build, row, weights);
+        for (int c = 0; c < screen->head->columns; c++)
+            weights[c] -= screen->mean[c];
+        rotate(screen, build->kernels, weights);
+        encode_row(build, row, weights, weights + n);
+    }
+}
+
+bool screen_build(Screen *screen, const Matrix *head, const Kernels *kernels, const Loader *loader,
+                  Error *error) {
+    if (head->layout != LAYOUT_FLOATS)
+        return true;
+    int n = ROUND_UP(head->columns, GROUP), rows = head->rows;
+    Arena *arena = loader->arena;
+    *screen = (Screen){loader->file, head, .mean = arena_alloc(arena, n, sizeof(float)),
+                       .signs = arena_alloc(arena, n, ROTATION_ROUNDS * sizeof(float))};
+    for (Plane *plane = screen->planes; plane < screen->planes + 2; plane++)
+        *plane = (Plane){
+            .codes = {LAYOUT_ROWS, rows, n, n / 4, .data = arena_alloc(arena, rows + 1, n / 4)},
+            .steps = arena_alloc(arena, rows, sizeof(float)),
+            .gains = arena_alloc(arena, rows, sizeof(float)),
+            .errors = arena_alloc(arena, rows, sizeof(float)),
+        };
+    float *scratch = arena_alloc(arena, pool_threads(loader->pool), 2 * sizeof(float) * n);
+    if (arena->failed)
+        return FAIL(error, "out of memory for the head's shortcut; --full-head needs none");
+
+    choose_rotation(screen, n);
+    Build build = {screen, kernels, .scratch = scratch};
+    find_mean(&build);
+    pool_for(loader->pool, DIVIDE_UP(rows, CHUNK), build_task, &build);
+    return !atomic_load(&build.failed) || FAIL(error, "cannot read the head");
+}
+
+// ---- Screening
+
+typedef struct {
+    const Screen *screen;
+    Workspace *workspace;
+    const float *state;
+    const Reach *reach;
+    Activations x; // the state, rotated and rounded to int8
+    float step;    // the value of 1 in the product of x and a rotated row
+    float offset;  // dot_rows takes 1 off each code, and this takes off the other half
+    float base;    // the mean row's logit
+    float margin;  // times a row's error
+    float edge;    // no logit below this is within reach
+    float *logits; // until its turn comes, a row holds the first plane's product
+    Candidate seeds[SEEDS * MAX_TOP];
+    atomic_int refined, exact; // rows, for the benchmark
+    atomic_bool failed;
+} Search;
+
+static void prepare_state(Search *search) {
+    const Screen *screen = search->screen;
+    const Workspace *workspace = search->workspace;
+    const Kernels *kernels = workspace->cpu.kernels;
+    int n = screen->planes[0].codes.columns, sum = 0;
+    float *x = (float *)workspace->scratch, step;
+    memcpy(x, search->state, screen->head->columns * sizeof *x);
+    rotate(screen, kernels, x);
+    kernels->quantize(workspace->q, &step, x, n, n, TERNARY_LIMIT);
+    if (kernels->prepare_rows)
+        kernels->prepare_rows(workspace->prepared, workspace->q, n);
+    for (int i = 0; i < n; i++)
+        sum += workspace->q[i];
+    search->x = (Activations){workspace->q, NULL, workspace->prepared};
+    search->step = step;
+    search->base = kernels->dot_f32(screen->mean, search->state, screen->head->columns);
+    search->offset = (float)sum / 2;
+    // Rounding adds a variance of step^2 / 12 an element, which meets the whole row, and that is at
+    // most 10 times its error.
+    search->margin = MARGIN * sqrtf(kernels->dot_f32(x, x, n) + 10 * (float)n * step * step);
+}
+
+// Adds one plane's products to the listed rows.
+static void add_plane(const Search *search, const Plane *plane, int *rows, int count) {
+    int32_t sums[CHUNK];
+    for (int i = count; count > 0 && i < count + LOOKAHEAD; i++)
+        rows[i] = MIN(rows[i - 1] + 1, plane->codes.rows - 1);
+    search->workspace->cpu.kernels->dot_rows(sums, &plane->codes, rows, count, &search->x);
+    for (int i = 0; i < count; i++)
+        search->logits[rows[i]] +=
+            ((float)sums[i] - search->offset) * (plane->steps[rows[i]] * search->step);
+}
+
+static float estimate(const Search *search, const Plane *plane, int row) {
+    return search->base + search->logits[row] * plane->gains[row];
+}
+
+static void check_estimate(Search *search, const Plane *plane, int row, float exact) {
+    if (!(fabsf(exact - estimate(search, plane, row)) <= plane->errors[row] * search->margin))
+        atomic_store(&search->failed, true);
+}
+
+// Drops the rows that are out of reach from the list, and returns how many remain. A NaN remains.
+static int keep_reachable(const Search *search, const Plane *plane, int *rows, int count) {
+    int kept = 0;
+    for (int i = 0; i < count; i++) {
+        int row = rows[i];
+        if (estimate(search, plane, row) + plane->errors[row] * search->margin < search->edge)
+            search->logits[row] = -INFINITY;
+        else
+            rows[kept++] = row;
+    }
+    return kept;
+}
+
+// A copied row leaves no page of the head resident, but costs a system call.
+static float exact_logit(Search *search, int row, bool copy, int thread) {
+    const Matrix *head = search->screen->head;
+    const uint8_t *weights = head->data + row * head->stride;
+    uint8_t *buffer = search->workspace->scratch + (size_t)thread * TILE_SCRATCH;
+    if (copy && file_copy(search->screen->file, buffer, weights, head->stride))
+        weights = buffer;
+    float logit = dot_floats(search->workspace->cpu.kernels, head, weights, search->state,
+                             (float *)buffer + head->columns);
+    if (!isfinite(logit))
+        atomic_store(&search->failed, true);
+    return logit;
+}
+
+static int list_chunk(const Search *search, int chunk, int rows[CHUNK]) {
+    int count = MIN(CHUNK, search->screen->head->rows - chunk * CHUNK);
+    for (int i = 0; i < CHUNK; i++)
+        rows[i] = chunk * CHUNK + i;
+    return count;
+}
+
+static void estimate_task(void *argument, int chunk, int thread) {
+    (void)thread;
+    const Search *search = argument;
+    int rows[CHUNK + LOOKAHEAD], count = list_chunk(search, chunk, rows);
+    memset(search->logits + rows[0], 0, count * sizeof *search->logits);
+    add_plane(search, &search->screen->planes[0], rows, count);
+}
+
+static void seed_task(void *argument, int index, int thread) {
+    Search *search = argument;
+    Candidate *seed = &search->seeds[index];
+    seed->logit = exact_logit(search, seed->id, true, thread);
+    check_estimate(search, &search->screen->planes[0], seed->id, seed->logit);
+}
+
+static void adjusted_task(void *argument, int index, int thread) {
+    Search *search = argument;
+    int row = search->reach->adjusted[index].id;
+    search->logits[row] = exact_logit(search, row, true, thread);
+}
+
+static void refine_task(void *argument, int chunk, int thread) {
+    Search *search = argument;
+    const Plane *coarse = &search->screen->planes[0], *fine = coarse + 1;
+    int rows[CHUNK + LOOKAHEAD], count = list_chunk(search, chunk, rows);
+    count = keep_reachable(search, coarse, rows, count);
+    atomic_fetch_add(&search->refined, count);
+    add_plane(search, fine, rows, count);
+    count = keep_reachable(search, fine, rows, count);
+    atomic_fetch_add(&search->exact, count);
+    for (int i = 0; i < count; i++) {
+        float exact = exact_logit(search, rows[i], count < CHUNK / 4, thread);
+        check_estimate(search, fine, rows[i], exact);
+        search->logits[rows[i]] = exact;
+    }
+}
+
+bool screen_logits(const Screen *screen, Workspace *workspace, const float *state,
+                   const Reach *reach, float *logits) {
+    if (!screen->head || reach->top == 0 || reach->top > MAX_TOP)
+        return false;
+    Pool *pool = workspace->cpu.pool;
+    int rows = screen->head->rows, chunks = DIVIDE_UP(rows, CHUNK);
+    Search search = {screen, workspace, state, reach, .logits = logits};
+    prepare_state(&search);
+    pool_for(pool, chunks, estimate_task, &search);
+    for (int i = 0; i < reach->adjusted_count; i++)
+        logits[reach->adjusted[i].id] = -INFINITY; // these take no part in the search
+
+    // The top-th best of any exact logits is no higher than that of all of them.
+    int seeds = select_best(search.seeds, SEEDS * reach->top, logits, rows);
+    if (seeds < reach->top)
+        return false;
+    pool_for(pool, seeds, seed_task, &search);
+    sort_best_first(search.seeds, seeds);
+    search.edge = search.seeds[reach->top - 1].logit - reach->gap;
+
+    pool_for(pool, chunks, refine_task, &search);
+    pool_for(pool, reach->adjusted_count, adjusted_task, &search);
+    workspace->bytes_read +=
+        (uint64_t)(rows + atomic_load(&search.refined)) * screen->planes[0].codes.stride +
+        (uint64_t)(seeds + atomic_load(&search.exact) + reach->adjusted_count) *
+            screen->head->stride;
+    // The seeds that set the edge are within reach, so dropping one shows a wrong estimate.
+    for (int i = 0; i < reach->top; i++)
+        if (logits[search.seeds[i].id] != search.seeds[i].logit)
+            return false;
+    return !atomic_load(&search.failed);
+}

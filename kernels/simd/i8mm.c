@@ -1,0 +1,44 @@
+// 64-bit ARM with byte matrix products: the Cortex-A510, A710 and X2, Graviton 3, Apple's M2.
+// They do twice the work of a dot product, in ternary prompts; all else is as in dotprod.c.
+#include "kernels/kernels.h"
+
+#if defined(__aarch64__) && defined(__ARM_FEATURE_MATMUL_INT8) && defined(__ARM_FEATURE_DOTPROD)
+#define WIDTH 16
+#define ZIP_CODES
+#include "arm_matmul_dot.h"
+
+// One instruction multiplies 2 tokens by 2 rows over 8 columns, and gives the first token's two
+// sums, then the second's. An odd last token is done twice.
+INLINE void multiply_strip(SliceScratch *scratch, int token, int count, const uint8_t *q,
+                           size_t stride) {
+    int pairs = DIVIDE_UP(count, 2);
+    size_t second = count > 1;
+    for (int first = 0; first < ACROSS; first += 4) {
+        int32x4_t sums[STRIP / 2][4][2] = {0};
+        UNROLLED (int t = 0; t < count; t++)
+            prefetch_near(q, (STRIP + t) * stride + (size_t)first * 16);
+        const U8 *codes = &scratch->codes[0][first];
+        for (const uint8_t *x = q; x < q + SLICE; x += 16)
+            UNROLLED (int half = 0; half < 2; half++, codes += 2 * ACROSS)
+                UNROLLED (size_t p = 0; p < (size_t)pairs; p++) {
+                    U8 a = *(const U8 *)(x + 2 * p * stride);
+                    U8 b = *(const U8 *)(x + (2 * p + second) * stride);
+                    int8x16_t both = (int8x16_t)(half ? pair_high(a, b) : pair_low(a, b));
+                    UNROLLED (int v = 0; v < 4; v++)
+                        UNROLLED (int two = 0; two < 2; two++)
+                            sums[p][v][two] = vmmlaq_s32(sums[p][v][two], both,
+                                                         (int8x16_t)codes[two * ACROSS + v]);
+                }
+        UNROLLED (int t = 0; t < count; t++)
+            UNROLLED (int v = 0; v < 4; v++) {
+                U8 a = (U8)sums[t / 2][v][0], b = (U8)sums[t / 2][v][1];
+                scratch->sums[token + t][first + v] +=
+                    (I32)(t % 2 ? pair_high(a, b) : pair_low(a, b));
+            }
+    }
+}
+
+const Kernels kernels_i8mm = {.name = "i8mm", SIMD_KERNELS, .multiply_panel = multiply_panel};
+#else
+const Kernels kernels_i8mm = {0}; // the compiler or the target lacks these instructions
+#endif

@@ -1,0 +1,294 @@
+// Many tokens times a low-bit matrix, without multiplying.
+//
+// A byte of weights covers 8 one-bit or 4 ternary columns, and has only 256 or 81 values. For each
+// value, a table holds the sum that it gives, as an int16 for each of 32 tokens: one cache line.
+// Every row then costs one load and one addition a byte for all 32 tokens. A pass builds some
+// tables and runs all the rows of the tile through them; the more rows, the less building counts.
+#ifndef MATMUL_LUT_H
+#define MATMUL_LUT_H
+
+#include "vector.h"
+
+// An int16 for each token. 32-bit lane t holds token t in its low half, token t + 16 in its high.
+typedef struct {
+    U16 vectors[LINE];
+} Sums;
+
+enum {
+    // Tables in a pass. Eight ternary ones nearly fit the first cache, so a group takes four
+    // passes. One-bit tables are too large for it anyway, and a group takes one.
+    TABLES = 8,
+    SIGN_TABLES = GROUP / 8,
+    // Ternary tables leave gaps. The spare entries shift each table against the one before, so that
+    // together they use all the sets of the cache.
+    ENTRIES = 256 + 11,
+};
+
+// What the passes keep for one panel.
+typedef struct {
+    // The sum of a row within a group: at most 128 * 255, or 128 * 2 * 127, so it fits an int16.
+    Sums sums[PANEL];
+    float totals[PANEL][TILE_TOKENS];                 // over the groups before
+    uint8_t bytes[GROUP / 4 / TABLES][PANEL][TABLES]; // LAYOUT_ROWS: the group, by passes
+} PanelState;
+
+typedef struct {
+    Sums tables[SIGN_TABLES][ENTRIES];
+    Sums columns[GROUP];      // the activations of the current group
+    float steps[TILE_TOKENS]; // and their steps
+    PanelState panels[TILE_PANELS];
+} TileScratch;
+
+typedef struct {
+    size_t group, byte; // a ternary pass covers TABLES bytes of a row's group, from `byte` on
+} Pass;
+
+_Static_assert(sizeof(TileScratch) <= TILE_SCRATCH, "TILE_SCRATCH is too small");
+
+// to[j][i] = from[i][j] for 32-bit values. The strides are in bytes.
+INLINE void transpose_4x4(void *to, size_t to_stride, const void *from, size_t from_stride) {
+    typedef VECTOR(uint32_t, 16) Four;
+    Four lines[4], next[4];
+    UNROLLED (int i = 0; i < 4; i++)
+        lines[i] = *(const Four *)((const uint8_t *)from + i * from_stride);
+    UNROLLED (int round = 0; round < 2; round++) {
+        UNROLLED (int i = 0; i < 2; i++) {
+            Four a = lines[i], b = lines[i + 2];
+            next[2 * i] = (Four){a[0], b[0], a[1], b[1]};
+            next[2 * i + 1] = (Four){a[2], b[2], a[3], b[3]};
+        }
+        memcpy(lines, next, sizeof lines);
+    }
+    UNROLLED (int i = 0; i < 4; i++)
+        *(Four *)((uint8_t *)to + i * to_stride) = lines[i];
+}
+
+// Turns one group of each token's activations into one Sums for each column.
+static void load_group(TileScratch *scratch, const Tile *tile, size_t columns, size_t group) {
+    const int16_t *q = tile->q + group * GROUP;
+    for (size_t c = 0; c < GROUP; c += 8) {
+        uint32_t pairs[4][TILE_TOKENS]; // two neighbouring columns of one token
+        for (size_t t = 0; t < TILE_TOKENS; t += 4)
+            transpose_4x4(&pairs[0][t], sizeof *pairs, q + t * columns + c, columns * sizeof *q);
+        for (size_t p = 0; p < 4; p++)
+            UNROLLED (int v = 0; v < LINE; v++) {
+                U32 low = ((U32 *)pairs[p])[v], high = ((U32 *)pairs[p])[LINE + v];
+                scratch->columns[c + 2 * p].vectors[v] = (U16)((low & 0xffff) | high << 16);
+                scratch->columns[c + 2 * p + 1].vectors[v] = (U16)(low >> 16 | (high & 0xffff0000));
+            }
+    }
+    for (size_t t = 0; t < TILE_TOKENS; t++)
+        scratch->steps[t] = tile->steps[t * (columns / GROUP) + group];
+}
+
+// The sums that the 16 values of half a byte give. `x` is the column of its lowest bits.
+INLINE void build_half(Sums half[16], const Sums *x, bool ternary) {
+    UNROLLED (int v = 0; v < LINE; v++)
+        UNROLLED (int value = 0; value < 16; value++) {
+            U16 sum = {0};
+            if (ternary) { // higher bits hold the column 32 places before
+                sum = x[0].vectors[v] * (uint16_t)(value % 4 - 1) +
+                      x[-32].vectors[v] * (uint16_t)(value / 4 - 1);
+            } else {
+                UNROLLED (int bit = 0; bit < 4; bit++)
+                    sum += value >> bit & 1 ? x[bit].vectors[v] : -x[bit].vectors[v];
+            }
+            half[value].vectors[v] = sum;
+        }
+}
+
+// Builds the table for byte j of the group. With `codes` = 3, bytes that hold a 3 are left out.
+INLINE void build_table(Sums *restrict table, const Sums *columns, size_t j, bool ternary,
+                        int codes) {
+    Sums low[16], high[16];
+    build_half(low, ternary ? columns + j + 96 : columns + 8 * j, ternary);
+    build_half(high, ternary ? columns + j + 32 : columns + 8 * j + 4, ternary);
+    for (int h = 0; h < 16; h++) {
+        if (h % 4 >= codes || h / 4 >= codes)
+            continue;
+        UNROLLED (int l = 0; l < 16; l++)
+            if (l % 4 < codes && l / 4 < codes)
+                UNROLLED (int v = 0; v < LINE; v++)
+                    table[16 * h + l].vectors[v] = high[h].vectors[v] + low[l].vectors[v];
+    }
+}
+
+// Turns bytes of weights into offsets within their tables, a vector at a time, so that a look-up
+// needs no shift.
+INLINE void to_offsets(uint16_t *restrict offsets, const uint8_t *restrict bytes, int count) {
+    for (int i = 0; i < count; i++)
+        offsets[i] = (uint16_t)(bytes[i] * sizeof(Sums));
+}
+
+INLINE void add_to_totals(float *restrict totals, Sums sums, const float *scale,
+                          const float *steps) {
+    UNROLLED (int v = 0; v < 2 * LINE; v++) {
+        U16 words = sums.vectors[v % LINE];
+        F32 sum = to_floats(v < LINE ? low_words(words) : high_words(words));
+        if (scale)
+            sum *= *scale * ((const F32 *)steps)[v];
+        ((F32 *)totals)[v] += sum;
+    }
+}
+
+// A panel's weights in one pass. Row r's entry in table j is at offsets[r * row_step + j * step].
+typedef struct {
+    const uint16_t *offsets;
+    size_t row_step, step, tables;
+    const float *scales; // of one-bit rows, at scale_slot(row)
+} Entries;
+
+INLINE void add_entries(const TileScratch *scratch, PanelState *state, Entries entries, bool first,
+                        bool last) {
+    const uint8_t *tables[LINE];
+    UNROLLED (int v = 0; v < LINE; v++) {
+        tables[v] = (const uint8_t *)&scratch->tables[0][0].vectors[v];
+        __asm__("" : "+r"(tables[v])); // or gcc spends an instruction on each entry's address
+    }
+    for (int r = 0; r < PANEL; r++, entries.offsets += entries.row_step) {
+        Sums sums;
+        UNROLLED (int v = 0; v < LINE; v++)
+            sums.vectors[v] = first ? (U16){0} : state->sums[r].vectors[v];
+        UNROLLED (size_t j = 0; j < entries.tables; j++)
+            UNROLLED (int v = 0; v < LINE; v++) {
+                const uint8_t *table = tables[v] + j * sizeof *scratch->tables;
+                sums.vectors[v] += *(const U16 *)(table + entries.offsets[j * entries.step]);
+                PIN(sums.vectors[v]);
+            }
+        if (last)
+            add_to_totals(state->totals[r], sums,
+                          entries.scales ? &entries.scales[scale_slot(r)] : NULL, scratch->steps);
+        else
+            UNROLLED (int v = 0; v < LINE; v++)
+                state->sums[r].vectors[v] = sums.vectors[v];
+    }
+}
+
+// Gives each kind of ternary pass a loop of its own.
+INLINE void look_up(const TileScratch *scratch, PanelState *state, Pass pass, Entries entries) {
+    if (pass.byte == 0)
+        add_entries(scratch, state, entries, true, false);
+    else if (pass.byte + TABLES == GROUP / 4)
+        add_entries(scratch, state, entries, false, true);
+    else
+        add_entries(scratch, state, entries, false, false);
+}
+
+// The next three take one pass over one panel. Rows lie far apart, so they are visited only once a
+// group. Those past the end repeat the last.
+static void run_rows(const TileScratch *scratch, PanelState *state, const Panel *panel, Pass pass) {
+    const Matrix *matrix = panel->matrix;
+    const uint8_t *row = matrix->data + panel->row * matrix->stride + pass.group * 32;
+    int rows = matrix->rows - panel->row;
+    size_t stride = matrix->stride;
+    for (int r = 0; pass.byte == 0 && r < PANEL; r++, row += r < rows ? stride : 0) {
+        prefetch(row, PANEL * stride + 31);
+        UNROLLED (size_t i = 0; i < COUNT(state->bytes); i++)
+            memcpy(state->bytes[i][r], row + i * TABLES, TABLES);
+    }
+    uint16_t offsets[PANEL * TABLES];
+    to_offsets(offsets, (const uint8_t *)state->bytes + pass.byte * PANEL, COUNT(offsets));
+    look_up(scratch, state, pass, (Entries){offsets, TABLES, 1, TABLES, NULL});
+}
+
+// First packs the codes into the bytes that LAYOUT_ROWS would hold.
+static void run_columns(const TileScratch *scratch, PanelState *state, const Panel *panel,
+                        Pass pass) {
+    size_t stride = panel->matrix->stride;
+    int shift = (int)(panel->row / stride * 2);
+    const uint8_t *first =
+        panel->matrix->data + (pass.group * GROUP + pass.byte) * stride + panel->row % stride;
+    uint8_t bytes[TABLES][PANEL];
+    for (size_t j = 0; j < TABLES; j++)
+        UNROLLED (int v = 0; v < LINE; v++) {
+            U16 packed = {0};
+            UNROLLED (size_t field = 0; field < 4; field++) {
+                const U16 *codes = (const U16 *)(first + (32 * field + j) * stride);
+                if (v == 0)
+                    prefetch(codes, GROUP * stride);
+                packed = packed << 2 | (codes[v] >> shift & 0x0303);
+            }
+            ((U16 *)bytes[j])[v] = packed;
+        }
+    uint16_t offsets[TABLES * PANEL];
+    to_offsets(offsets, &bytes[0][0], COUNT(offsets));
+    look_up(scratch, state, pass, (Entries){offsets, 1, PANEL, TABLES, NULL});
+}
+
+static void run_signs(const TileScratch *scratch, PanelState *state, const Panel *panel,
+                      size_t group) {
+    const Matrix *matrix = panel->matrix;
+    const SignBlock *block =
+        (const SignBlock *)(matrix->data + panel->row / PANEL * matrix->stride) + group;
+    UNROLLED (size_t at = 0; at < sizeof *block; at += 64)
+        prefetch(block, matrix->stride + at);
+    float scales[PANEL];
+    UNROLLED (int v = 0; v < PANEL / FLOATS; v++)
+        ((F32 *)scales)[v] = load_halves(block->scales + v * FLOATS);
+    uint16_t offsets[SIGN_TABLES * PANEL];
+    to_offsets(offsets, (const uint8_t *)block->signs, COUNT(offsets));
+    add_entries(scratch, state, (Entries){offsets, 1, PANEL, SIGN_TABLES, scales}, true, true);
+}
+
+static void run_sign_pass(TileScratch *scratch, const Tile *tile, size_t group) {
+    for (size_t j = 0; j < SIGN_TABLES; j++)
+        build_table(scratch->tables[j], scratch->columns, j, false, 4);
+    for (int p = 0; p < tile->panel_count; p++)
+        run_signs(scratch, &scratch->panels[p], &tile->panels[p], group);
+}
+
+static void run_ternary_pass(TileScratch *scratch, const Tile *tile, Pass pass, bool has_code_3) {
+    Layout layout = tile->panels[0].matrix->layout;
+    for (size_t j = 0; j < TABLES; j++) {
+        if (has_code_3)
+            build_table(scratch->tables[j], scratch->columns, pass.byte + j, true, 4);
+        else
+            build_table(scratch->tables[j], scratch->columns, pass.byte + j, true, 3);
+    }
+    for (int p = 0; p < tile->panel_count; p++) {
+        if (layout == LAYOUT_ROWS)
+            run_rows(scratch, &scratch->panels[p], &tile->panels[p], pass);
+        else
+            run_columns(scratch, &scratch->panels[p], &tile->panels[p], pass);
+    }
+}
+
+// Writes a panel's totals out token by token. Ternary totals are integers until here.
+static void store_panel(float totals[PANEL][TILE_TOKENS], const Panel *panel, const Tile *tile) {
+    const Matrix *matrix = panel->matrix;
+    int rows = MIN(PANEL, matrix->rows - panel->row);
+    for (int first = 0; first < tile->tokens; first += 4) {
+        float lines[4][PANEL];
+        for (int r = 0; r < PANEL; r += 4)
+            transpose_4x4(&lines[0][r], sizeof *lines, &totals[r][first], sizeof *totals);
+        for (int t = first; t < MIN(first + 4, tile->tokens); t++) {
+            float step = tile->steps[t * (matrix->columns / GROUP)];
+            float scale = matrix->scale * (matrix->layout == LAYOUT_PANELS ? 1.0F : step);
+            float *out = panel->out + (size_t)t * matrix->rows + panel->row;
+            for (int r = 0; r < rows; r++)
+                out[r] = lines[t - first][r] * scale;
+        }
+    }
+}
+
+static void multiply_tile(const Tile *tile, void *memory) {
+    TileScratch *scratch = memory;
+    const Matrix *matrix = tile->panels[0].matrix;
+    bool has_code_3 = false;
+    for (int p = 0; p < tile->panel_count; p++) {
+        has_code_3 |= tile->panels[p].matrix->has_code_3;
+        memset(scratch->panels[p].totals, 0, sizeof scratch->panels[p].totals);
+    }
+    for (int g = 0; g < matrix->columns / GROUP; g++) {
+        load_group(scratch, tile, matrix->columns, g);
+        if (matrix->layout == LAYOUT_PANELS)
+            run_sign_pass(scratch, tile, g);
+        else
+            for (size_t byte = 0; byte < GROUP / 4; byte += TABLES)
+                run_ternary_pass(scratch, tile, (Pass){g, byte}, has_code_3);
+    }
+    for (int p = 0; p < tile->panel_count; p++)
+        store_panel(scratch->panels[p].totals, &tile->panels[p], tile);
+}
+
+#endif
