@@ -11,8 +11,9 @@ enum { ROWS = 16 }; // queries that pass over a block together
 
 // One key head's part of one block. Both arrays are in the form that dot_pairs takes.
 typedef struct {
-    float key_steps[BLOCK], value_steps[BLOCK];
-    int16_t data[]; // keys as [head_dim / 2][BLOCK][2], then values as [BLOCK / 2][head_dim][2]
+    float key_steps[KV_BLOCK], value_steps[KV_BLOCK];
+    int16_t
+        data[]; // keys as [head_dim / 2][KV_BLOCK][2], then values as [KV_BLOCK / 2][head_dim][2]
 } Block;
 
 // A row is one query head of one token. Those that share a key head are numbered token by token.
@@ -26,7 +27,7 @@ typedef struct {
 } Job;
 
 static size_t block_size(const Config *config) {
-    return sizeof(Block) + sizeof(int16_t) * 2 * BLOCK * config->head_dim;
+    return sizeof(Block) + sizeof(int16_t) * 2 * KV_BLOCK * config->head_dim;
 }
 
 static Block *block_at(const Job *job, int block, int kv_head) {
@@ -35,18 +36,18 @@ static Block *block_at(const Job *job, int block, int kv_head) {
     return (Block *)(job->attention->cache + index * block_size(config));
 }
 
-uint64_t cache_bytes(const Config *config, int context) {
-    return (uint64_t)DIVIDE_UP(context, BLOCK) * config->layers * config->kv_heads *
+uint64_t kv_cache_bytes(const Config *config, int context) {
+    return (uint64_t)DIVIDE_UP(context, KV_BLOCK) * config->layers * config->kv_heads *
            block_size(config);
 }
 
 void attention_init(Attention *attention, Cpu cpu, const Config *config, int context, int batch,
                     Arena *arena) {
-    uint64_t blocks = DIVIDE_UP(context, BLOCK), queries = (uint64_t)batch * config->heads;
+    uint64_t blocks = DIVIDE_UP(context, KV_BLOCK), queries = (uint64_t)batch * config->heads;
     *attention = (Attention){
         .cpu = cpu,
         .config = config,
-        .cache = arena_alloc(arena, cache_bytes(config, context), 1),
+        .cache = arena_alloc(arena, kv_cache_bytes(config, context), 1),
         .queries = arena_alloc(arena, queries * config->head_dim, sizeof(int16_t)),
         .query_steps = arena_alloc(arena, queries, sizeof(float)),
         .sums = arena_alloc(arena, blocks * config->heads * config->head_dim, sizeof(int32_t)),
@@ -62,16 +63,16 @@ static void store_task(void *argument, int kv_head, int thread) {
     int n = config->head_dim;
     for (int token = 0; token < job->tokens; token++) {
         size_t start = ((size_t)token * config->kv_heads + kv_head) * n;
-        int slot = (job->position + token) % BLOCK;
-        Block *block = block_at(job, (job->position + token) / BLOCK, kv_head);
+        int slot = (job->position + token) % KV_BLOCK;
+        Block *block = block_at(job, (job->position + token) / KV_BLOCK, kv_head);
         int16_t q[MAX_HEAD_DIM];
 
         block->key_steps[slot] = kernels->quantize_length(q, job->in + start, n);
         for (int i = 0; i < n; i += 2)
-            memcpy(&block->data[i * BLOCK + 2 * slot], &q[i], 2 * sizeof *q);
+            memcpy(&block->data[i * KV_BLOCK + 2 * slot], &q[i], 2 * sizeof *q);
 
         kernels->quantize(q, &block->value_steps[slot], job->values + start, n, n, INT16_MAX);
-        int16_t *values = &block->data[(BLOCK + slot / 2 * 2) * n + slot % 2];
+        int16_t *values = &block->data[(KV_BLOCK + slot / 2 * 2) * n + slot % 2];
         for (int i = 0; i < n; i++)
             values[2 * i] = q[i];
     }
@@ -109,17 +110,17 @@ static void attend_block(const Job *job, int block_index, int kv_head, int first
     const Block *block = block_at(job, block_index, kv_head);
     int n = attention->config->head_dim;
     size_t index = (size_t)kv_head * job->rows + first;
-    _Alignas(64) int32_t dots[ROWS * BLOCK];
-    _Alignas(64) int16_t weights[ROWS * BLOCK];
+    _Alignas(64) int32_t dots[ROWS * KV_BLOCK];
+    _Alignas(64) int16_t weights[ROWS * KV_BLOCK];
 
-    kernels->dot_pairs(dots, attention->queries + index * n, block->data, count, BLOCK, n);
+    kernels->dot_pairs(dots, attention->queries + index * n, block->data, count, KV_BLOCK, n);
     for (int i = 0; i < count; i++) {
-        int visible = job->position + (first + i) / job->group + 1 - block_index * BLOCK;
-        softmaxes[i] = kernels->softmax(&weights[i * BLOCK], &dots[i * BLOCK],
+        int visible = job->position + (first + i) / job->group + 1 - block_index * KV_BLOCK;
+        softmaxes[i] = kernels->softmax(&weights[i * KV_BLOCK], &dots[i * KV_BLOCK],
                                         attention->query_steps[index + i], block->key_steps,
-                                        block->value_steps, MIN(visible, BLOCK));
+                                        block->value_steps, MIN(visible, KV_BLOCK));
     }
-    kernels->dot_pairs(sums, weights, &block->data[BLOCK * n], count, n, BLOCK);
+    kernels->dot_pairs(sums, weights, &block->data[KV_BLOCK * n], count, n, KV_BLOCK);
 }
 
 // Adds one more block to a row's result. `whole` describes the blocks so far.
@@ -160,8 +161,8 @@ static void rows_task(void *argument, int index, int thread) {
         wholes[i] = start_row(job, outs[i]);
     }
     int last_position = job->position + (first + count - 1) / job->group;
-    for (int block = 0; block <= last_position / BLOCK; block++) {
-        int early = MAX((block * BLOCK - job->position) * job->group - first, 0); // before it
+    for (int block = 0; block <= last_position / KV_BLOCK; block++) {
+        int early = MAX((block * KV_BLOCK - job->position) * job->group - first, 0); // before it
         attend_block(job, block, kv_head, first + early, count - early, sums, parts);
         for (int i = early; i < count; i++)
             merge(job, outs[i], &wholes[i], &sums[(i - early) * n], parts[i - early]);
@@ -192,7 +193,7 @@ static void merge_task(void *argument, int head, int thread) {
     size_t n = attention->config->head_dim;
     float *out = job->out + head * n;
     Softmax whole = start_row(job, out);
-    for (int block = 0; block <= job->position / BLOCK; block++) {
+    for (int block = 0; block <= job->position / KV_BLOCK; block++) {
         size_t part = (size_t)block * attention->config->heads + head;
         merge(job, out, &whole, attention->sums + part * n, attention->softmaxes[part]);
     }
@@ -211,6 +212,6 @@ void attention_apply(const Attention *attention, int layer, int position, int to
     }
     for (int kv_head = 0; kv_head < config->kv_heads; kv_head++)
         quantize_queries(&job, kv_head, 0, group);
-    pool_for(pool, (position / BLOCK + 1) * config->kv_heads, block_task, &job);
+    pool_for(pool, (position / KV_BLOCK + 1) * config->kv_heads, block_task, &job);
     pool_for(pool, config->heads, merge_task, &job);
 }

@@ -14,7 +14,7 @@ typedef struct {
     Softmax *softmaxes;
 } Attention;
 
-uint64_t cache_bytes(const Config *config, int context);
+uint64_t kv_cache_bytes(const Config *config, int context);
 
 // For up to `context` positions, `batch` at a time. The cache costs memory only as it fills.
 void attention_init(Attention *attention, Cpu cpu, const Config *config, int context, int batch,

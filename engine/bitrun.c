@@ -49,7 +49,7 @@ bool load_weights(bitrun_model *m, const Kernels *wanted, const bitrun_options *
     m->sampling = sampling_of_file(&m->model.gguf);
     bool ok = check_arithmetic(false, error) && selftest_step_down(&cpu, error) &&
               model_load(&m->model, cpu, error) &&
-              (options->full_head || model_build_screen(&m->model, cpu, error)) &&
+              (options->full_head || model_build_shortlist(&m->model, cpu, error)) &&
               file_unchanged(&m->model.file, error) && keep_going(m->model.progress, 1, error);
     m->kernels = cpu.kernels;
     pool_destroy(cpu.pool);

@@ -17,7 +17,7 @@ void generator_free(Generator *g) {
 bool generator_pick(Generator *g, const float *state, int *next, Error *error) {
     Transformer *t = &g->transformer;
     Reach reach = sampler_reach(&g->sampler);
-    if (!screen_logits(&t->model->screen, &t->workspace, state, &reach, g->logits) &&
+    if (!shortlist_logits(&t->model->shortlist, &t->workspace, state, &reach, g->logits) &&
         !transformer_logits(t, state, 1, g->logits, error))
         return false;
     if (!file_unchanged(&t->model->file, error))

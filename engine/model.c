@@ -10,7 +10,7 @@ static const Architecture architectures[] = {
     // looks plausible, and its perplexity is six times too high.
     {"bitnet-b1.58", .squared_relu = true, .sub_norms = true},
     {"bitnet-25", .squared_relu = true, .sub_norms = true}, // the same model's first upload
-    {"qwen3", .head_norms = true},                          // Bonsai
+    {"qwen3", .qk_norms = true},                            // Bonsai
     {"llama", .adjacent_pairs = true}, // Falcon3, Falcon-E, Llama3-8B-1.58, TriLM
 };
 
@@ -268,8 +268,8 @@ static bool read_layer(Reader *r, Layer *layer) {
     const Config *c = &r->model->config;
     const Architecture *architecture = r->model->architecture;
     int q_dim = c->heads * c->head_dim, kv_dim = c->kv_heads * c->head_dim;
-    if (architecture->head_norms && !(read_norm(r, "attn_q_norm", c->head_dim, &layer->q_norm) &&
-                                      read_norm(r, "attn_k_norm", c->head_dim, &layer->k_norm)))
+    if (architecture->qk_norms && !(read_norm(r, "attn_q_norm", c->head_dim, &layer->q_norm) &&
+                                    read_norm(r, "attn_k_norm", c->head_dim, &layer->k_norm)))
         return false;
     if (architecture->sub_norms &&
         !(read_norm(r, "attn_sub_norm", q_dim, &layer->attn_sub_norm) &&
@@ -296,7 +296,7 @@ static bool read_ends(Reader *r) {
     model->embedding = find_tensor(r, "token_embd", c->dim, c->vocabulary);
     return model->embedding && read_norm(r, "output_norm", c->dim, &model->output_norm) &&
            read_matrix(r, tied ? "token_embd" : "output", c->dim, c->vocabulary,
-                       tied ? USE_EMBEDDING : USE_DENSE, &model->head);
+                       tied ? USE_EMBEDDING : USE_DENSE, &model->lm_head);
 }
 
 // A tensor that nothing reads, such as a bias, means a step that the forward pass lacks.
@@ -333,7 +333,7 @@ bool model_load(Model *model, Cpu cpu, Error *error) {
     return check_all_used(&reader);
 }
 
-bool model_build_screen(Model *model, Cpu cpu, Error *error) {
+bool model_build_shortlist(Model *model, Cpu cpu, Error *error) {
     Loader loader = {&model->file, cpu.pool, &model->arena};
-    return screen_build(&model->screen, &model->head, cpu.kernels, &loader, error);
+    return shortlist_build(&model->shortlist, &model->lm_head, cpu.kernels, &loader, error);
 }

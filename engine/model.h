@@ -14,7 +14,7 @@ typedef struct {
     bool adjacent_pairs;   // RoPE turns neighbours together; otherwise the two halves of a head
     bool squared_relu;     // the feed-forward gate; otherwise SiLU
     bool sub_norms;        // a norm before each of the two output projections
-    bool head_norms;       // a norm on each head of the queries and keys
+    bool qk_norms;         // a norm on each head of the queries and keys
 } Architecture;
 
 typedef struct {
@@ -47,9 +47,9 @@ typedef struct {
     const GgufTensor *embedding;
     Layer *layers;
     const float *output_norm;
-    Matrix head; // one row for each token
-    int widest;  // the most columns in any matrix
-    Screen screen;
+    Matrix lm_head; // one row for each token
+    int widest;     // the most columns in any matrix
+    Shortlist shortlist;
     Arena arena;
 } Model;
 
@@ -60,7 +60,7 @@ bool model_parse(Model *model, Error *error);
 // Checks the shapes and, unless cpu.pool is NULL, makes the weights ready to run.
 bool model_load(Model *model, Cpu cpu, Error *error);
 // Optional: builds the shortcut through the head, which speeds up generation.
-bool model_build_screen(Model *model, Cpu cpu, Error *error);
+bool model_build_shortlist(Model *model, Cpu cpu, Error *error);
 void model_close(Model *model);
 
 #endif

@@ -36,8 +36,8 @@ static bool check_settings(const Settings *s, int head_dim, Error *error) {
 
 // The pair that makes this many full turns over the original context.
 static double pair_that_turns(const Settings *s, double turns) {
-    return (double)s->dimensions * exact_log((double)s->original_context / (2 * PI * turns)) /
-           (2 * exact_log(s->base));
+    return (double)s->dimensions * portable_log((double)s->original_context / (2 * PI * turns)) /
+           (2 * portable_log(s->base));
 }
 
 // How much of the slowing down a pair gets. YaRN stretches the context by slowing only the slow
@@ -72,20 +72,20 @@ bool rope_load(Rope *rope, const Gguf *gguf, const char *architecture, int head_
 
     rope->pairs = head_dim / 2;
     for (int i = 0; i < rope->pairs; i++) {
-        double frequency = exact_exp(-exact_log(s.base) * i / rope->pairs);
+        double frequency = portable_exp(-portable_log(s.base) * i / rope->pairs);
         double share = share_slowed(&s, i);
         rope->frequencies[i] = frequency * (1 - share) + frequency / s.factor * share;
     }
     rope->magnitude = s.attn_factor;
     if (text_is(s.scaling, "yarn") && s.factor > 1)
-        rope->magnitude *= 1 + 0.1 * exact_log(s.factor);
+        rope->magnitude *= 1 + 0.1 * portable_log(s.factor);
     return true;
 }
 
 void rope_angles(const Rope *rope, int position, float *angles) {
     for (int i = 0; i < rope->pairs; i++) {
         double sine, cosine;
-        exact_sincos(position * rope->frequencies[i], &sine, &cosine);
+        portable_sincos(position * rope->frequencies[i], &sine, &cosine);
         angles[i] = (float)(cosine * rope->magnitude);
         angles[rope->pairs + i] = (float)(sine * rope->magnitude);
     }

@@ -158,7 +158,7 @@ Reach sampler_reach(const Sampler *sampler) {
     Reach reach = {settings->top_k, 0, sampler->adjusted, sampler->adjusted_count};
     if (settings->top_k == 0 && settings->top_p >= 1 && settings->min_p > 0) {
         reach.top = 1;
-        reach.gap = 0.01F - (float)exact_log(settings->min_p); // a little more, for rounding
+        reach.gap = 0.01F - (float)portable_log(settings->min_p); // a little more, for rounding
     }
     return reach;
 }

@@ -48,14 +48,14 @@ static const float *make_norm(MadeUp *m, int size) {
 }
 
 static Matrix make_matrix(MadeUp *m, Layout ternary_layout, int rows, int columns) {
-    Matrix matrix = {m->ternary ? ternary_layout : LAYOUT_PANELS, rows, columns,
+    Matrix matrix = {m->ternary ? ternary_layout : LAYOUT_SIGNS, rows, columns,
                      .scale = m->ternary ? 0.037F : 1};
     size_t lines = rows + 1, blocks = 0;
     matrix.stride = columns / 4;
     if (matrix.layout == LAYOUT_COLUMNS) {
         lines = columns;
         matrix.stride = (size_t)DIVIDE_UP(rows, 4 * PANEL) * PANEL;
-    } else if (matrix.layout == LAYOUT_PANELS) {
+    } else if (matrix.layout == LAYOUT_SIGNS) {
         lines = DIVIDE_UP(rows, PANEL);
         blocks = lines * (columns / GROUP);
         matrix.stride = columns / GROUP * sizeof(SignBlock);
@@ -110,7 +110,7 @@ static bool make_model(MadeUp *m, Cpu cpu, Error *error) {
         .type = TENSOR_F16, .shape = {dim, VOCABULARY, 1, 1}, .data = (const uint8_t *)halves};
     Loader loader = {&model->file, cpu.pool, &model->arena};
     return rope_load(&model->rope, &model->gguf, "", HEAD_DIM, model->config.context, error) &&
-           matrix_load(&model->head, &m->embedding, USE_EMBEDDING, &loader, error);
+           matrix_load(&model->lm_head, &m->embedding, USE_EMBEDDING, &loader, error);
 }
 
 static uint64_t add_to_hash(uint64_t hash, const float *values, int count) {

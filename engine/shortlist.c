@@ -26,33 +26,33 @@ enum {
 // result by a random distance. Four rounds can spread an element over 4,096 places, but in a
 // pattern: a row with a few outliers is left with a few values, whose rounding errors line up with
 // the state. tests/test_outliers.c fails with four rounds; eight leave room to spare.
-static void rotate(const Screen *screen, const Kernels *kernels, float *x) {
-    size_t n = screen->planes[0].codes.columns, part = n / 8;
+static void rotate(const Shortlist *shortlist, const Kernels *kernels, float *x) {
+    size_t n = shortlist->planes[0].codes.columns, part = n / 8;
     float *mixed = x + n;
-    memset(x + screen->head->columns, 0, (n - screen->head->columns) * sizeof *x);
+    memset(x + shortlist->lm_head->columns, 0, (n - shortlist->lm_head->columns) * sizeof *x);
     for (size_t round = 0; round < ROTATION_ROUNDS; round++) {
-        kernels->hadamard8(mixed, x, screen->signs + round * n, (int)n);
+        kernels->hadamard8(mixed, x, shortlist->signs + round * n, (int)n);
         for (size_t k = 0; k < 8; k++) {
-            size_t start = k * part, shift = screen->shifts[round][k];
+            size_t start = k * part, shift = shortlist->shifts[round][k];
             memcpy(x + start, mixed + start + shift, (part - shift) * sizeof *x);
             memcpy(x + start + part - shift, mixed + start, shift * sizeof *x);
         }
     }
 }
 
-static void choose_rotation(Screen *screen, int n) {
+static void choose_rotation(Shortlist *shortlist, int n) {
     uint64_t random = 0;
     for (int i = 0; i < ROTATION_ROUNDS * n; i++)
-        screen->signs[i] = sqrtf(1.0F / 8) * (next_random(&random) & 1 ? 1.0F : -1.0F);
+        shortlist->signs[i] = sqrtf(1.0F / 8) * (next_random(&random) & 1 ? 1.0F : -1.0F);
     for (int round = 0; round < ROTATION_ROUNDS; round++)
         for (int k = 0; k < 8; k++)
-            screen->shifts[round][k] = (int)(next_random(&random) % (n / 8));
+            shortlist->shifts[round][k] = (int)(next_random(&random) % (n / 8));
 }
 
 // ---- Building
 
 typedef struct {
-    const Screen *screen;
+    const Shortlist *shortlist;
     const Kernels *kernels;
     float least_error; // covers the float rounding in the mean's share of a logit
     float *scratch;    // twice the width for each thread
@@ -60,31 +60,33 @@ typedef struct {
 } Build;
 
 static void read_row(Build *build, int row, float *weights) {
-    const Matrix *head = build->screen->head;
-    void *copy = weights + head->columns;
-    if (!file_copy(build->screen->file, copy, head->data + row * head->stride, head->stride))
+    const Matrix *lm_head = build->shortlist->lm_head;
+    void *copy = weights + lm_head->columns;
+    if (!file_copy(build->shortlist->file, copy, lm_head->data + row * lm_head->stride,
+                   lm_head->stride))
         atomic_store(&build->failed, true);
-    decode_row(build->kernels, head, copy, weights);
+    decode_row(build->kernels, lm_head, copy, weights);
 }
 
 static void find_mean(Build *build) {
-    const Screen *screen = build->screen;
-    int n = screen->head->columns;
+    const Shortlist *shortlist = build->shortlist;
+    int n = shortlist->lm_head->columns;
     for (int64_t i = 0; i < SAMPLES; i++) {
-        read_row(build, (int)(i * screen->head->rows / SAMPLES), build->scratch);
+        read_row(build, (int)(i * shortlist->lm_head->rows / SAMPLES), build->scratch);
         for (int c = 0; c < n; c++)
-            screen->mean[c] += build->scratch[c] / SAMPLES;
+            shortlist->mean[c] += build->scratch[c] / SAMPLES;
     }
-    build->least_error = sqrtf(build->kernels->dot_f32(screen->mean, screen->mean, n)) / 10000;
+    build->least_error =
+        sqrtf(build->kernels->dot_f32(shortlist->mean, shortlist->mean, n)) / 10000;
 }
 
 static void encode_row(const Build *build, int row, const float *weights, float *rest) {
-    const Screen *screen = build->screen;
+    const Shortlist *shortlist = build->shortlist;
     const Kernels *kernels = build->kernels;
-    int n = screen->planes[0].codes.columns;
+    int n = shortlist->planes[0].codes.columns;
     float length2 = kernels->dot_f32(weights, weights, n) + 1e-30F, rest2 = length2;
     memcpy(rest, weights, n * sizeof *rest);
-    for (const Plane *plane = screen->planes; plane < screen->planes + 2; plane++) {
+    for (const Plane *plane = shortlist->planes; plane < shortlist->planes + 2; plane++) {
         // For Gaussian values, the best step of four levels is their deviation.
         plane->steps[row] = sqrtf(rest2 / (float)n);
         kernels->take_codes((uint8_t *)plane->codes.data + row * plane->codes.stride, rest, n,
@@ -102,27 +104,27 @@ static void encode_row(const Build *build, int row, const float *weights, float 
 
 static void build_task(void *argument, int chunk, int thread) {
     Build *build = argument;
-    const Screen *screen = build->screen;
-    size_t n = screen->planes[0].codes.columns;
+    const Shortlist *shortlist = build->shortlist;
+    size_t n = shortlist->planes[0].codes.columns;
     float *weights = build->scratch + 2 * n * thread;
-    for (int row = chunk * CHUNK; row < MIN((chunk + 1) * CHUNK, screen->head->rows); row++) {
+    for (int row = chunk * CHUNK; row < MIN((chunk + 1) * CHUNK, shortlist->lm_head->rows); row++) {
         read_row(build, row, weights);
-        for (int c = 0; c < screen->head->columns; c++)
-            weights[c] -= screen->mean[c];
-        rotate(screen, build->kernels, weights);
+        for (int c = 0; c < shortlist->lm_head->columns; c++)
+            weights[c] -= shortlist->mean[c];
+        rotate(shortlist, build->kernels, weights);
         encode_row(build, row, weights, weights + n);
     }
 }
 
-bool screen_build(Screen *screen, const Matrix *head, const Kernels *kernels, const Loader *loader,
-                  Error *error) {
-    if (head->layout != LAYOUT_FLOATS)
+bool shortlist_build(Shortlist *shortlist, const Matrix *lm_head, const Kernels *kernels,
+                     const Loader *loader, Error *error) {
+    if (lm_head->layout != LAYOUT_FLOATS)
         return true;
-    int n = ROUND_UP(head->columns, GROUP), rows = head->rows;
+    int n = ROUND_UP(lm_head->columns, GROUP), rows = lm_head->rows;
     Arena *arena = loader->arena;
-    *screen = (Screen){loader->file, head, .mean = arena_alloc(arena, n, sizeof(float)),
-                       .signs = arena_alloc(arena, n, ROTATION_ROUNDS * sizeof(float))};
-    for (Plane *plane = screen->planes; plane < screen->planes + 2; plane++)
+    *shortlist = (Shortlist){loader->file, lm_head, .mean = arena_alloc(arena, n, sizeof(float)),
+                             .signs = arena_alloc(arena, n, ROTATION_ROUNDS * sizeof(float))};
+    for (Plane *plane = shortlist->planes; plane < shortlist->planes + 2; plane++)
         *plane = (Plane){
             .codes = {LAYOUT_ROWS, rows, n, n / 4, .data = arena_alloc(arena, rows + 1, n / 4)},
             .steps = arena_alloc(arena, rows, sizeof(float)),
@@ -133,8 +135,8 @@ bool screen_build(Screen *screen, const Matrix *head, const Kernels *kernels, co
     if (arena->failed)
         return FAIL(error, "out of memory for the head's shortcut; --full-head needs none");
 
-    choose_rotation(screen, n);
-    Build build = {screen, kernels, .scratch = scratch};
+    choose_rotation(shortlist, n);
+    Build build = {shortlist, kernels, .scratch = scratch};
     find_mean(&build);
     pool_for(loader->pool, DIVIDE_UP(rows, CHUNK), build_task, &build);
     return !atomic_load(&build.failed) || FAIL(error, "cannot read the head");
@@ -143,13 +145,13 @@ bool screen_build(Screen *screen, const Matrix *head, const Kernels *kernels, co
 // ---- Screening
 
 typedef struct {
-    const Screen *screen;
+    const Shortlist *shortlist;
     Workspace *workspace;
     const float *state;
     const Reach *reach;
     Activations x; // the state, rotated and rounded to int8
     float step;    // the value of 1 in the product of x and a rotated row
-    float offset;  // dot_rows takes 1 off each code, and this takes off the other half
+    float offset;  // matvec_rows takes 1 off each code, and this takes off the other half
     float base;    // the mean row's logit
     float margin;  // times a row's error
     float edge;    // no logit below this is within reach
@@ -160,13 +162,13 @@ typedef struct {
 } Search;
 
 static void prepare_state(Search *search) {
-    const Screen *screen = search->screen;
+    const Shortlist *shortlist = search->shortlist;
     const Workspace *workspace = search->workspace;
     const Kernels *kernels = workspace->cpu.kernels;
-    int n = screen->planes[0].codes.columns, sum = 0;
+    int n = shortlist->planes[0].codes.columns, sum = 0;
     float *x = (float *)workspace->scratch, step;
-    memcpy(x, search->state, screen->head->columns * sizeof *x);
-    rotate(screen, kernels, x);
+    memcpy(x, search->state, shortlist->lm_head->columns * sizeof *x);
+    rotate(shortlist, kernels, x);
     kernels->quantize(workspace->q, &step, x, n, n, TERNARY_LIMIT);
     if (kernels->prepare_rows)
         kernels->prepare_rows(workspace->prepared, workspace->q, n);
@@ -174,7 +176,7 @@ static void prepare_state(Search *search) {
         sum += workspace->q[i];
     search->x = (Activations){workspace->q, NULL, workspace->prepared};
     search->step = step;
-    search->base = kernels->dot_f32(screen->mean, search->state, screen->head->columns);
+    search->base = kernels->dot_f32(shortlist->mean, search->state, shortlist->lm_head->columns);
     search->offset = (float)sum / 2;
     // Rounding adds a variance of step^2 / 12 an element, which meets the whole row, and that is at
     // most 10 times its error.
@@ -186,7 +188,7 @@ static void add_plane(const Search *search, const Plane *plane, int *rows, int c
     int32_t sums[CHUNK];
     for (int i = count; count > 0 && i < count + LOOKAHEAD; i++)
         rows[i] = MIN(rows[i - 1] + 1, plane->codes.rows - 1);
-    search->workspace->cpu.kernels->dot_rows(sums, &plane->codes, rows, count, &search->x);
+    search->workspace->cpu.kernels->matvec_rows(sums, &plane->codes, rows, count, &search->x);
     for (int i = 0; i < count; i++)
         search->logits[rows[i]] +=
             ((float)sums[i] - search->offset) * (plane->steps[rows[i]] * search->step);
@@ -216,20 +218,20 @@ static int keep_reachable(const Search *search, const Plane *plane, int *rows, i
 
 // A copied row leaves no page of the head resident, but costs a system call.
 static float exact_logit(Search *search, int row, bool copy, int thread) {
-    const Matrix *head = search->screen->head;
-    const uint8_t *weights = head->data + row * head->stride;
-    uint8_t *buffer = search->workspace->scratch + (size_t)thread * TILE_SCRATCH;
-    if (copy && file_copy(search->screen->file, buffer, weights, head->stride))
+    const Matrix *lm_head = search->shortlist->lm_head;
+    const uint8_t *weights = lm_head->data + row * lm_head->stride;
+    uint8_t *buffer = search->workspace->scratch + (size_t)thread * THREAD_SCRATCH;
+    if (copy && file_copy(search->shortlist->file, buffer, weights, lm_head->stride))
         weights = buffer;
-    float logit = dot_floats(search->workspace->cpu.kernels, head, weights, search->state,
-                             (float *)buffer + head->columns);
+    float logit = dot_floats(search->workspace->cpu.kernels, lm_head, weights, search->state,
+                             (float *)buffer + lm_head->columns);
     if (!isfinite(logit))
         atomic_store(&search->failed, true);
     return logit;
 }
 
 static int list_chunk(const Search *search, int chunk, int rows[CHUNK]) {
-    int count = MIN(CHUNK, search->screen->head->rows - chunk * CHUNK);
+    int count = MIN(CHUNK, search->shortlist->lm_head->rows - chunk * CHUNK);
     for (int i = 0; i < CHUNK; i++)
         rows[i] = chunk * CHUNK + i;
     return count;
@@ -240,14 +242,14 @@ static void estimate_task(void *argument, int chunk, int thread) {
     const Search *search = argument;
     int rows[CHUNK + LOOKAHEAD], count = list_chunk(search, chunk, rows);
     memset(search->logits + rows[0], 0, count * sizeof *search->logits);
-    add_plane(search, &search->screen->planes[0], rows, count);
+    add_plane(search, &search->shortlist->planes[0], rows, count);
 }
 
 static void seed_task(void *argument, int index, int thread) {
     Search *search = argument;
     Candidate *seed = &search->seeds[index];
     seed->logit = exact_logit(search, seed->id, true, thread);
-    check_estimate(search, &search->screen->planes[0], seed->id, seed->logit);
+    check_estimate(search, &search->shortlist->planes[0], seed->id, seed->logit);
 }
 
 static void adjusted_task(void *argument, int index, int thread) {
@@ -258,7 +260,7 @@ static void adjusted_task(void *argument, int index, int thread) {
 
 static void refine_task(void *argument, int chunk, int thread) {
     Search *search = argument;
-    const Plane *coarse = &search->screen->planes[0], *fine = coarse + 1;
+    const Plane *coarse = &search->shortlist->planes[0], *fine = coarse + 1;
     int rows[CHUNK + LOOKAHEAD], count = list_chunk(search, chunk, rows);
     count = keep_reachable(search, coarse, rows, count);
     atomic_fetch_add(&search->refined, count);
@@ -272,13 +274,13 @@ static void refine_task(void *argument, int chunk, int thread) {
     }
 }
 
-bool screen_logits(const Screen *screen, Workspace *workspace, const float *state,
-                   const Reach *reach, float *logits) {
-    if (!screen->head || reach->top == 0 || reach->top > MAX_TOP)
+bool shortlist_logits(const Shortlist *shortlist, Workspace *workspace, const float *state,
+                      const Reach *reach, float *logits) {
+    if (!shortlist->lm_head || reach->top == 0 || reach->top > MAX_TOP)
         return false;
     Pool *pool = workspace->cpu.pool;
-    int rows = screen->head->rows, chunks = DIVIDE_UP(rows, CHUNK);
-    Search search = {screen, workspace, state, reach, .logits = logits};
+    int rows = shortlist->lm_head->rows, chunks = DIVIDE_UP(rows, CHUNK);
+    Search search = {shortlist, workspace, state, reach, .logits = logits};
     prepare_state(&search);
     pool_for(pool, chunks, estimate_task, &search);
     for (int i = 0; i < reach->adjusted_count; i++)
@@ -295,9 +297,9 @@ bool screen_logits(const Screen *screen, Workspace *workspace, const float *stat
     pool_for(pool, chunks, refine_task, &search);
     pool_for(pool, reach->adjusted_count, adjusted_task, &search);
     workspace->bytes_read +=
-        (uint64_t)(rows + atomic_load(&search.refined)) * screen->planes[0].codes.stride +
+        (uint64_t)(rows + atomic_load(&search.refined)) * shortlist->planes[0].codes.stride +
         (uint64_t)(seeds + atomic_load(&search.exact) + reach->adjusted_count) *
-            screen->head->stride;
+            shortlist->lm_head->stride;
     // The seeds that set the edge are within reach, so dropping one shows a wrong estimate.
     for (int i = 0; i < reach->top; i++)
         if (logits[search.seeds[i].id] != search.seeds[i].logit)

@@ -20,20 +20,20 @@ typedef struct {
 
 typedef struct {
     const File *file;
-    const Matrix *head; // NULL if there is no screen
+    const Matrix *lm_head; // NULL if there is no shortlist
     float *mean;  // of some rows. Trained rows have much in common, and the planes hold the rest
     float *signs; // of the rotation: ROTATION_ROUNDS x the planes' width, each +-1 / sqrt(8)
     int shifts[ROTATION_ROUNDS][8];
     Plane planes[2];
-} Screen;
+} Shortlist;
 
-// Leaves the screen empty if the head is low-bit already.
-bool screen_build(Screen *screen, const Matrix *head, const Kernels *kernels, const Loader *loader,
-                  Error *error);
+// Leaves the shortlist empty if the head is low-bit already.
+bool shortlist_build(Shortlist *shortlist, const Matrix *lm_head, const Kernels *kernels,
+                     const Loader *loader, Error *error);
 
 // Gives each token within reach the logit that the whole head would, and each other token that or
 // minus infinity. Returns false if it cannot; then the caller computes the whole head.
-bool screen_logits(const Screen *screen, Workspace *workspace, const float *state,
-                   const Reach *reach, float *logits);
+bool shortlist_logits(const Shortlist *shortlist, Workspace *workspace, const float *state,
+                      const Reach *reach, float *logits);
 
 #endif

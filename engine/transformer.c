@@ -13,7 +13,7 @@
 static void norm(const Transformer *t, float *out, const float *in, int tokens, int n,
                  const float *weight, int size) {
     if (weight)
-        batch_norm(t->cpu, out, in, tokens, n, weight, size, t->model->config.epsilon);
+        batch_rms_norm(t->cpu, out, in, tokens, n, weight, size, t->model->config.epsilon);
 }
 
 // Computes the queries, and puts the keys and values into the cache.
@@ -25,11 +25,11 @@ static void project(Transformer *t, int index, int tokens) {
 
     norm(t, t->branch, t->x, tokens, c->dim, layer->attn_norm, c->dim);
     Product qkv[] = {{&layer->q, t->q, NULL}, {&layer->k, t->k, NULL}, {&layer->v, t->v, NULL}};
-    multiply(&t->workspace, t->branch, tokens, qkv, 3);
+    matmul(&t->workspace, t->branch, tokens, qkv, 3);
     norm(t, t->q, t->q, tokens, q_dim, layer->q_norm, c->head_dim);
     norm(t, t->k, t->k, tokens, kv_dim, layer->k_norm, c->head_dim);
-    batch_rotate(t->cpu, t->q, tokens, q_dim, t->angles, c->head_dim, adjacent);
-    batch_rotate(t->cpu, t->k, tokens, kv_dim, t->angles, c->head_dim, adjacent);
+    batch_rope(t->cpu, t->q, tokens, q_dim, t->angles, c->head_dim, adjacent);
+    batch_rope(t->cpu, t->k, tokens, kv_dim, t->angles, c->head_dim, adjacent);
     attention_store(&t->attention, index, t->position, tokens, t->k, t->v);
 }
 
@@ -42,7 +42,7 @@ static void attend(Transformer *t, int index, int first, int tokens) {
     attention_apply(&t->attention, index, t->position + first, tokens, t->q + (size_t)first * q_dim,
                     t->mixed);
     norm(t, t->mixed, t->mixed, tokens, q_dim, layer->attn_sub_norm, q_dim);
-    multiply(&t->workspace, t->mixed, tokens, &(Product){&layer->output, t->branch, NULL}, 1);
+    matmul(&t->workspace, t->mixed, tokens, &(Product){&layer->output, t->branch, NULL}, 1);
     batch_add(t->cpu, t->x + (size_t)first * c->dim, t->branch, tokens, c->dim);
 }
 
@@ -56,10 +56,10 @@ static void feed_forward(Transformer *t, int index, int first, int tokens) {
     // Where squared ReLU closes the gate, the row of `up` need not be read.
     Product both[] = {{&layer->gate, t->gate, NULL},
                       {&layer->up, t->up, squared_relu ? t->gate : NULL}};
-    multiply(&t->workspace, t->branch, tokens, both, 2);
+    matmul(&t->workspace, t->branch, tokens, both, 2);
     batch_gate(t->cpu, t->gate, t->up, tokens, c->hidden_dim, squared_relu);
     norm(t, t->gate, t->gate, tokens, c->hidden_dim, layer->ffn_sub_norm, c->hidden_dim);
-    multiply(&t->workspace, t->gate, tokens, &(Product){&layer->down, t->branch, NULL}, 1);
+    matmul(&t->workspace, t->gate, tokens, &(Product){&layer->down, t->branch, NULL}, 1);
     batch_add(t->cpu, x, t->branch, tokens, c->dim);
 }
 
@@ -116,10 +116,10 @@ const float *transformer_feed(Transformer *t, const int *ids, int count, int out
 
 bool transformer_logits(Transformer *t, const float *states, int count, float *logits,
                         Error *error) {
-    const Matrix *head = &t->model->head;
+    const Matrix *head = &t->model->lm_head;
     if (!file_unchanged(&t->model->file, error))
         return false;
-    multiply(&t->workspace, states, count, &(Product){head, logits, NULL}, 1);
+    matmul(&t->workspace, states, count, &(Product){head, logits, NULL}, 1);
     if (!file_unchanged(&t->model->file, error))
         return false;
     int broken = 0;

@@ -30,8 +30,8 @@ static void norm_task(void *argument, int token, int thread) {
         job->kernels->rms_norm(job->out + i, job->in + i, job->weight, job->size, job->epsilon);
 }
 
-void batch_norm(Cpu cpu, float *out, const float *in, int tokens, int n, const float *weight,
-                int size, float epsilon) {
+void batch_rms_norm(Cpu cpu, float *out, const float *in, int tokens, int n, const float *weight,
+                    int size, float epsilon) {
     Job job = {cpu.kernels, out, in, n, weight, size, .epsilon = epsilon};
     pool_for(cpu.pool, tokens, norm_task, &job);
 }
@@ -45,7 +45,7 @@ static void split_pairs(float *head, int pairs) {
     memcpy(head + pairs, seconds, pairs * sizeof *head);
 }
 
-static void rotate_task(void *argument, int token, int thread) {
+static void rope_task(void *argument, int token, int thread) {
     (void)thread;
     const Job *job = argument;
     const float *cosines = job->in + (size_t)token * job->size;
@@ -53,14 +53,14 @@ static void rotate_task(void *argument, int token, int thread) {
     for (size_t i = start; i < start + job->n; i += job->size) {
         if (job->adjacent_pairs)
             split_pairs(job->out + i, job->size / 2);
-        job->kernels->rotate(job->out + i, cosines, cosines + job->size / 2, job->size / 2);
+        job->kernels->rope(job->out + i, cosines, cosines + job->size / 2, job->size / 2);
     }
 }
 
-void batch_rotate(Cpu cpu, float *heads, int tokens, int n, const float *angles, int head_dim,
-                  bool adjacent_pairs) {
+void batch_rope(Cpu cpu, float *heads, int tokens, int n, const float *angles, int head_dim,
+                bool adjacent_pairs) {
     Job job = {cpu.kernels, heads, angles, n, .size = head_dim, .adjacent_pairs = adjacent_pairs};
-    pool_for(cpu.pool, tokens, rotate_task, &job);
+    pool_for(cpu.pool, tokens, rope_task, &job);
 }
 
 static void gate_task(void *argument, int token, int thread) {

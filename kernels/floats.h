@@ -69,8 +69,8 @@ static void rms_norm(float *out, const float *x, const float *restrict weight, i
 }
 
 // RoPE: element i and element i + pairs turn as one point in the plane.
-static void rotate(float *restrict head, const float *restrict cosines, const float *restrict sines,
-                   int pairs) {
+static void rope(float *restrict head, const float *restrict cosines, const float *restrict sines,
+                 int pairs) {
     for (int i = 0; i < pairs; i++) {
         float a = head[i], b = head[i + pairs];
         head[i] = a * cosines[i] - b * sines[i];
@@ -132,22 +132,22 @@ static inline int32_t ordered(uint32_t bits) {
 static Softmax softmax(int16_t *restrict weights, const int32_t *restrict dots, float query_step,
                        const float *restrict key_steps, const float *restrict value_steps,
                        int count) {
-    float scores[BLOCK];
-    for (int i = 0; i < BLOCK; i++)
+    float scores[KV_BLOCK];
+    for (int i = 0; i < KV_BLOCK; i++)
         scores[i] = (float)dots[i] * (key_steps[i] * query_step);
-    for (int i = count; i < BLOCK; i++)
+    for (int i = count; i < KV_BLOCK; i++)
         scores[i] = -INFINITY;
     int32_t highest = INT32_MIN;
-    for (int i = 0; i < BLOCK; i++)
+    for (int i = 0; i < KV_BLOCK; i++)
         highest = MAX(highest, ordered(float_bits(scores[i])));
 
     Softmax result = {.peak = float_from_bits((uint32_t)ordered((uint32_t)highest))};
-    for (int i = 0; i < BLOCK; i++)
+    for (int i = 0; i < KV_BLOCK; i++)
         scores[i] = exp_float(scores[i] - result.peak);
-    result.total = sum_floats(scores, BLOCK);
+    result.total = sum_floats(scores, KV_BLOCK);
     for (int i = 0; i < count; i++)
         scores[i] *= value_steps[i];
-    result.step = round_to_scale(weights, scores, BLOCK, sum_floats(scores, BLOCK), 32767);
+    result.step = round_to_scale(weights, scores, KV_BLOCK, sum_floats(scores, KV_BLOCK), 32767);
     return result;
 }
 
@@ -207,7 +207,7 @@ static void take_codes(uint8_t *restrict codes, float *restrict x, int n, float 
 
 // For a kernel set's table.
 #define FLOAT_KERNELS                                                                              \
-    .add = add, .rms_norm = rms_norm, .rotate = rotate, .gate_silu = gate_silu,                    \
+    .add = add, .rms_norm = rms_norm, .rope = rope, .gate_silu = gate_silu,                        \
     .gate_relu2 = gate_relu2, .quantize = quantize, .quantize_length = quantize_length,            \
     .softmax = softmax, .blend = blend, .hadamard8 = hadamard8, .take_codes = take_codes,          \
     .dot_f32 = dot_f32

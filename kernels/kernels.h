@@ -9,20 +9,20 @@
 #include "matrix.h"
 
 enum {
-    TERNARY_LIMIT = 127,    // activations that meet ternary weights are int8, as BitNet was trained
-    SIGN_LIMIT = 255,       // for one-bit weights: the most of which 128 add up within an int16
-    TILE_TOKENS = 32,       // tokens that multiply_tile takes at once: a cache line of int16
-    TILE_PANELS = 48,       // and the most panels
-    TILE_SCRATCH = 1 << 22, // the bytes of scratch memory that it may use
-    MANY_TOKENS = 128,      // the most that multiply_panel takes
-    LOOKAHEAD = 16,         // see dot_rows
+    TERNARY_LIMIT = 127, // activations that meet ternary weights are int8, as BitNet was trained
+    SIGN_LIMIT = 255,    // for one-bit weights: the most of which 128 add up within an int16
+    TILE_TOKENS = 32,    // tokens that matmul_lut takes at once: a cache line of int16
+    TILE_PANELS = 48,    // and the most panels
+    THREAD_SCRATCH = 1 << 22, // the bytes of scratch memory that it may use
+    DOT_TOKENS = 128,         // the most that matmul_dot takes
+    LOOKAHEAD = 16,           // see matvec_rows
     MAX_HEAD_DIM = 512,
-    BLOCK = 64, // positions that attention takes at once
+    KV_BLOCK = 64, // positions that attention takes at once
 };
 
-// The most bytes that prepare_rows and prepare_panels write for n columns.
+// The most bytes that prepare_rows and prepare_signs write for n columns.
 #define PREPARED_ROWS_SIZE(n) ((size_t)(n) + 192)
-#define PREPARED_PANELS_SIZE(n) ((size_t)(n)*9)
+#define PREPARED_SIGNS_SIZE(n) ((size_t)(n)*9)
 
 // One token's input to a low-bit matrix: x[i] is about q[i] * step.
 typedef struct {
@@ -67,7 +67,7 @@ typedef struct {
     // Floats (floats.h). Every n is a multiple of LANES.
     void (*add)(float *x, const float *y, int n);
     void (*rms_norm)(float *out, const float *x, const float *weight, int n, float epsilon);
-    void (*rotate)(float *head, const float *cosines, const float *sines, int pairs);
+    void (*rope)(float *head, const float *cosines, const float *sines, int pairs);
     void (*gate_silu)(float *gate, const float *up, int n);
     void (*gate_relu2)(float *gate, const float *up, int n);
     void (*quantize)(int16_t *q, float *steps, const float *x, int n, int group, int limit);
@@ -85,22 +85,22 @@ typedef struct {
 
     // One token times a low-bit matrix. The prepare kernels are optional.
     void (*prepare_rows)(void *prepared, const int16_t *q, int n);
-    void (*prepare_panels)(void *prepared, const int16_t *q, int n);
+    void (*prepare_signs)(void *prepared, const int16_t *q, int n);
     // sums[i] = the sum of (code - 1) * q over row rows[i]. LOOKAHEAD more rows follow the
     // `count` in the list: those that will be wanted next, to be fetched from memory.
-    void (*dot_rows)(int32_t *sums, const Matrix *matrix, const int *rows, int count,
-                     const Activations *x);
+    void (*matvec_rows)(int32_t *sums, const Matrix *matrix, const int *rows, int count,
+                        const Activations *x);
     // sums[r] = the sum of (code - 1) * q over the listed columns of row r, for 4 * stride rows.
-    void (*dot_columns)(int32_t *sums, const Matrix *matrix, const int *columns, int count,
-                        const int16_t *q);
+    void (*matvec_columns)(int32_t *sums, const Matrix *matrix, const int *columns, int count,
+                           const int16_t *q);
     // The finished results of the 64 rows of a panel.
-    void (*dot_panel)(float *out, const SignBlock *blocks, int groups, const Activations *x);
+    void (*matvec_signs)(float *out, const SignBlock *blocks, int groups, const Activations *x);
 
     // Many tokens times a low-bit matrix. Optional: without it, tokens go one by one.
-    void (*multiply_tile)(const Tile *tile, void *scratch);
-    int tile_from; // tokens; a tile costs the same for 1 as for 32, so fewer go one by one
+    void (*matmul_lut)(const Tile *tile, void *scratch);
+    int lut_from; // tokens; a tile costs the same for 1 as for 32, so fewer go one by one
     // Optional, and only for ternary weights: taken in preference to tiles.
-    void (*multiply_panel)(const Panel *panel, const Batch *batch, void *scratch);
+    void (*matmul_dot)(const Panel *panel, const Batch *batch, void *scratch);
 
     // out (m x n) = a (m x k) times b (k x n), where b is stored as k / 2 x n pairs: rows 2i and
     // 2i + 1 interleaved. n is a multiple of LANES. Sums wrap; the caller keeps them in range.

@@ -46,7 +46,7 @@ bool check_arithmetic(bool needs_subnormals, Error *error) {
 
 // Each of the functions below reduces its argument and sums a Taylor series.
 
-double exact_exp(double x) {
+double portable_exp(double x) {
     double n = floor(x / LN2 + 0.5), r = x - n * LN2;
     double sum = 1;
     for (int k = 16; k > 0; k--)
@@ -55,7 +55,7 @@ double exact_exp(double x) {
 }
 
 // With x = m 2^e, ln m = 2 (z + z^3 / 3 + z^5 / 5 + ...), where z = (m - 1) / (m + 1).
-double exact_log(double x) {
+double portable_log(double x) {
     int exponent;
     double m = 2 * frexp(x, &exponent); // from 1 to 2, so that ln 1 is exactly 0
     double z = (m - 1) / (m + 1), sum = 0;
@@ -64,7 +64,7 @@ double exact_log(double x) {
     return 2 * z * sum + (exponent - 1) * LN2;
 }
 
-void exact_sincos(double angle, double *sine, double *cosine) {
+void portable_sincos(double angle, double *sine, double *cosine) {
     double half_turns = floor(angle / PI + 0.5), r = angle - half_turns * PI;
     double s = 1, c = 1;
     for (int k = 18; k > 0; k -= 2) {

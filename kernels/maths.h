@@ -19,9 +19,9 @@
 // and it rarely changes a bit, so the library lets it pass.
 bool check_arithmetic(bool needs_subnormals, Error *error);
 
-double exact_exp(double x);
-double exact_log(double x); // x > 0
-void exact_sincos(double angle, double *sine, double *cosine);
+double portable_exp(double x);
+double portable_log(double x); // x > 0
+void portable_sincos(double angle, double *sine, double *cosine);
 
 static inline uint32_t float_bits(float value) {
     uint32_t bits;

@@ -1,10 +1,10 @@
 #include "matmul.h"
 
-// multiply_panel unpacks the weights first. Below this many tokens, one by one is faster.
-enum { FEW_FOR_BATCH = 8 };
+// matmul_dot unpacks the weights first. Below this many tokens, one by one is faster.
+enum { DOT_FROM = 8 };
 
-_Static_assert((MAX_COLUMNS + 4 * PANEL) * sizeof(int32_t) <= TILE_SCRATCH &&
-                   PREPARED_PANELS_SIZE(4 * MAX_COLUMNS) <= TILE_SCRATCH,
+_Static_assert((MAX_COLUMNS + 4 * PANEL) * sizeof(int32_t) <= THREAD_SCRATCH &&
+                   PREPARED_SIGNS_SIZE(4 * MAX_COLUMNS) <= THREAD_SCRATCH,
                "a thread's scratch memory must hold what one token needs");
 
 // Products of one layout, with the same inputs.
@@ -28,9 +28,9 @@ void workspace_init(Workspace *workspace, Cpu cpu, int tokens, int size, Arena *
         .cpu = cpu,
         .q = arena_alloc(arena, padded * size, sizeof(int16_t)),
         .steps = arena_alloc(arena, padded * DIVIDE_UP(size, GROUP), sizeof(float)),
-        .prepared = arena_alloc(arena, MANY_TOKENS, PREPARED_ROWS_SIZE(size)),
+        .prepared = arena_alloc(arena, DOT_TOKENS, PREPARED_ROWS_SIZE(size)),
         .nonzero = arena_alloc(arena, size, sizeof(int)),
-        .scratch = arena_alloc(arena, pool_threads(cpu.pool), TILE_SCRATCH),
+        .scratch = arena_alloc(arena, pool_threads(cpu.pool), THREAD_SCRATCH),
     };
 }
 
@@ -63,12 +63,12 @@ static float *steps_of(const Job *job, int token) {
 }
 
 static uint8_t *scratch_of(const Job *job, int index) {
-    return job->workspace->scratch + (size_t)index * TILE_SCRATCH;
+    return job->workspace->scratch + (size_t)index * THREAD_SCRATCH;
 }
 
 static size_t prepared_size(const Job *job) {
-    return job->layout == LAYOUT_PANELS ? PREPARED_PANELS_SIZE(job->columns)
-                                        : PREPARED_ROWS_SIZE(job->columns);
+    return job->layout == LAYOUT_SIGNS ? PREPARED_SIGNS_SIZE(job->columns)
+                                       : PREPARED_ROWS_SIZE(job->columns);
 }
 
 // BitNet was trained with one scale for all of a token's inputs. Bonsai was not, and has outliers,
@@ -76,7 +76,7 @@ static size_t prepared_size(const Job *job) {
 static void quantize_task(void *argument, int token, int thread) {
     (void)thread;
     const Job *job = argument;
-    bool signs = job->layout == LAYOUT_PANELS;
+    bool signs = job->layout == LAYOUT_SIGNS;
     int inputs = job->columns >> job->copy_shift, group = signs ? GROUP >> job->copy_shift : inputs;
     int16_t *q = q_of(job, token);
     job->kernels->quantize(q, steps_of(job, token), job->in + (size_t)token * inputs, inputs, group,
@@ -89,7 +89,7 @@ static void quantize_task(void *argument, int token, int thread) {
 // Puts the `index`-th of the current inputs into its place in `prepared`.
 static void prepare(const Job *job, uint8_t *prepared, int index) {
     void (*kernel)(void *, const int16_t *, int) =
-        job->layout == LAYOUT_PANELS ? job->kernels->prepare_panels : job->kernels->prepare_rows;
+        job->layout == LAYOUT_SIGNS ? job->kernels->prepare_signs : job->kernels->prepare_rows;
     if (kernel)
         kernel(prepared + index * prepared_size(job), q_of(job, job->first + index), job->columns);
 }
@@ -102,23 +102,23 @@ static void prepare_task(void *argument, int index, int thread) {
     prepare(job, job->workspace->prepared, index);
 }
 
-static void batch_task(void *argument, int index, int thread) {
+static void dot_task(void *argument, int index, int thread) {
     const Job *job = argument;
     Panel panel = panel_at(job, index, job->first);
     Batch batch = {job->workspace->prepared, prepared_size(job), steps_of(job, job->first),
                    job->tokens};
-    job->kernels->multiply_panel(&panel, &batch, scratch_of(job, thread));
+    job->kernels->matmul_dot(&panel, &batch, scratch_of(job, thread));
 }
 
-static void multiply_batches(Job job) {
+static void multiply_by_dot(Job job) {
     for (int tokens = job.tokens; job.first < tokens; job.first += job.tokens) {
-        job.tokens = MIN(MANY_TOKENS, tokens - job.first);
+        job.tokens = MIN(DOT_TOKENS, tokens - job.first);
         pool_for(job.workspace->cpu.pool, job.tokens, prepare_task, &job);
-        pool_for(job.workspace->cpu.pool, job.panels, batch_task, &job);
+        pool_for(job.workspace->cpu.pool, job.panels, dot_task, &job);
     }
 }
 
-static void tile_task(void *argument, int index, int thread) {
+static void lut_task(void *argument, int index, int thread) {
     const Job *job = argument;
     int token = index / job->parts * TILE_TOKENS, part = index % job->parts;
     Tile tile = {
@@ -129,11 +129,11 @@ static void tile_task(void *argument, int index, int thread) {
     int end = (int)((int64_t)job->panels * (part + 1) / job->parts);
     for (int p = (int)((int64_t)job->panels * part / job->parts); p < end; p++)
         tile.panels[tile.panel_count++] = panel_at(job, p, token);
-    job->kernels->multiply_tile(&tile, scratch_of(job, thread));
+    job->kernels->matmul_lut(&tile, scratch_of(job, thread));
 }
 
 // Each part builds its own tables, so take the fewest parts that load all threads evenly.
-static void multiply_tiles(Job job, int tokens) {
+static void multiply_by_lut(Job job, int tokens) {
     Pool *pool = job.workspace->cpu.pool;
     int blocks = DIVIDE_UP(tokens, TILE_TOKENS), threads = pool_threads(pool);
     job.tokens = tokens;
@@ -141,7 +141,7 @@ static void multiply_tiles(Job job, int tokens) {
     while (job.parts < job.panels && blocks * job.parts % threads != 0 &&
            blocks * job.parts < 8 * threads)
         job.parts++;
-    pool_for(pool, blocks * job.parts, tile_task, &job);
+    pool_for(pool, blocks * job.parts, lut_task, &job);
 }
 
 // ---- Few tokens: one at a time, while the panel is in the cache.
@@ -166,7 +166,7 @@ static void multiply_rows(const Job *job, const Product *product, int row, int t
     for (int i = list_rows(wanted, count, end, next_end, gate); i < count + LOOKAHEAD; i++)
         wanted[i] = next_end - 1;
     int32_t sums[PANEL];
-    job->kernels->dot_rows(sums, matrix, wanted, count, x);
+    job->kernels->matvec_rows(sums, matrix, wanted, count, x);
     for (int i = 0; i < count; i++)
         product->out[offset + wanted[i]] = (float)sums[i] * (matrix->scale * x->steps[0]);
 }
@@ -176,7 +176,7 @@ static void multiply_signs(const Job *job, const Product *product, int row, int 
     const Matrix *matrix = product->matrix;
     const uint8_t *blocks = matrix->data + row / PANEL * matrix->stride;
     float results[PANEL];
-    job->kernels->dot_panel(results, (const SignBlock *)blocks, job->columns / GROUP, x);
+    job->kernels->matvec_signs(results, (const SignBlock *)blocks, job->columns / GROUP, x);
     float *out = product->out + (size_t)token * matrix->rows + row;
     for (int r = 0; r < MIN(PANEL, matrix->rows - row); r++)
         out[r] = results[r] * matrix->scale;
@@ -219,8 +219,9 @@ static void columns_task(void *argument, int part, int thread) {
     const Job *job = argument;
     int count = job->workspace->nonzero_count;
     int start = count * part / job->parts, end = count * (part + 1) / job->parts;
-    job->kernels->dot_columns((int32_t *)scratch_of(job, part), job->products->matrix,
-                              job->workspace->nonzero + start, end - start, q_of(job, job->first));
+    job->kernels->matvec_columns((int32_t *)scratch_of(job, part), job->products->matrix,
+                                 job->workspace->nonzero + start, end - start,
+                                 q_of(job, job->first));
 }
 
 // Each thread adds up its share of the columns whose input is not zero.
@@ -251,15 +252,15 @@ static void multiply_columns(Job job) {
 static void multiply_low_bit(Job job) {
     int tokens = job.tokens, rest = tokens % TILE_TOKENS;
     pool_for(job.workspace->cpu.pool, tokens, quantize_task, &job);
-    if (job.kernels->multiply_panel && job.layout != LAYOUT_PANELS && tokens >= FEW_FOR_BATCH) {
-        multiply_batches(job);
+    if (job.kernels->matmul_dot && job.layout != LAYOUT_SIGNS && tokens >= DOT_FROM) {
+        multiply_by_dot(job);
         return;
     }
-    if (job.kernels->multiply_tile)
-        job.first = rest < job.kernels->tile_from ? tokens - rest : tokens;
+    if (job.kernels->matmul_lut)
+        job.first = rest < job.kernels->lut_from ? tokens - rest : tokens;
     if (job.first > 0)
-        multiply_tiles(job, job.first);
-    int most = (int)MIN(TILE_TOKENS, TILE_SCRATCH / prepared_size(&job));
+        multiply_by_lut(job, job.first);
+    int most = (int)MIN(TILE_TOKENS, THREAD_SCRATCH / prepared_size(&job));
     for (; job.first < tokens; job.first += job.tokens) {
         job.tokens = job.layout == LAYOUT_COLUMNS ? 1 : MIN(most, tokens - job.first);
         if (job.layout == LAYOUT_COLUMNS)
@@ -305,7 +306,7 @@ static void multiply_decoded(const Job *job, const Panel *panel, const float *ro
 }
 
 static void floats_task(void *argument, int index, int thread) {
-    enum { TOGETHER = TILE_SCRATCH / MAX_COLUMNS / sizeof(float) }; // rows
+    enum { TOGETHER = THREAD_SCRATCH / MAX_COLUMNS / sizeof(float) }; // rows
     const Job *job = argument;
     Panel panel = panel_at(job, index, 0);
     const Matrix *matrix = panel.matrix;
@@ -327,7 +328,7 @@ static void floats_task(void *argument, int index, int thread) {
 // The bytes that one token's product has read.
 static uint64_t bytes_of(const Workspace *workspace, const Product *product) {
     const Matrix *matrix = product->matrix;
-    int lines = matrix->layout == LAYOUT_PANELS ? panels_in(product) : matrix->rows;
+    int lines = matrix->layout == LAYOUT_SIGNS ? panels_in(product) : matrix->rows;
     if (matrix->layout == LAYOUT_COLUMNS)
         lines = workspace->nonzero_count;
     for (int r = 0; product->gate && matrix->layout == LAYOUT_ROWS && r < matrix->rows; r++)
@@ -335,8 +336,7 @@ static uint64_t bytes_of(const Workspace *workspace, const Product *product) {
     return (uint64_t)lines * matrix->stride;
 }
 
-void multiply(Workspace *workspace, const float *in, int tokens, const Product *products,
-              int count) {
+void matmul(Workspace *workspace, const float *in, int tokens, const Product *products, int count) {
     for (const Product *end = products + count; tokens > 0 && products < end;) {
         Job job = {
             .workspace = workspace,

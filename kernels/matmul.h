@@ -17,7 +17,7 @@ typedef struct {
     float *steps;
     uint8_t *prepared;
     int *nonzero, nonzero_count; // the columns that a sparse input uses
-    uint8_t *scratch;            // TILE_SCRATCH bytes a thread
+    uint8_t *scratch;            // THREAD_SCRATCH bytes a thread
     uint64_t bytes_read;         // of weights, by single tokens; for the benchmark
 } Workspace;
 
@@ -25,8 +25,7 @@ void workspace_init(Workspace *workspace, Cpu cpu, int tokens, int size, Arena *
 
 // Multiplies each of `tokens` inputs by `count` matrices of the same width. A gate may be the
 // output of an earlier product in the list.
-void multiply(Workspace *workspace, const float *in, int tokens, const Product *products,
-              int count);
+void matmul(Workspace *workspace, const float *in, int tokens, const Product *products, int count);
 
 // For one row of a LAYOUT_FLOATS matrix: its weights without the matrix's scale, and its product
 // with an input. `spare` has room for a row of floats.

@@ -226,7 +226,7 @@ static bool load_panels(Matrix *matrix, Load *load, const Loader *loader) {
         matrix->scale = 0.5F;
     }
     load->stride = matrix->columns / GROUP * sizeof(SignBlock);
-    return rearrange(matrix, load, loader, LAYOUT_PANELS, panels, panels,
+    return rearrange(matrix, load, loader, LAYOUT_SIGNS, panels, panels,
                      two_bits ? codes_to_panel : q1_0_to_panel);
 }
 
@@ -236,7 +236,7 @@ bool matrix_load(Matrix *matrix, const GgufTensor *tensor, Use use, const Loader
     bool low_bit = format->to_codes || format->type == TENSOR_Q1_0;
     *matrix = (Matrix){
         .layout = format->type == TENSOR_I2_S ? LAYOUT_ROWS
-                  : low_bit                   ? LAYOUT_PANELS
+                  : low_bit                   ? LAYOUT_SIGNS
                                               : LAYOUT_FLOATS,
         .rows = (int)tensor->shape[1],
         .columns = (int)tensor->shape[0],

@@ -28,7 +28,7 @@ typedef enum {
     // One-bit weights as SignBlocks: all the groups of 64 rows, then the next 64 rows.
     // Two-bit weights with a scale for each group are stored this way too. -1, 0 and 1 are half the
     // sum of two signs, and 2 is half that of four; so a group holds 2 or 4 copies of its columns.
-    LAYOUT_PANELS,
+    LAYOUT_SIGNS,
 } Layout;
 
 // One group of 64 rows. Bit b of signs[j][r] is weight 8j + b of row r: 1 for plus the row's

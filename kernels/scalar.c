@@ -6,8 +6,8 @@ static void widen(float *out, const uint16_t *halves, int n) {
         out[i] = half_to_float(halves[i]);
 }
 
-static void dot_rows(int32_t *sums, const Matrix *matrix, const int *rows, int count,
-                     const Activations *x) {
+static void matvec_rows(int32_t *sums, const Matrix *matrix, const int *rows, int count,
+                        const Activations *x) {
     for (int i = 0; i < count; i++) {
         const uint8_t *codes = matrix->data + rows[i] * matrix->stride;
         int32_t sum = 0;
@@ -19,8 +19,8 @@ static void dot_rows(int32_t *sums, const Matrix *matrix, const int *rows, int c
     }
 }
 
-static void dot_columns(int32_t *restrict sums, const Matrix *matrix, const int *columns, int count,
-                        const int16_t *q) {
+static void matvec_columns(int32_t *restrict sums, const Matrix *matrix, const int *columns,
+                           int count, const int16_t *q) {
     size_t stride = matrix->stride;
     memset(sums, 0, 4 * stride * sizeof *sums);
     for (int i = 0; i < count; i++) {
@@ -31,7 +31,7 @@ static void dot_columns(int32_t *restrict sums, const Matrix *matrix, const int 
     }
 }
 
-static void dot_panel(float *out, const SignBlock *blocks, int groups, const Activations *x) {
+static void matvec_signs(float *out, const SignBlock *blocks, int groups, const Activations *x) {
     memset(out, 0, PANEL * sizeof *out);
     for (int g = 0; g < groups; g++) {
         int32_t sums[PANEL] = {0};
@@ -65,8 +65,8 @@ const Kernels kernels_scalar = {
     .dot_four = plain_dot_four,
     .widen = widen,
     .dot_f16 = plain_dot_f16,
-    .dot_rows = dot_rows,
-    .dot_columns = dot_columns,
-    .dot_panel = dot_panel,
+    .matvec_rows = matvec_rows,
+    .matvec_columns = matvec_columns,
+    .matvec_signs = matvec_signs,
     .dot_pairs = dot_pairs,
 };

@@ -51,7 +51,7 @@ static inline bool exercise_tokenizer(const Tokenizer *tokenizer, Text text, boo
 static inline bool exercise_weights(Model *model, Cpu cpu, Error *error) {
     Generator generator = {0};
     int next = 0;
-    bool ok = model_load(model, cpu, error) && model_build_screen(model, cpu, error) &&
+    bool ok = model_load(model, cpu, error) && model_build_shortlist(model, cpu, error) &&
               generator_init(&generator, model, cpu, 4, 2, error);
     if (ok)
         sampler_start(&generator.sampler, sampling_of_file(&model->gguf));

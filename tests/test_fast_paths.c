@@ -18,7 +18,7 @@ static void count_rows(int32_t *sums, const Matrix *matrix, const int *rows, int
         work.up_rows += matrix == &work.model->layers[0].up ? count : 0;
         work.gate_rows += matrix == &work.model->layers[0].gate ? count : 0;
     }
-    best->dot_rows(sums, matrix, rows, count, x);
+    best->matvec_rows(sums, matrix, rows, count, x);
 }
 
 static void count_columns(int32_t *sums, const Matrix *matrix, const int *columns, int count,
@@ -27,7 +27,7 @@ static void count_columns(int32_t *sums, const Matrix *matrix, const int *column
         work.down_columns += matrix == &work.model->layers[0].down ? count : 0;
         work.last_down_tokens += matrix == &work.model->layers[work.model->config.layers - 1].down;
     }
-    best->dot_columns(sums, matrix, columns, count, q);
+    best->matvec_columns(sums, matrix, columns, count, q);
 }
 
 static float count_head_rows(const uint16_t *row, const float *x, int n) {
@@ -37,7 +37,7 @@ static float count_head_rows(const uint16_t *row, const float *x, int n) {
 
 static void count_tiles(const Tile *tile, void *scratch) {
     work.tiles++;
-    best->multiply_tile(tile, scratch);
+    best->matmul_lut(tile, scratch);
 }
 
 static bitrun_model *open_with(const Kernels *kernels) {
@@ -54,11 +54,11 @@ static bitrun_model *open_with(const Kernels *kernels) {
 // Counts the work for a prompt of that many tokens, and one greedy pick.
 static Config count_work(int tokens, bool with_tiles) {
     Kernels counting = *best;
-    counting.dot_rows = count_rows;
-    counting.dot_columns = count_columns;
+    counting.matvec_rows = count_rows;
+    counting.matvec_columns = count_columns;
     counting.dot_f16 = count_head_rows;
-    counting.multiply_panel = NULL;
-    counting.multiply_tile = with_tiles ? count_tiles : NULL;
+    counting.matmul_dot = NULL;
+    counting.matmul_lut = with_tiles ? count_tiles : NULL;
     bitrun_model *model = open_with(&counting);
     bitrun_context *context = bitrun_context_new(model, &options, NULL);
     memset(&work, 0, sizeof work);
@@ -97,8 +97,8 @@ static void the_last_layer_finishes_only_the_last_token(void) {
 }
 
 static void a_prompt_goes_by_tiles(void) {
-    count_work(TILE_TOKENS, best->multiply_tile != NULL);
-    CHECK(!best->multiply_tile || (work.tiles > 0 && work.gate_rows == 0));
+    count_work(TILE_TOKENS, best->matmul_lut != NULL);
+    CHECK(!best->matmul_lut || (work.tiles > 0 && work.gate_rows == 0));
 }
 
 static void add_nothing(float *x, const float *y, int n) {

@@ -132,7 +132,7 @@ static Matrix low_bit_matrix(Trial *trial, Layout layout, int rows, int groups) 
 
 static Activations activations(Trial *trial, int groups, int limit,
                                void (*prepare)(void *, const int16_t *, int)) {
-    void *prepared = buffer(trial, SCRATCH, (size_t)groups * GROUP, PREPARED_PANELS_SIZE(1));
+    void *prepared = buffer(trial, SCRATCH, (size_t)groups * GROUP, PREPARED_SIGNS_SIZE(1));
     const int16_t *q = integers(trial, groups * GROUP, limit, trial->values);
     if (prepare)
         prepare(prepared, q, groups * GROUP);
@@ -184,11 +184,11 @@ static void try_rms_norm(const Kernels *kernels, Trial *trial) {
     kernels->rms_norm(out, x, floats(trial, INPUT, n, trial->weights), n, 1e-5F);
 }
 
-static void try_rotate(const Kernels *kernels, Trial *trial) {
+static void try_rope(const Kernels *kernels, Trial *trial) {
     int pairs = some_length(trial) / 2;
     float *head = floats(trial, FLOATS, 2 * pairs, trial->values);
     const float *cosines = floats(trial, INPUT, pairs, trial->weights);
-    kernels->rotate(head, cosines, floats(trial, INPUT, pairs, trial->weights), pairs);
+    kernels->rope(head, cosines, floats(trial, INPUT, pairs, trial->weights), pairs);
 }
 
 static void try_quantize(const Kernels *kernels, Trial *trial) {
@@ -206,14 +206,15 @@ static void try_quantize_length(const Kernels *kernels, Trial *trial) {
 }
 
 static void try_softmax(const Kernels *kernels, Trial *trial) {
-    int16_t *weights = buffer(trial, INTEGERS, BLOCK, sizeof *weights);
-    int32_t *dots = buffer(trial, INPUT, BLOCK, sizeof *dots);
-    const int16_t *q = integers(trial, BLOCK, INT16_MAX, trial->values);
-    for (int i = 0; i < BLOCK; i++)
+    int16_t *weights = buffer(trial, INTEGERS, KV_BLOCK, sizeof *weights);
+    int32_t *dots = buffer(trial, INPUT, KV_BLOCK, sizeof *dots);
+    const int16_t *q = integers(trial, KV_BLOCK, INT16_MAX, trial->values);
+    for (int i = 0; i < KV_BLOCK; i++)
         dots[i] = q[i] * INT16_MAX;
-    const float *key_steps = steps(trial, BLOCK, 1e-4F), *value_steps = steps(trial, BLOCK, 1e-4F);
+    const float *key_steps = steps(trial, KV_BLOCK, 1e-4F),
+                *value_steps = steps(trial, KV_BLOCK, 1e-4F);
     float query_step = (float[PATTERNS]){1e-6F, 1e-5F, 1e-4F, 1e12F, 1e-30F}[trial->weights];
-    int count = between(trial, 0, 3) ? between(trial, 1, BLOCK) : BLOCK;
+    int count = between(trial, 0, 3) ? between(trial, 1, KV_BLOCK) : KV_BLOCK;
     Softmax result = kernels->softmax(weights, dots, query_step, key_steps, value_steps, count);
     keep(trial, result.peak);
     keep(trial, result.total);
@@ -270,7 +271,7 @@ static void try_take_codes(const Kernels *kernels, Trial *trial) {
     kernels->take_codes(buffer(trial, INTEGERS, n / 4, 1), x, n, step);
 }
 
-static void try_dot_rows(const Kernels *kernels, Trial *trial) {
+static void try_matvec_rows(const Kernels *kernels, Trial *trial) {
     int groups = between(trial, 0, 15) ? between(trial, 1, 55) : MAX_COLUMNS / GROUP, count;
     Matrix matrix = low_bit_matrix(trial, LAYOUT_ROWS, between(trial, 1, 9), groups);
     Activations x = activations(trial, groups, TERNARY_LIMIT, kernels->prepare_rows);
@@ -278,24 +279,24 @@ static void try_dot_rows(const Kernels *kernels, Trial *trial) {
     int *rows = buffer(trial, INPUT, count + LOOKAHEAD, sizeof *rows);
     for (int i = 0; i < count + LOOKAHEAD; i++)
         rows[i] = i < count ? some[i] : matrix.rows - 1;
-    kernels->dot_rows(buffer(trial, INTEGERS, count, sizeof(int32_t)), &matrix, rows, count, &x);
+    kernels->matvec_rows(buffer(trial, INTEGERS, count, sizeof(int32_t)), &matrix, rows, count, &x);
 }
 
-static void try_dot_columns(const Kernels *kernels, Trial *trial) {
+static void try_matvec_columns(const Kernels *kernels, Trial *trial) {
     int groups = between(trial, 1, 3), count;
     Matrix matrix = low_bit_matrix(trial, LAYOUT_COLUMNS, between(trial, 1, 700), groups);
     const int16_t *q = integers(trial, matrix.columns, TERNARY_LIMIT, trial->values);
     const int *columns = some_of(trial, matrix.columns, &count);
     int32_t *sums = buffer(trial, INTEGERS, 4 * matrix.stride, sizeof *sums);
-    kernels->dot_columns(sums, &matrix, columns, count, q);
+    kernels->matvec_columns(sums, &matrix, columns, count, q);
 }
 
-static void try_dot_panel(const Kernels *kernels, Trial *trial) {
+static void try_matvec_signs(const Kernels *kernels, Trial *trial) {
     int groups = between(trial, 1, 7);
-    Matrix matrix = low_bit_matrix(trial, LAYOUT_PANELS, PANEL, groups);
-    Activations x = activations(trial, groups, SIGN_LIMIT, kernels->prepare_panels);
+    Matrix matrix = low_bit_matrix(trial, LAYOUT_SIGNS, PANEL, groups);
+    Activations x = activations(trial, groups, SIGN_LIMIT, kernels->prepare_signs);
     float *out = buffer(trial, FLOATS, PANEL, sizeof *out);
-    kernels->dot_panel(out, (const SignBlock *)matrix.data, groups, &x);
+    kernels->matvec_signs(out, (const SignBlock *)matrix.data, groups, &x);
 }
 
 static void try_dot_pairs(const Kernels *kernels, Trial *trial) {
@@ -319,14 +320,14 @@ static void multiply_token(float *out, const Matrix *matrix, const Activations *
     for (size_t i = 0; i < COUNT(all); i++)
         all[i] = (int)i;
     if (matrix->layout == LAYOUT_ROWS)
-        scalar->dot_rows(sums, matrix, all, matrix->rows, x);
+        scalar->matvec_rows(sums, matrix, all, matrix->rows, x);
     if (matrix->layout == LAYOUT_COLUMNS)
-        scalar->dot_columns(sums, matrix, all, matrix->columns, x->q);
+        scalar->matvec_columns(sums, matrix, all, matrix->columns, x->q);
     for (int r = 0; r < matrix->rows; r++)
         results[r] = (float)sums[r] * (matrix->scale * x->steps[0]);
-    for (int r = 0; matrix->layout == LAYOUT_PANELS && r < matrix->rows; r += PANEL) {
+    for (int r = 0; matrix->layout == LAYOUT_SIGNS && r < matrix->rows; r += PANEL) {
         const uint8_t *blocks = matrix->data + r / PANEL * matrix->stride;
-        scalar->dot_panel(results + r, (const SignBlock *)blocks, matrix->columns / GROUP, x);
+        scalar->matvec_signs(results + r, (const SignBlock *)blocks, matrix->columns / GROUP, x);
         for (int i = r; i < r + PANEL; i++)
             results[i] *= matrix->scale;
     }
@@ -342,8 +343,8 @@ static void try_tile(const Kernels *kernels, Trial *trial, Layout layout, int li
     float *out = buffer(trial, FLOATS, (size_t)tile.tokens * matrix.rows, sizeof *out);
     for (int row = 0; row < matrix.rows; row += PANEL)
         tile.panels[tile.panel_count++] = (Panel){&matrix, row, out};
-    if (kernels->multiply_tile) {
-        kernels->multiply_tile(&tile, buffer(trial, SCRATCH, TILE_SCRATCH, 1));
+    if (kernels->matmul_lut) {
+        kernels->matmul_lut(&tile, buffer(trial, SCRATCH, THREAD_SCRATCH, 1));
         return;
     }
     for (size_t t = 0; t < (size_t)tile.tokens; t++) {
@@ -363,14 +364,14 @@ static void try_batch(const Kernels *kernels, Trial *trial) {
     float *out = buffer(trial, FLOATS, (size_t)tokens * matrix.rows, sizeof *out);
     for (size_t t = 0; t < (size_t)tokens; t++) {
         Activations x = {q + t * n, batch.steps + t * groups, NULL};
-        if (kernels->multiply_panel)
+        if (kernels->matmul_dot)
             kernels->prepare_rows(prepared + t * size, x.q, matrix.columns);
         else
             multiply_token(out + t * matrix.rows, &matrix, &x);
     }
-    for (int row = 0; kernels->multiply_panel && row < matrix.rows; row += PANEL)
-        kernels->multiply_panel(&(Panel){&matrix, row, out}, &batch,
-                                buffer(trial, SCRATCH, TILE_SCRATCH, 1));
+    for (int row = 0; kernels->matmul_dot && row < matrix.rows; row += PANEL)
+        kernels->matmul_dot(&(Panel){&matrix, row, out}, &batch,
+                            buffer(trial, SCRATCH, THREAD_SCRATCH, 1));
 }
 
 static void try_tile_of_rows(const Kernels *kernels, Trial *trial) {
@@ -382,7 +383,7 @@ static void try_tile_of_columns(const Kernels *kernels, Trial *trial) {
 }
 
 static void try_tile_of_panels(const Kernels *kernels, Trial *trial) {
-    try_tile(kernels, trial, LAYOUT_PANELS, SIGN_LIMIT);
+    try_tile(kernels, trial, LAYOUT_SIGNS, SIGN_LIMIT);
 }
 
 // ---- The comparison with scalar.
@@ -396,7 +397,7 @@ typedef struct {
 static const Comparison comparisons[] = {
     {"add", try_add, 4},
     {"rms_norm", try_rms_norm, 8},
-    {"rotate", try_rotate, 8},
+    {"rope", try_rope, 8},
     {"gate_silu", try_gate_silu, 8},
     {"gate_relu2", try_gate_relu2, 8},
     {"quantize", try_quantize, 8},
@@ -409,11 +410,11 @@ static const Comparison comparisons[] = {
     {"take_codes", try_take_codes, 2},
     {"dot_f32", try_dot_f32, 16},
     {"dot_f16", try_dot_f16, 16},
-    {"dot_rows", try_dot_rows, 8},
-    {"dot_columns", try_dot_columns, 4},
-    {"dot_panel", try_dot_panel, 4},
+    {"matvec_rows", try_matvec_rows, 8},
+    {"matvec_columns", try_matvec_columns, 4},
+    {"matvec_signs", try_matvec_signs, 4},
     {"dot_pairs", try_dot_pairs, 4},
-    {"multiply_panel", try_batch, 2},
+    {"matmul_dot", try_batch, 2},
     {"tile_of_rows", try_tile_of_rows, 3},
     {"tile_of_columns", try_tile_of_columns, 2},
     {"tile_of_panels", try_tile_of_panels, 2},
@@ -508,13 +509,13 @@ static void exp_float_is_within_two_units(void) {
 static void exact_functions_match_the_c_library(void) {
     for (int i = -5000; i <= 5000; i++) {
         double x = i / 7.3, angle = i * abs(i) / 191.0, sine, cosine;
-        CHECK_NEAR(exact_exp(x), exp(x), exp(x) * 4e-16 * (2 + fabs(x)));
-        CHECK_NEAR(exact_log(exp(x)), log(exp(x)), 4e-16 * (2 + fabs(x)));
-        exact_sincos(angle, &sine, &cosine);
+        CHECK_NEAR(portable_exp(x), exp(x), exp(x) * 4e-16 * (2 + fabs(x)));
+        CHECK_NEAR(portable_log(exp(x)), log(exp(x)), 4e-16 * (2 + fabs(x)));
+        portable_sincos(angle, &sine, &cosine);
         CHECK_NEAR(sine, sin(angle), 4e-16 * (2 + fabs(angle)) + 1e-15);
         CHECK_NEAR(cosine, cos(angle), 4e-16 * (2 + fabs(angle)) + 4e-15);
     }
-    CHECK(exact_exp(0) == 1 && exact_log(1) == 0);
+    CHECK(portable_exp(0) == 1 && portable_log(1) == 0);
 }
 
 static void add_and_blend_match_doubles(void) {
@@ -564,7 +565,7 @@ static void rms_norm_matches_doubles(void) {
     }
 }
 
-static void rotate_adds_the_angle_to_each_point(void) {
+static void rope_adds_the_angle_to_each_point(void) {
     float head[N], cosines[N / 2], sines[N / 2];
     for (int i = 0; i < N / 2; i++) {
         head[i] = (float)(3 * cos(i));
@@ -572,7 +573,7 @@ static void rotate_adds_the_angle_to_each_point(void) {
         cosines[i] = (float)cos(0.3 * i);
         sines[i] = (float)sin(0.3 * i);
     }
-    scalar->rotate(head, cosines, sines, N / 2);
+    scalar->rope(head, cosines, sines, N / 2);
     for (int i = 0; i < N / 2; i++) {
         CHECK_NEAR(head[i], 3 * cos(1.3 * i), 1e-6);
         CHECK_NEAR(head[i + N / 2], 3 * sin(1.3 * i), 1e-6);
@@ -639,18 +640,18 @@ static void quantize_length_scales_to_32767(void) {
 }
 
 static void check_softmax(int count, float query_step, int32_t lowest_dot) {
-    int32_t dots[BLOCK];
-    int16_t weights[BLOCK];
-    float key_steps[BLOCK], value_steps[BLOCK];
-    double scores[BLOCK], peak = -INFINITY, total = 0, sum = 0;
-    for (int i = 0; i < BLOCK; i++) { // the scores are exact even as floats
+    int32_t dots[KV_BLOCK];
+    int16_t weights[KV_BLOCK];
+    float key_steps[KV_BLOCK], value_steps[KV_BLOCK];
+    double scores[KV_BLOCK], peak = -INFINITY, total = 0, sum = 0;
+    for (int i = 0; i < KV_BLOCK; i++) { // the scores are exact even as floats
         dots[i] = lowest_dot + (int32_t)(random_bits() % 1000);
         key_steps[i] = i < count ? (float)(1 + random_bits() % 8) / 8 : NAN;
         value_steps[i] = i < count ? (float)(1 + random_bits() % 100) / 1000 : NAN;
         scores[i] = (double)dots[i] * key_steps[i] * query_step;
         peak = fmax(peak, scores[i]);
     }
-    for (int i = 0; i < BLOCK; i++) {
+    for (int i = 0; i < KV_BLOCK; i++) {
         total += i < count ? exp(scores[i] - peak) : 0;
         sum += scores[i] = i < count ? exp(scores[i] - peak) * value_steps[i] : 0;
     }
@@ -658,12 +659,12 @@ static void check_softmax(int count, float query_step, int32_t lowest_dot) {
     CHECK_NEAR(got.peak, peak, 0);
     CHECK_NEAR(got.total, total, 1e-6 * total);
     CHECK_NEAR(got.step, sum / 32767, 1e-6 * sum / 32767);
-    for (int i = 0; i < BLOCK; i++)
+    for (int i = 0; i < KV_BLOCK; i++)
         CHECK_NEAR(weights[i], scores[i] / sum * 32767, 0.52);
 }
 
 static void softmax_matches_doubles(void) {
-    for (int count = 1; count <= BLOCK; count++) {
+    for (int count = 1; count <= KV_BLOCK; count++) {
         check_softmax(count, 0x1p-7F, -500);
         check_softmax(count, 0x1p-7F, -2000); // all below zero
         check_softmax(count, 0x1p20F, -500);  // far beyond the range of e^x
@@ -712,7 +713,7 @@ int main(void) {
     RUN(add_and_blend_match_doubles);
     RUN(float_dot_products_match_doubles);
     RUN(rms_norm_matches_doubles);
-    RUN(rotate_adds_the_angle_to_each_point);
+    RUN(rope_adds_the_angle_to_each_point);
     RUN(gates_match_doubles);
     RUN(quantize_scales_each_group_to_the_limit);
     RUN(quantize_rounds_ties_to_even);

@@ -286,7 +286,7 @@ static void run_products(Cpu cpu, const float *in, int tokens, const Product *pr
     Arena arena = {0};
     Workspace workspace;
     workspace_init(&workspace, cpu, tokens, 4 * (int)columns, &arena);
-    multiply(&workspace, copy, tokens, products, count);
+    matmul(&workspace, copy, tokens, products, count);
     arena_free(&arena);
     free(copy);
 }
@@ -343,8 +343,8 @@ static float *one_by_one(const Weights *weights, const float *in, int tokens) {
     Workspace workspace;
     workspace_init(&workspace, cpus[0], 1, weights->matrix.columns, &arena);
     for (size_t t = 0; t < (size_t)tokens; t++)
-        multiply(&workspace, in + t * weights->columns, 1,
-                 &(Product){&weights->matrix, out + t * weights->rows, NULL}, 1);
+        matmul(&workspace, in + t * weights->columns, 1,
+               &(Product){&weights->matrix, out + t * weights->rows, NULL}, 1);
     arena_free(&arena);
     return out;
 }
@@ -542,14 +542,14 @@ static void gated_products_are_right_where_the_gate_is_open(void) {
 static void slow_dot_rows(int32_t *sums, const Matrix *matrix, const int *rows, int count,
                           const Activations *x) {
     nanosleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
-    cpus[0].kernels->dot_rows(sums, matrix, rows, count, x);
+    cpus[0].kernels->matvec_rows(sums, matrix, rows, count, x);
 }
 
 // A slow kernel gives the other threads time to reach the second product.
 static void a_gated_product_waits_for_its_gate(void) {
     static const Part parts[] = {{I2_S, 64, USE_DENSE, false}, {I2_S, 64, USE_DENSE, true}};
     Kernels slow = *cpus[0].kernels;
-    slow.dot_rows = slow_dot_rows;
+    slow.matvec_rows = slow_dot_rows;
     Weights weights = random_weights(&formats[I2_S], 64, 128);
     load(&weights, USE_DENSE);
     float *in = random_inputs(&weights, 1), *wanted = one_by_one(&weights, in, 1);
@@ -627,7 +627,7 @@ static void expect(Weights weights, const float *x, const double *wanted, double
         load(&weights, use);
         for (const Cpu *cpu = cpus; cpu < cpus + cpu_total; cpu++) {
             check_answer(*cpu, &weights, in, 1, wanted, error);
-            if (cpu->kernels->multiply_tile)
+            if (cpu->kernels->matmul_lut)
                 check_answer(*cpu, &weights, in, TILE_TOKENS, wanted, error);
         }
     }

@@ -138,7 +138,7 @@ static void other_formats_agree_with_transformers(void) {
 
 // ---- Attention
 
-enum { POSITIONS = 2 * BLOCK + 5 };
+enum { POSITIONS = 2 * KV_BLOCK + 5 };
 
 typedef struct {
     Config config;

@@ -78,7 +78,7 @@ static void make_state(float *state, const Recipe *recipe, int number) {
 }
 
 // Beyond the pick itself, every token that could have been picked must have its exact logit.
-static void check_sampling(const Screen *screen, Workspace *workspace, const float *state,
+static void check_sampling(const Shortlist *shortlist, Workspace *workspace, const float *state,
                            const float *whole, Sampler *sampler, Sampling sampling) {
     float logits[2][ROWS];
     Candidate best[40];
@@ -87,7 +87,7 @@ static void check_sampling(const Screen *screen, Workspace *workspace, const flo
     Reach reach = sampler_reach(sampler);
     int expected = sampler_pick(sampler, logits[0]);
     trials++;
-    if (!screen_logits(screen, workspace, state, &reach, logits[1])) {
+    if (!shortlist_logits(shortlist, workspace, state, &reach, logits[1])) {
         whole_heads++;
         return;
     }
@@ -114,24 +114,25 @@ static void check_head(Cpu cpu, int number) {
     Loader loader = {&(File){0}, cpu.pool, &arena};
     Error error;
     Matrix head;
-    Screen screen;
+    Shortlist shortlist;
     Workspace workspace;
     Sampler sampler;
     workspace_init(&workspace, cpu, 1, MAX_WIDTH, &arena);
     sampler_init(&sampler, ROWS, &arena);
     CHECK(matrix_load(&head, &tensor, USE_EMBEDDING, &loader, &error) &&
-          screen_build(&screen, &head, cpu.kernels, &loader, &error));
+          shortlist_build(&shortlist, &head, cpu.kernels, &loader, &error));
     for (int i = 0; i < STATES; i++) {
         float state[MAX_WIDTH], whole[ROWS], all[ROWS];
         make_state(state, &recipe, i);
-        multiply(&workspace, state, 1, &(Product){&head, whole, NULL}, 1);
+        matmul(&workspace, state, 1, &(Product){&head, whole, NULL}, 1);
         workspace.bytes_read = 0;
         for (size_t k = 0; k < COUNT(samplings); k++)
-            check_sampling(&screen, &workspace, state, whole, &sampler, samplings[k]);
+            check_sampling(&shortlist, &workspace, state, whole, &sampler, samplings[k]);
         bytes_read += workspace.bytes_read;
         bytes_in_all += COUNT(samplings) * ROWS * head.stride;
         // With an endless gap, every row's estimate is checked against its margin.
-        CHECKF(screen_logits(&screen, &workspace, state, &(Reach){.top = 1, .gap = INFINITY}, all),
+        CHECKF(shortlist_logits(&shortlist, &workspace, state, &(Reach){.top = 1, .gap = INFINITY},
+                                all),
                "head %d, state %d: an error passed its margin", number, i);
     }
     arena_free(&arena);

@@ -16,14 +16,14 @@ static void empty_rows(int32_t *sums, const Matrix *matrix, const int *rows, int
 
 static void truncating_panel(float *out, const SignBlock *blocks, int groups,
                              const Activations *x) {
-    best->dot_panel(out, blocks, groups, x);
+    best->matvec_signs(out, blocks, groups, x);
     for (int r = 0; r < PANEL; r++)
         out[r] = (float)(int)out[r];
 }
 
 static void overflowing_columns(int32_t *sums, const Matrix *matrix, const int *columns, int count,
                                 const int16_t *q) {
-    best->dot_columns(sums, matrix, columns, count, q);
+    best->matvec_columns(sums, matrix, columns, count, q);
     for (int r = 0; r < matrix->rows; r++)
         sums[r] = (int16_t)sums[r];
 }
@@ -55,9 +55,9 @@ static void a_faulty_set_gives_way_to_the_next(void) {
         count++;
     Kernels faulty[] = {*best, *best, *best, *best, *best};
     faulty[0].add = add_nothing;
-    faulty[1].dot_rows = empty_rows;
-    faulty[2].dot_panel = truncating_panel;
-    faulty[3].multiply_tile = empty_tile;
+    faulty[1].matvec_rows = empty_rows;
+    faulty[2].matvec_signs = truncating_panel;
+    faulty[3].matmul_lut = empty_tile;
     faulty[4].dot_f16 = rounded_dot;
     for (size_t i = 0; i < COUNT(faulty); i++)
         CHECKF(after_check(&faulty[i]) == kernels_available(MAX(count - 2, 0)), "fault %zu", i);
@@ -66,7 +66,7 @@ static void a_faulty_set_gives_way_to_the_next(void) {
 static void the_full_trials_find_an_overflow(void) {
     Error error;
     Kernels faulty = *best;
-    faulty.dot_columns = overflowing_columns;
+    faulty.matvec_columns = overflowing_columns;
     Pool *pool = pool_create(1, &error);
     int differing = 0;
     for (int trial = 0; trial < SELFTEST_TRIALS; trial++) {

@@ -25,9 +25,9 @@ static struct {
     File file;
     Cpu cpu;
     Matrix head;
-    Screen screen;
+    Shortlist shortlist;
     Workspace workspace;
-    float state[COLUMNS], whole[ROWS], screened[ROWS];
+    float state[COLUMNS], whole[ROWS], shortlisted[ROWS];
 } s;
 
 static float gaussian(void) {
@@ -64,7 +64,7 @@ static void build(void) {
     Loader loader = {&s.file, s.cpu.pool, &s.arena};
     workspace_init(&s.workspace, s.cpu, 1, COLUMNS, &s.arena);
     CHECK(matrix_load(&s.head, &tensor, USE_EMBEDDING, &loader, &error));
-    CHECK(screen_build(&s.screen, &s.head, s.cpu.kernels, &loader, &error));
+    CHECK(shortlist_build(&s.shortlist, &s.head, s.cpu.kernels, &loader, &error));
 }
 
 // As in a trained model, most states lean towards one row; some have an outlier too.
@@ -74,33 +74,33 @@ static void make_state(int number) {
         s.state[i] = gaussian() + favourite[i] * (float)(number % 3);
     if (number % 4 == 0)
         s.state[random_bits() % COLUMNS] = 20;
-    multiply(&s.workspace, s.state, 1, &(Product){&s.head, s.whole, NULL}, 1);
+    matmul(&s.workspace, s.state, 1, &(Product){&s.head, s.whole, NULL}, 1);
 }
 
-static bool run_screen(Reach reach) {
-    return screen_logits(&s.screen, &s.workspace, s.state, &reach, s.screened);
+static bool run_shortlist(Reach reach) {
+    return shortlist_logits(&s.shortlist, &s.workspace, s.state, &reach, s.shortlisted);
 }
 
 // Returns the number of rows that the shortcut skipped.
 static int check_reach(Reach reach) {
     int skipped = 0;
-    if (!run_screen(reach))
+    if (!run_shortlist(reach))
         return 0;
     for (int row = 0; row < ROWS; row++) {
-        skipped += s.screened[row] == -INFINITY;
-        CHECK(s.screened[row] == -INFINITY || s.screened[row] == s.whole[row]);
+        skipped += s.shortlisted[row] == -INFINITY;
+        CHECK(s.shortlisted[row] == -INFINITY || s.shortlisted[row] == s.whole[row]);
     }
     // No skipped row may be among the best, so count those that beat the best of them.
     float best_skipped = -INFINITY;
     for (int row = 0; row < ROWS; row++)
-        if (s.screened[row] == -INFINITY)
+        if (s.shortlisted[row] == -INFINITY)
             best_skipped = MAX(best_skipped, s.whole[row]);
     int better = 0;
     for (int row = 0; row < ROWS; row++)
         better += s.whole[row] - reach.gap > best_skipped;
     CHECKF(better >= reach.top, "only %d of %d are above a skipped row", better, reach.top);
     for (int i = 0; i < reach.adjusted_count; i++)
-        CHECK(s.screened[reach.adjusted[i].id] == s.whole[reach.adjusted[i].id]);
+        CHECK(s.shortlisted[reach.adjusted[i].id] == s.whole[reach.adjusted[i].id]);
     return skipped;
 }
 
@@ -122,11 +122,11 @@ static void every_row_within_reach_is_exact(void) {
 }
 
 static void check_same_picks(Sampling sampling, bool shortcut) {
-    Sampler whole, screened;
+    Sampler whole, shortlisted;
     int history[70];
     sampling.penalty_window = 64;
     for (int i = 0; i < 2; i++) {
-        Sampler *sampler = i ? &whole : &screened;
+        Sampler *sampler = i ? &whole : &shortlisted;
         sampler_init(sampler, ROWS, &s.arena);
         sampler_start(sampler, sampling);
         sampler_add_bias(sampler, 7, 3);
@@ -137,12 +137,12 @@ static void check_same_picks(Sampling sampling, bool shortcut) {
         float logits[ROWS];
         memcpy(logits, s.whole, sizeof logits);
         int expected = sampler_pick(&whole, logits);
-        if (!CHECK(run_screen(sampler_reach(&screened)) == shortcut) || !shortcut)
+        if (!CHECK(run_shortlist(sampler_reach(&shortlisted)) == shortcut) || !shortcut)
             return;
-        CHECK(sampler_pick(&screened, s.screened) == expected);
+        CHECK(sampler_pick(&shortlisted, s.shortlisted) == expected);
         history[step] = step % 2 ? expected : (int)(random_bits() % ROWS);
         sampler_set_history(&whole, history, step + 1);
-        sampler_set_history(&screened, history, step + 1);
+        sampler_set_history(&shortlisted, history, step + 1);
     }
 }
 
@@ -165,7 +165,7 @@ static void every_sampler_picks_the_same(void) {
 
 static void scale_errors(float factor) {
     for (int row = 0; row < ROWS; row++)
-        s.screen.planes[1].errors[row] *= factor;
+        s.shortlist.planes[1].errors[row] *= factor;
 }
 
 // With an endless gap every estimate is checked. The worst of 5,000 Gaussian errors is between 2.7
@@ -177,11 +177,12 @@ static void errors_are_as_predicted_and_are_checked(void) {
         scale_errors(0.9F);
         for (int number = 0; number < 4; number++) {
             make_state(number);
-            CHECKF(run_screen((Reach){.top = 1, .gap = 1e9F}), "kind %d, state %d", kind, number);
+            CHECKF(run_shortlist((Reach){.top = 1, .gap = 1e9F}), "kind %d, state %d", kind,
+                   number);
         }
         scale_errors(0.5F);
         make_state(3);
-        CHECKF(!run_screen((Reach){.top = 1, .gap = 1e9F}), "kind %d", kind);
+        CHECKF(!run_shortlist((Reach){.top = 1, .gap = 1e9F}), "kind %d", kind);
     }
 }
 
@@ -190,10 +191,10 @@ static void a_wrong_first_plane_means_the_whole_head(void) {
     make_head(PLAIN);
     build();
     make_state(1);
-    CHECK(run_screen((Reach){.top = 1}));
+    CHECK(run_shortlist((Reach){.top = 1}));
     for (int row = 0; row < ROWS; row++)
-        s.screen.planes[0].gains[row] = s.screen.planes[0].errors[row] = 1e-6F;
-    CHECK(!run_screen((Reach){.top = 1}));
+        s.shortlist.planes[0].gains[row] = s.shortlist.planes[0].errors[row] = 1e-6F;
+    CHECK(!run_shortlist((Reach){.top = 1}));
 }
 
 static void damaged_weights_are_not_skipped(void) {
@@ -201,7 +202,7 @@ static void damaged_weights_are_not_skipped(void) {
     weights[1234][5] = NAN;
     build();
     make_state(0);
-    CHECK(!run_screen((Reach){.top = 1}));
+    CHECK(!run_shortlist((Reach){.top = 1}));
 }
 
 int main(void) {

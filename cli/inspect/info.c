@@ -29,9 +29,9 @@ static void print_types(const Gguf *gguf) {
 }
 
 // Rearranged weights take about as much as in the file. Of an embedding only single rows are read,
-// and in place of a float head there is the screen, with 4 bits a weight.
+// and in place of a float head there is the shortlist, with 4 bits a weight.
 static double weight_bytes(const Model *model, bool full_head) {
-    const Matrix *head = &model->head;
+    const Matrix *head = &model->lm_head;
     double bytes = 0;
     for (size_t i = 0; i < model->gguf.tensor_count; i++)
         bytes += (double)model->gguf.tensors[i].size;
@@ -54,7 +54,7 @@ static void print_shape(const Model *model, const Options *options) {
     printf("chat format   %s\n", chat ? chat->name : "none");
     printf("memory        about %.0f MB, and %.0f MB more as a context of %d fills\n",
            weight_bytes(model, options->library.full_head) / 1e6,
-           (double)cache_bytes(c, context) / 1e6, context);
+           (double)kv_cache_bytes(c, context) / 1e6, context);
 }
 
 bool print_info(const Options *options, Error *error) {

@@ -68,7 +68,7 @@ static bool score_position(void *state, const float *logits, int vocabulary, Err
     double total = 0;
     for (int id = 0; id < vocabulary; id++)
         total += exp_float(logits[id] - logits[top]);
-    double normalizer = logits[top] + exact_log(total), loss = normalizer - logits[*s->next];
+    double normalizer = logits[top] + portable_log(total), loss = normalizer - logits[*s->next];
     if (s->base && !compare_with_base(s, logits, top, normalizer, error))
         return false;
     s->loss += loss;

@@ -79,7 +79,7 @@ INLINE void multiply_strip(SliceScratch *scratch, int token, int count, const ui
             scratch->sums[token + t][v] = sums[t][v];
 }
 
-const Kernels kernels_avx512 = {.name = "avx512", SIMD_KERNELS, .multiply_panel = multiply_panel};
+const Kernels kernels_avx512 = {.name = "avx512", SIMD_KERNELS, .matmul_dot = matmul_dot};
 #else
 const Kernels kernels_avx512 = {0}; // the compiler or the target lacks these instructions
 #endif

@@ -36,7 +36,7 @@ INLINE void multiply_strip(SliceScratch *scratch, int token, int count, const ui
     }
 }
 
-const Kernels kernels_dotprod = {.name = "dotprod", SIMD_KERNELS, .multiply_panel = multiply_panel};
+const Kernels kernels_dotprod = {.name = "dotprod", SIMD_KERNELS, .matmul_dot = matmul_dot};
 #else
 const Kernels kernels_dotprod = {0}; // the compiler or the target lacks these instructions
 #endif

@@ -26,8 +26,8 @@ static void unpack_columns(SliceScratch *scratch, const Panel *panel, int slice)
 INLINE void multiply_strip(SliceScratch *scratch, int token, int count, const uint8_t *q,
                            size_t stride);
 
-_Static_assert(sizeof(SliceScratch) + (MANY_TOKENS + STRIP) * PANEL * 4 <= TILE_SCRATCH,
-               "TILE_SCRATCH is too small");
+_Static_assert(sizeof(SliceScratch) + (DOT_TOKENS + STRIP) * PANEL * 4 <= THREAD_SCRATCH,
+               "THREAD_SCRATCH is too small");
 
 // Where the `index`-th cache line of a slice is: one for each row, or one for each column. Rows and
 // columns past the end repeat the last; they are not stored, or meet activations of 0.
@@ -76,7 +76,7 @@ static void multiply_slice(SliceScratch *scratch, const Panel *panel, const Batc
     }
 }
 
-static void multiply_panel(const Panel *panel, const Batch *batch, void *memory) {
+static void matmul_dot(const Panel *panel, const Batch *batch, void *memory) {
     SliceScratch *scratch = memory;
     const Matrix *matrix = panel->matrix;
     for (int t = 0; t < batch->tokens; t++)

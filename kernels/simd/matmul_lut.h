@@ -43,7 +43,7 @@ typedef struct {
     size_t group, byte; // a ternary pass covers TABLES bytes of a row's group, from `byte` on
 } Pass;
 
-_Static_assert(sizeof(TileScratch) <= TILE_SCRATCH, "TILE_SCRATCH is too small");
+_Static_assert(sizeof(TileScratch) <= THREAD_SCRATCH, "THREAD_SCRATCH is too small");
 
 // to[j][i] = from[i][j] for 32-bit values. The strides are in bytes.
 INLINE void transpose_4x4(void *to, size_t to_stride, const void *from, size_t from_stride) {
@@ -263,7 +263,7 @@ static void store_panel(float totals[PANEL][TILE_TOKENS], const Panel *panel, co
             transpose_4x4(&lines[0][r], sizeof *lines, &totals[r][first], sizeof *totals);
         for (int t = first; t < MIN(first + 4, tile->tokens); t++) {
             float step = tile->steps[t * (matrix->columns / GROUP)];
-            float scale = matrix->scale * (matrix->layout == LAYOUT_PANELS ? 1.0F : step);
+            float scale = matrix->scale * (matrix->layout == LAYOUT_SIGNS ? 1.0F : step);
             float *out = panel->out + (size_t)t * matrix->rows + panel->row;
             for (int r = 0; r < rows; r++)
                 out[r] = lines[t - first][r] * scale;
@@ -271,7 +271,7 @@ static void store_panel(float totals[PANEL][TILE_TOKENS], const Panel *panel, co
     }
 }
 
-static void multiply_tile(const Tile *tile, void *memory) {
+static void matmul_lut(const Tile *tile, void *memory) {
     TileScratch *scratch = memory;
     const Matrix *matrix = tile->panels[0].matrix;
     bool has_code_3 = false;
@@ -281,7 +281,7 @@ static void multiply_tile(const Tile *tile, void *memory) {
     }
     for (int g = 0; g < matrix->columns / GROUP; g++) {
         load_group(scratch, tile, matrix->columns, g);
-        if (matrix->layout == LAYOUT_PANELS)
+        if (matrix->layout == LAYOUT_SIGNS)
             run_sign_pass(scratch, tile, g);
         else
             for (size_t byte = 0; byte < GROUP / 4; byte += TABLES)

@@ -90,8 +90,8 @@ INLINE I32 dot_codes(const U8 *codes, const U8 *q, int count, const uint8_t *com
            (finish_codes(partial[1]) + finish_codes(partial[3]));
 }
 
-static void dot_rows(int32_t *sums, const Matrix *matrix, const int *rows, int count,
-                     const Activations *x) {
+static void matvec_rows(int32_t *sums, const Matrix *matrix, const int *rows, int count,
+                        const Activations *x) {
     const PreparedRows *prepared = x->prepared;
     const U8 *q = (const U8 *)prepared->q;
     int vectors = DIVIDE_UP(matrix->columns / 4, WIDTH);
@@ -178,8 +178,8 @@ INLINE void finish_column_sums(int32_t *run, int shift, int32_t offset) {
     }
 }
 
-static void dot_columns(int32_t *sums, const Matrix *matrix, const int *columns, int count,
-                        const int16_t *q) {
+static void matvec_columns(int32_t *sums, const Matrix *matrix, const int *columns, int count,
+                           const int16_t *q) {
     size_t stride = matrix->stride;
     memset(sums, 0, 4 * stride * sizeof *sums);
     for (int first = 0; first < count; first += 2 * PAIRS) {
@@ -209,7 +209,7 @@ typedef struct {
     uint16_t padding[31];
 } PreparedGroup;
 
-static void prepare_panels(void *prepared, const int16_t *q, int n) {
+static void prepare_signs(void *prepared, const int16_t *q, int n) {
     static const int16_t signs[4][16] = {
         {-1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1},
         {-1, -1, 1, 1, -1, -1, 1, 1, -1, -1, 1, 1, -1, -1, 1, 1},
@@ -273,7 +273,7 @@ typedef struct {
     uint16_t sum;
 } PreparedGroup;
 
-static void prepare_panels(void *prepared, const int16_t *q, int n) {
+static void prepare_signs(void *prepared, const int16_t *q, int n) {
     PreparedGroup *group = prepared;
     for (const int16_t *end = q + n; q < end; q += GROUP, group++) {
         group->sum = 0;
@@ -299,7 +299,7 @@ INLINE void dot_signs(U16 sums[2], const uint8_t *signs, const PreparedGroup *gr
 }
 #endif
 
-static void dot_panel(float *out, const SignBlock *blocks, int groups, const Activations *x) {
+static void matvec_signs(float *out, const SignBlock *blocks, int groups, const Activations *x) {
     const PreparedGroup *prepared = x->prepared;
     F32 totals[4][LINE] = {0}; // in the order of scale_slot
     for (int g = 0; g < groups; g++) {
@@ -364,9 +364,9 @@ static void dot_pairs(int32_t *out, const int16_t *a, const int16_t *b, int m, i
 // For a kernel set's table.
 #define SIMD_KERNELS                                                                               \
     FLOAT_KERNELS, .dot_four = vector_dot_four, .widen = widen, .dot_f16 = vector_dot_f16,         \
-                   .prepare_rows = prepare_rows, .prepare_panels = prepare_panels,                 \
-                   .dot_rows = dot_rows, .dot_columns = dot_columns, .dot_panel = dot_panel,       \
-                   .multiply_tile = multiply_tile, .tile_from = 16 + 3 * WIDTH / 16,               \
-                   .dot_pairs = dot_pairs
+                   .prepare_rows = prepare_rows, .prepare_signs = prepare_signs,                   \
+                   .matvec_rows = matvec_rows, .matvec_columns = matvec_columns,                   \
+                   .matvec_signs = matvec_signs, .matmul_lut = matmul_lut,                         \
+                   .lut_from = 16 + 3 * WIDTH / 16, .dot_pairs = dot_pairs
 
 #endif
