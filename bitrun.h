@@ -23,6 +23,18 @@ typedef struct {
     char message[512]; // one line
 } bitrun_error;
 
+enum {
+    BITRUN_ERROR_ARGUMENT = 1, // options, ids, text or messages that cannot be used
+    BITRUN_ERROR_MODEL,        // the file is missing, damaged or unsupported, or has changed
+    BITRUN_ERROR_MEMORY,       // memory or threads ran out
+    BITRUN_ERROR_TOO_LONG,     // the prompt does not fit the context
+    BITRUN_ERROR_CANCELLED,    // by the progress callback
+    BITRUN_ERROR_SYSTEM,       // this build or process does not compute as IEEE 754 says
+};
+
+// Which of these an error is. Later versions may add kinds.
+int bitrun_error_kind(const bitrun_error *error);
+
 typedef struct {
     int id;
     float bias; // is added to the token's logit; minus infinity bans the token
@@ -98,9 +110,12 @@ enum {
 };
 
 int bitrun_token_flags(const bitrun_model *model, int id);
-// For "architecture", "chat_format", or "kernels": the set in use, which is a lower one than was
-// wanted if that computed wrongly. "chat_warning" says how the chat format departs from the file's
-// own template. NULL if the model has no such thing.
+// A fact as text, or NULL if the model has no such thing:
+//   "architecture", "layers", "chat_format"
+//   "context_length"  the tokens that it was trained for
+//   "chat_warning"    how the chat format departs from the file's own template
+//   "kernels"         the set in use
+//   "faulty_kernels"  the set that was wanted, if it computed wrongly and so a lower one is in use
 const char *bitrun_model_info(const bitrun_model *model, const char *key);
 
 enum {
@@ -124,6 +139,11 @@ int bitrun_format_chat(const bitrun_model *model, const bitrun_message *messages
 
 bitrun_context *bitrun_context_new(const bitrun_model *model, const bitrun_options *options,
                                    bitrun_error *error);
+// Another context over the same model, on the same threads and scratch memory; of the options it
+// reads `context` and `progress`. Such contexts can be stepped together. Use all of them from one
+// thread at a time, and free them in any order.
+bitrun_context *bitrun_context_share(bitrun_context *other, const bitrun_options *options,
+                                     bitrun_error *error);
 // NULL is allowed.
 void bitrun_context_free(bitrun_context *context);
 // The most tokens that it can evaluate.
@@ -147,6 +167,7 @@ enum {
     BITRUN_MAX_TOKENS,
     BITRUN_CONTEXT_FULL,
     BITRUN_CANCELLED,
+    BITRUN_RUNNING, // only from bitrun_step
 };
 
 // Called for each token with the text that can now be shown, which may be empty. It is whole UTF-8
@@ -159,6 +180,21 @@ typedef int bitrun_callback(void *user, const char *text, size_t size);
 // The callback may be NULL, and must not use this context.
 int bitrun_generate(bitrun_context *context, const bitrun_options *options,
                     bitrun_callback *callback, void *user, bitrun_error *error);
+
+// ---- Several contexts at once
+
+// Sets up what bitrun_evaluate and bitrun_generate would do, and leaves the work to bitrun_step.
+// If `ids` is NULL, the sequence is continued. The ids and options are copied. Returns the number
+// of ids that are reused.
+int bitrun_begin(bitrun_context *context, const int *ids, int count, const bitrun_options *options,
+                 bitrun_callback *callback, void *user, bitrun_error *error);
+// Advances contexts that share their threads, in one pass over the weights. Each that is generating
+// gets a token, and the rest of the batch goes to prompts, the earlier in the list first. Every
+// context gets the bits that it would get alone. To pause one or give it up, leave it out.
+//
+// reasons[i] becomes BITRUN_RUNNING or why context i ended; when it fails, errors[i] says why.
+// `errors` may be NULL. Callbacks must not use these contexts. Returns how many are still running.
+int bitrun_step(bitrun_context *const *contexts, int count, int *reasons, bitrun_error *errors);
 
 #if defined(__GNUC__) && !defined(_WIN32)
 #pragma GCC visibility pop
