@@ -6,7 +6,7 @@
 // neighbours that make the token with the highest score.
 #include "tokenizer.h"
 
-#include "text/unicode.h"
+#include "base/utf8.h"
 #include "text/vocabulary.h"
 
 #include <stdlib.h>

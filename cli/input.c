@@ -1,8 +1,8 @@
 #include "input.h"
 
 #include "base/platform.h"
+#include "base/utf8.h"
 #include "console.h"
-#include "text/unicode.h"
 
 #include <errno.h>
 

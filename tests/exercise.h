@@ -3,10 +3,10 @@
 #ifndef EXERCISE_H
 #define EXERCISE_H
 
+#include "base/utf8.h"
 #include "engine/generator.h"
 #include "text/chat.h"
 #include "text/stream.h"
-#include "text/unicode.h"
 
 static inline void require(bool holds, const char *promise) {
     if (holds)

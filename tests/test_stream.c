@@ -108,7 +108,7 @@ static void the_worst_case_fits(void) {
     CHECK(size <= sizeof stream.text);
 }
 
-// By decoding and comparing with the ranges, which is not how unicode.c does it.
+// By decoding and comparing with the ranges, which is not how utf8.c does it.
 static bool is_utf8(Text text) {
     static const uint32_t least[] = {0, 0x80, 0x800, 0x10000};
     const uint8_t *byte = (const uint8_t *)text.data, *end = byte + text.size;

@@ -1,6 +1,6 @@
 #include "stream.h"
 
-#include "unicode.h"
+#include "base/utf8.h"
 
 bool stops_add(Stops *stops, const char *string, Error *error) {
     Text stop = text_of(string);

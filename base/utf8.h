@@ -1,0 +1,20 @@
+// Decoding and validating UTF-8.
+#ifndef UTF8_H
+#define UTF8_H
+
+#include "common.h"
+
+enum {
+    UTF8_INVALID = -1,    // also overlong forms, surrogates, and values above U+10FFFF
+    UTF8_INCOMPLETE = -2, // the text ends inside a character that more bytes could complete
+};
+
+// Decodes the character at the start of a non-empty text and sets *size to the bytes used (at least
+// 1). After an error these are the bytes that could still have begun a character: the "maximal
+// subpart" for which the Unicode standard recommends one U+FFFD.
+int32_t utf8_decode(Text text, size_t *size);
+
+// The bytes before the first error; all of them if the text is valid UTF-8.
+size_t utf8_valid_size(Text text);
+
+#endif
