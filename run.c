@@ -8,12 +8,12 @@
 //     print      stream.c        ids to whole characters
 //
 // bitrun_generate, in bitrun.c, repeats the last three.
+#include "cli/chat.h"
 #include "cli/console.h"
-#include "cli/conversation.h"
-#include "cli/ignored.h"
 #include "cli/inspect/reports.h"
 #include "cli/protect.h"
 #include "cli/reply.h"
+#include "cli/warnings.h"
 #include "kernels/maths.h"
 
 enum { EXIT_USAGE = 2 };
@@ -24,9 +24,9 @@ static bool answer(Session *s, Error *error) {
            session_start(s, error) && reply(s, error);
 }
 
-static bool chat(Session *s, Error *error) {
+static bool run_chat(Session *s, Error *error) {
     return session_read(s, error) && session_open(s, error) && session_start(s, error) &&
-           converse(s, error);
+           chat(s, error);
 }
 
 static bool run_mode(Session *s, Error *error) {
@@ -35,7 +35,7 @@ static bool run_mode(Session *s, Error *error) {
     case MODE_ASK:
         return answer(s, error);
     case MODE_CHAT:
-        return chat(s, error);
+        return run_chat(s, error);
     default:
         return report(s, error);
     }

@@ -1,8 +1,8 @@
 #include "options.h"
 
 #include "engine/library.h"
-#include "foreign_flags.h"
 #include "input.h"
+#include "llama_cpp_flags.h"
 #include "terminal.h"
 
 #include <limits.h>
@@ -114,7 +114,7 @@ static bool read_flags(Options *o, Given *g, char **arguments, Error *error) {
         {.names = {NULL}},
     };
     _Static_assert(COUNT(flags) <= MAX_FLAGS, "each row needs a place in Given.uses");
-    Parser parser = {{flags, foreign_flags}, &o->model, record_use, g};
+    Parser parser = {{flags, llama_cpp_flags}, &o->model, record_use, g};
     g->table = flags;
     bool ok = !arguments[0] || flags_parse(&parser, arguments + 1, error);
     g->table = NULL;

@@ -2,8 +2,8 @@
 
 #include "console.h"
 #include "engine/library.h"
-#include "ignored.h"
 #include "input.h"
+#include "warnings.h"
 
 bool session_read(Session *s, Error *error) {
     return read_system_prompt(&s->options, &s->system, error) &&

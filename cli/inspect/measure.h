@@ -2,7 +2,7 @@
 #ifndef MEASURE_H
 #define MEASURE_H
 
-#include "cli/guard.h"
+#include "cli/files.h"
 #include "engine/transformer.h"
 
 // Receives one position's logits.

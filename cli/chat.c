@@ -1,5 +1,5 @@
 // Each turn renders the whole conversation again. The library reuses the part that is unchanged.
-#include "conversation.h"
+#include "chat.h"
 
 #include "console.h"
 #include "input.h"
@@ -71,7 +71,7 @@ static bool obey(History *h, const char *command, bool *more, Error *error) {
     return true;
 }
 
-bool converse(Session *s, Error *error) {
+bool chat(Session *s, Error *error) {
     Buffer message = {0};
     bool ok = s->system.size == 0 || history_add(&s->history, "system", s->system.data, error);
     bool more = true, had_message = false;

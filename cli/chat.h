@@ -1,9 +1,9 @@
 // --chat: a conversation at the terminal, or with one message on each line of a pipe.
-#ifndef CONVERSATION_H
-#define CONVERSATION_H
+#ifndef CLI_CHAT_H
+#define CLI_CHAT_H
 
 #include "session.h"
 
-bool converse(Session *s, Error *error);
+bool chat(Session *s, Error *error);
 
 #endif

@@ -1,9 +1,9 @@
 // The flags of llama.cpp that bitrun has no use for, but accepts so that a pasted line runs.
-#ifndef FOREIGN_FLAGS_H
-#define FOREIGN_FLAGS_H
+#ifndef LLAMA_CPP_FLAGS_H
+#define LLAMA_CPP_FLAGS_H
 
 #include "flags.h"
 
-extern const Flag foreign_flags[];
+extern const Flag llama_cpp_flags[];
 
 #endif

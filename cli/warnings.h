@@ -1,6 +1,6 @@
 // Warnings about input that is accepted, but does not do what its user probably expects.
-#ifndef IGNORED_H
-#define IGNORED_H
+#ifndef WARNINGS_H
+#define WARNINGS_H
 
 #include "options.h"
 

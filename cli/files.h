@@ -1,7 +1,7 @@
 // What the command line needs from an operating system to keep files safe: their identities, and
 // cleaning up when the program is killed.
-#ifndef GUARD_H
-#define GUARD_H
+#ifndef FILES_H
+#define FILES_H
 
 #include "base/common.h"
 

@@ -1,5 +1,5 @@
-// guard.h on Windows.
-#include "guard.h"
+// files.h on Windows.
+#include "files.h"
 
 #ifdef _WIN32
 #include "base/platform.h"

@@ -1,7 +1,7 @@
-#include "ignored.h"
+#include "warnings.h"
 
 #include "console.h"
-#include "guard.h"
+#include "files.h"
 
 static void warn_of_unused(const Options *o) {
     Error list = {""};

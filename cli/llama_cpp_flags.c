@@ -1,12 +1,12 @@
 // A flag belongs here only if leaving it out gives the text that its user asked for. Since these
 // flags store nothing, unrelated ones share a row.
-#include "foreign_flags.h"
+#include "llama_cpp_flags.h"
 
 #define ALONE .ignored = IGNORED_ALONE
 #define VALUE .ignored = IGNORED_WITH_VALUE
 #define SWITCH .ignored = IGNORED_WITH_SWITCH
 
-const Flag foreign_flags[] = {
+const Flag llama_cpp_flags[] = {
     // GPUs
     {{"-ngl", "--n-gpu-layers", "--gpu-layers", "-dev", "--device"}, VALUE},
     {{"-sm", "--split-mode", "-ts", "--tensor-split", "-mg", "--main-gpu"}, VALUE},

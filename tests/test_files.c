@@ -1,13 +1,13 @@
 // What the command line leaves behind when a signal ends it. Each case runs in a child process.
 #define _GNU_SOURCE // mkstemp, truncate
 #include "base/platform.h"
-#include "cli/guard.h"
+#include "cli/files.h"
 #include "test.h"
 
 #ifdef _WIN32
 int main(void) {
     skip("they need fork and signals");
-    report("guard_tests");
+    report("files_tests");
     return 0;
 }
 #else

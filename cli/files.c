@@ -1,7 +1,7 @@
-// guard.h on POSIX systems.
+// files.h on POSIX systems.
 #define _GNU_SOURCE // fileno, sigaction
 #define _FILE_OFFSET_BITS 64
-#include "guard.h"
+#include "files.h"
 
 #ifndef _WIN32
 #include <signal.h>
