@@ -100,12 +100,12 @@ static inline float largest_magnitude(const float *x, int n, float least) {
 }
 
 // Rounds x to integers, on a scale where `size` becomes `limit`. Returns the value of 1.
-static inline float round_to_scale(int16_t *restrict q, const float *restrict x, int n, float size,
+static inline float round_to_scale(int16_t *restrict q, const float *restrict x, int n, float range,
                                    float limit) {
-    float scale = limit / size;
+    float factor = limit / range;
     for (int i = 0; i < n; i++)
-        q[i] = (int16_t)round_to_int(x[i] * scale);
-    return size / limit;
+        q[i] = (int16_t)round_to_int(x[i] * factor);
+    return range / limit;
 }
 
 // The largest of each group becomes +-limit, so an int8 is never -128. The floor is BitNet's.
@@ -123,7 +123,7 @@ static float quantize_length(int16_t *q, const float *x, int n) {
 }
 
 // Flips the bits of a negative float, so that floats compare as integers; and flips them back.
-static inline int32_t ordered(uint32_t bits) {
+static inline int32_t sortable_bits(uint32_t bits) {
     return (int32_t)(bits ^ (-(bits >> 31) >> 1));
 }
 
@@ -139,9 +139,9 @@ static Softmax softmax(int16_t *restrict weights, const int32_t *restrict dots, 
         scores[i] = -INFINITY;
     int32_t highest = INT32_MIN;
     for (int i = 0; i < KV_BLOCK; i++)
-        highest = MAX(highest, ordered(float_bits(scores[i])));
+        highest = MAX(highest, sortable_bits(float_bits(scores[i])));
 
-    Softmax result = {.peak = float_from_bits((uint32_t)ordered((uint32_t)highest))};
+    Softmax result = {.peak = float_from_bits((uint32_t)sortable_bits((uint32_t)highest))};
     for (int i = 0; i < KV_BLOCK; i++)
         scores[i] = exp_float(scores[i] - result.peak);
     result.total = sum_floats(scores, KV_BLOCK);

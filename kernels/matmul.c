@@ -19,7 +19,7 @@ typedef struct {
     int first, tokens; // the inputs now being worked on
     int panels;        // of all the products together
     int parts;         // into which the panels of a tile, or the columns of a token, are divided
-    bool *prepared;    // for each thread: whether its scratch memory holds those inputs
+    bool *is_prepared; // for each thread: whether its scratch memory holds those inputs
 } Job;
 
 void workspace_init(Workspace *workspace, Cpu cpu, int tokens, int size, Arena *arena) {
@@ -135,13 +135,13 @@ static void lut_task(void *argument, int index, int thread) {
 // Each part builds its own tables, so take the fewest parts that load all threads evenly.
 static void multiply_by_lut(Job job, int tokens) {
     Pool *pool = job.workspace->cpu.pool;
-    int blocks = DIVIDE_UP(tokens, TILE_TOKENS), threads = pool_threads(pool);
+    int token_runs = DIVIDE_UP(tokens, TILE_TOKENS), threads = pool_threads(pool);
     job.tokens = tokens;
     job.parts = DIVIDE_UP(job.panels, TILE_PANELS);
-    while (job.parts < job.panels && blocks * job.parts % threads != 0 &&
-           blocks * job.parts < 8 * threads)
+    while (job.parts < job.panels && token_runs * job.parts % threads != 0 &&
+           token_runs * job.parts < 8 * threads)
         job.parts++;
-    pool_for(pool, blocks * job.parts, lut_task, &job);
+    pool_for(pool, token_runs * job.parts, lut_task, &job);
 }
 
 // ---- Few tokens: one at a time, while the panel is in the cache.
@@ -183,11 +183,11 @@ static void multiply_signs(const Job *job, const Product *product, int row, int 
 }
 
 // Each thread prepares the inputs for itself: that is quicker than fetching another core's.
-static void panel_task(void *argument, int panel, int thread) {
+static void matvec_task(void *argument, int panel, int thread) {
     const Job *job = argument;
     uint8_t *prepared = scratch_of(job, thread);
-    if (!job->prepared[thread]) {
-        job->prepared[thread] = true;
+    if (!job->is_prepared[thread]) {
+        job->is_prepared[thread] = true;
         for (int i = 0; i < job->tokens; i++)
             prepare(job, prepared, i);
     }
@@ -203,14 +203,14 @@ static void panel_task(void *argument, int panel, int thread) {
 }
 
 // Runs the products together, except that one with a gate waits for those before it.
-static void multiply_panels(Job job) {
-    job.prepared = (bool[MAX_THREADS]){0};
+static void multiply_by_matvec(Job job) {
+    job.is_prepared = (bool[MAX_THREADS]){0};
     for (const Product *next = job.products, *end = next + job.count; next < end;) {
         job.products = next;
         int panels = panels_in(next++);
         while (next < end && !next->gate)
             panels += panels_in(next++);
-        pool_for(job.workspace->cpu.pool, panels, panel_task, &job);
+        pool_for(job.workspace->cpu.pool, panels, matvec_task, &job);
     }
 }
 
@@ -266,7 +266,7 @@ static void multiply_low_bit(Job job) {
         if (job.layout == LAYOUT_COLUMNS)
             multiply_columns(job);
         else
-            multiply_panels(job);
+            multiply_by_matvec(job);
     }
 }
 
@@ -291,28 +291,29 @@ float dot_floats(const Kernels *kernels, const Matrix *matrix, const void *row, 
 static void multiply_decoded(const Job *job, const Panel *panel, const float *rows, int count) {
     const Matrix *matrix = panel->matrix;
     size_t n = job->columns;
-    for (size_t t = 0, step; t < (size_t)job->tokens; t += step) {
-        step = job->tokens - t >= 4 ? 4 : 1;
+    for (size_t t = 0, together; t < (size_t)job->tokens; t += together) {
+        together = job->tokens - t >= 4 ? 4 : 1;
         for (int r = 0; r < count; r++) {
             float dots[4];
-            if (step == 4)
+            if (together == 4)
                 job->kernels->dot_four(dots, rows + r * n, job->in + t * n, job->columns);
             else
                 dots[0] = job->kernels->dot_f32(rows + r * n, job->in + t * n, job->columns);
-            for (size_t i = 0; i < step; i++)
+            for (size_t i = 0; i < together; i++)
                 panel->out[(t + i) * matrix->rows + panel->row + r] = dots[i] * matrix->scale;
         }
     }
 }
 
 static void floats_task(void *argument, int index, int thread) {
-    enum { TOGETHER = THREAD_SCRATCH / MAX_COLUMNS / sizeof(float) }; // rows
+    enum { ROWS_AT_ONCE = THREAD_SCRATCH / MAX_COLUMNS / sizeof(float) }; // rows
     const Job *job = argument;
     Panel panel = panel_at(job, index, 0);
     const Matrix *matrix = panel.matrix;
     float *rows = (float *)scratch_of(job, thread);
-    for (int end = MIN(panel.row + PANEL, matrix->rows); panel.row < end; panel.row += TOGETHER) {
-        int count = MIN(TOGETHER, end - panel.row);
+    for (int end = MIN(panel.row + PANEL, matrix->rows); panel.row < end;
+         panel.row += ROWS_AT_ONCE) {
+        int count = MIN(ROWS_AT_ONCE, end - panel.row);
         for (int r = 0; r < count; r++) {
             const uint8_t *row = matrix->data + (panel.row + r) * matrix->stride;
             if (job->tokens == 1)

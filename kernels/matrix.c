@@ -109,13 +109,13 @@ static void rows_to_columns(void *job, int group, int thread) {
     const uint8_t *codes = source->data + (size_t)group * GROUP / 4;
     uint8_t *columns = load->target + (size_t)group * GROUP * load->stride;
     for (size_t first = 0; first < load->stride; first += PANEL) {
-        uint8_t tile[PANEL][GROUP] = {{0}};
+        uint8_t by_row[PANEL][GROUP] = {{0}};
         for (int k = 0; k < 4; k++) {
             size_t row = k * load->stride + first;
             for (size_t j = 0; j < PANEL && row + j < (size_t)source->rows; j++)
-                spread_codes(tile[j], codes + (row + j) * source->stride, 2 * k);
+                spread_codes(by_row[j], codes + (row + j) * source->stride, 2 * k);
         }
-        transpose_bytes(columns + first, load->stride, &tile[0][0], GROUP);
+        transpose_bytes(columns + first, load->stride, &by_row[0][0], GROUP);
     }
 }
 
@@ -143,13 +143,13 @@ static void find_code_3_in_blocks(void *job, int panel, int thread) {
     const Matrix *source = &load->source;
     const uint8_t *block = source->data + (size_t)panel * PANEL * source->stride;
     const uint8_t *end = block + MIN(PANEL, source->rows - panel * PANEL) * source->stride;
-    uint8_t codes[MAX_BLOCK] = {0}, both_bits[MAX_BLOCK] = {0};
+    uint8_t codes[MAX_BLOCK] = {0}, is_code_3[MAX_BLOCK] = {0};
     for (; block < end; block += source->format->bytes) {
         source->format->to_codes(codes, block);
         for (int j = 0; j < source->format->weights; j++)
-            both_bits[j] |= codes[j] == 3;
+            is_code_3[j] |= codes[j] == 3;
     }
-    if (memchr(both_bits, 1, sizeof both_bits))
+    if (memchr(is_code_3, 1, sizeof is_code_3))
         atomic_store(&load->has_code_3, true);
 }
 
@@ -216,7 +216,7 @@ static bool load_ternary(Matrix *matrix, Load *load, const Loader *loader) {
                      rows_to_columns);
 }
 
-static bool load_panels(Matrix *matrix, Load *load, const Loader *loader) {
+static bool load_signs(Matrix *matrix, Load *load, const Loader *loader) {
     int panels = DIVIDE_UP(matrix->rows, PANEL);
     bool two_bits = matrix->format->to_codes != NULL;
     if (two_bits) {
@@ -248,6 +248,6 @@ bool matrix_load(Matrix *matrix, const GgufTensor *tensor, Use use, const Loader
     if (!low_bit || !loader->pool)
         return true;
     Load load = {.file = loader->file, .use = use, .source = *matrix};
-    return (matrix->layout == LAYOUT_ROWS ? load_ternary : load_panels)(matrix, &load, loader) ||
+    return (matrix->layout == LAYOUT_ROWS ? load_ternary : load_signs)(matrix, &load, loader) ||
            FAIL(error, "out of memory at tensor %.*s", TEXT_ARGS(tensor->name));
 }

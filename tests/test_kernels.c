@@ -334,7 +334,7 @@ static void multiply_token(float *out, const Matrix *matrix, const Activations *
     memcpy(out, results, matrix->rows * sizeof *out);
 }
 
-static void try_tile(const Kernels *kernels, Trial *trial, Layout layout, int limit) {
+static void try_matmul_lut(const Kernels *kernels, Trial *trial, Layout layout, int limit) {
     int groups = between(trial, 1, TILE_GROUPS);
     Matrix matrix = low_bit_matrix(trial, layout, between(trial, 1, TILE_ROWS), groups);
     Tile tile = {.tokens = between(trial, 1, TILE_TOKENS)};
@@ -353,7 +353,7 @@ static void try_tile(const Kernels *kernels, Trial *trial, Layout layout, int li
     }
 }
 
-static void try_batch(const Kernels *kernels, Trial *trial) {
+static void try_matmul_dot(const Kernels *kernels, Trial *trial) {
     int groups = between(trial, 1, TILE_GROUPS), tokens = between(trial, 1, 15);
     Layout layout = between(trial, 0, 1) ? LAYOUT_ROWS : LAYOUT_COLUMNS;
     Matrix matrix = low_bit_matrix(trial, layout, between(trial, 1, TILE_ROWS), groups);
@@ -374,16 +374,16 @@ static void try_batch(const Kernels *kernels, Trial *trial) {
                             buffer(trial, SCRATCH, THREAD_SCRATCH, 1));
 }
 
-static void try_tile_of_rows(const Kernels *kernels, Trial *trial) {
-    try_tile(kernels, trial, LAYOUT_ROWS, TERNARY_LIMIT);
+static void try_matmul_lut_rows(const Kernels *kernels, Trial *trial) {
+    try_matmul_lut(kernels, trial, LAYOUT_ROWS, TERNARY_LIMIT);
 }
 
-static void try_tile_of_columns(const Kernels *kernels, Trial *trial) {
-    try_tile(kernels, trial, LAYOUT_COLUMNS, TERNARY_LIMIT);
+static void try_matmul_lut_columns(const Kernels *kernels, Trial *trial) {
+    try_matmul_lut(kernels, trial, LAYOUT_COLUMNS, TERNARY_LIMIT);
 }
 
-static void try_tile_of_panels(const Kernels *kernels, Trial *trial) {
-    try_tile(kernels, trial, LAYOUT_SIGNS, SIGN_LIMIT);
+static void try_matmul_lut_signs(const Kernels *kernels, Trial *trial) {
+    try_matmul_lut(kernels, trial, LAYOUT_SIGNS, SIGN_LIMIT);
 }
 
 // ---- The comparison with scalar.
@@ -414,10 +414,10 @@ static const Comparison comparisons[] = {
     {"matvec_columns", try_matvec_columns, 4},
     {"matvec_signs", try_matvec_signs, 4},
     {"dot_pairs", try_dot_pairs, 4},
-    {"matmul_dot", try_batch, 2},
-    {"tile_of_rows", try_tile_of_rows, 3},
-    {"tile_of_columns", try_tile_of_columns, 2},
-    {"tile_of_panels", try_tile_of_panels, 2},
+    {"matmul_dot", try_matmul_dot, 2},
+    {"matmul_lut_rows", try_matmul_lut_rows, 3},
+    {"matmul_lut_columns", try_matmul_lut_columns, 2},
+    {"matmul_lut_signs", try_matmul_lut_signs, 2},
 };
 
 static bool guards_hold(const Trial *trial) {
@@ -506,7 +506,7 @@ static void exp_float_is_within_two_units(void) {
     CHECK_NEAR(exp_float(1e30F), exp(88), 1e32);
 }
 
-static void exact_functions_match_the_c_library(void) {
+static void portable_functions_match_the_c_library(void) {
     for (int i = -5000; i <= 5000; i++) {
         double x = i / 7.3, angle = i * abs(i) / 191.0, sine, cosine;
         CHECK_NEAR(portable_exp(x), exp(x), exp(x) * 4e-16 * (2 + fabs(x)));
@@ -709,7 +709,7 @@ int main(void) {
         run_comparison(&comparisons[i]);
     RUN(half_to_float_is_exact_for_every_value);
     RUN(exp_float_is_within_two_units);
-    RUN(exact_functions_match_the_c_library);
+    RUN(portable_functions_match_the_c_library);
     RUN(add_and_blend_match_doubles);
     RUN(float_dot_products_match_doubles);
     RUN(rms_norm_matches_doubles);

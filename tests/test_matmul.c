@@ -539,8 +539,8 @@ static void gated_products_are_right_where_the_gate_is_open(void) {
     check_together(parts, COUNT(parts));
 }
 
-static void slow_dot_rows(int32_t *sums, const Matrix *matrix, const int *rows, int count,
-                          const Activations *x) {
+static void slow_matvec_rows(int32_t *sums, const Matrix *matrix, const int *rows, int count,
+                             const Activations *x) {
     nanosleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
     cpus[0].kernels->matvec_rows(sums, matrix, rows, count, x);
 }
@@ -549,7 +549,7 @@ static void slow_dot_rows(int32_t *sums, const Matrix *matrix, const int *rows, 
 static void a_gated_product_waits_for_its_gate(void) {
     static const Part parts[] = {{I2_S, 64, USE_DENSE, false}, {I2_S, 64, USE_DENSE, true}};
     Kernels slow = *cpus[0].kernels;
-    slow.matvec_rows = slow_dot_rows;
+    slow.matvec_rows = slow_matvec_rows;
     Weights weights = random_weights(&formats[I2_S], 64, 128);
     load(&weights, USE_DENSE);
     float *in = random_inputs(&weights, 1), *wanted = one_by_one(&weights, in, 1);

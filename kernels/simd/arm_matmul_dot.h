@@ -26,11 +26,11 @@ static void unpack_rows(SliceScratch *scratch, const Panel *panel, int slice) {
         for (int part = 0; part < LINE; part++) {
             U32 lines[4] = {rows[0][part], rows[1][part], rows[2][part], rows[3][part]}, words[4];
             transpose_4x4(words, sizeof *words, lines, sizeof *lines);
-            UNROLLED (int pair = 0; pair < 4; pair++)
+            UNROLLED (int field = 0; field < 4; field++)
                 UNROLLED (int i = 0; i < 4; i += 2)
-                    store_codes(scratch, 16 * part + 4 * pair + i, v,
-                                (U8)words[i] >> (6 - 2 * pair) & 3,
-                                (U8)words[i + 1] >> (6 - 2 * pair) & 3);
+                    store_codes(scratch, 16 * part + 4 * field + i, v,
+                                (U8)words[i] >> (6 - 2 * field) & 3,
+                                (U8)words[i + 1] >> (6 - 2 * field) & 3);
         }
     }
 }
@@ -60,7 +60,7 @@ static void unpack_columns(SliceScratch *scratch, const Panel *panel, int slice)
             zip_columns(first, columns, part, shift);
             zip_columns(second, columns + 4, part, shift);
             UNROLLED (int v = 0; v < 4; v++)
-                store_codes(scratch, place_of(column), 4 * part + v, first[v], second[v]);
+                store_codes(scratch, codes_index(column), 4 * part + v, first[v], second[v]);
         }
     }
 }

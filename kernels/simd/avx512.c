@@ -29,8 +29,8 @@ static void unpack_rows(SliceScratch *scratch, const Panel *panel, int slice) {
             lines[r] = _mm512_loadu_si512(slice_line(panel, slice, 16 * v + r));
         transpose_16x16(lines);
         UNROLLED (int i = 0; i < 16; i++)
-            UNROLLED (int pair = 0; pair < 4; pair++)
-                scratch->codes[16 * pair + i][v] = (U8)((U16)lines[i] >> (6 - 2 * pair)) & 3;
+            UNROLLED (int field = 0; field < 4; field++)
+                scratch->codes[16 * field + i][v] = (U8)((U16)lines[i] >> (6 - 2 * field)) & 3;
     }
 }
 
@@ -44,7 +44,7 @@ static void unpack_columns(SliceScratch *scratch, const Panel *panel, int slice)
             __m512i line = _mm512_loadu_si512(slice_line(panel, slice, column + i));
             c[i] = (U8)((U16)_mm512_permutexvar_epi32((__m512i)order, line) >> shift) & 3;
         }
-        U8 *codes = scratch->codes[place_of(column)];
+        U8 *codes = scratch->codes[codes_index(column)];
         UNROLLED (int half = 0; half < 2; half++) {
             __m512i ab = (__m512i)(half ? pair_high(c[0], c[1]) : pair_low(c[0], c[1]));
             __m512i cd = (__m512i)(half ? pair_high(c[2], c[3]) : pair_low(c[2], c[3]));

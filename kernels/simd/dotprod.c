@@ -6,12 +6,12 @@
 #include "arm_matmul_dot.h"
 
 // 16 rows times 16 activations of one token. The lane of a product must be a constant.
-INLINE void add_sixteen(int32x4_t sums[4], const U8 *codes, int8x16_t q, int step) {
+INLINE void add_sixteen(int32x4_t sums[4], const U8 *codes, int8x16_t q, int lane) {
     UNROLLED (int v = 0; v < 4; v++) {
         int8x16_t w = (int8x16_t)codes[v];
-        sums[v] = step == 0   ? vdotq_laneq_s32(sums[v], w, q, 0)
-                  : step == 1 ? vdotq_laneq_s32(sums[v], w, q, 1)
-                  : step == 2 ? vdotq_laneq_s32(sums[v], w, q, 2)
+        sums[v] = lane == 0   ? vdotq_laneq_s32(sums[v], w, q, 0)
+                  : lane == 1 ? vdotq_laneq_s32(sums[v], w, q, 1)
+                  : lane == 2 ? vdotq_laneq_s32(sums[v], w, q, 2)
                               : vdotq_laneq_s32(sums[v], w, q, 3);
     }
 }
@@ -27,9 +27,9 @@ INLINE void multiply_strip(SliceScratch *scratch, int token, int count, const ui
         }
         const U8 *codes = &scratch->codes[0][first];
         for (size_t i = 0; i < SLICE; i += 16)
-            UNROLLED (int step = 0; step < 4; step++, codes += ACROSS)
+            UNROLLED (int lane = 0; lane < 4; lane++, codes += ACROSS)
                 UNROLLED (int t = 0; t < count; t++)
-                    add_sixteen(sums[t], codes, vld1q_s8((const int8_t *)q + t * stride + i), step);
+                    add_sixteen(sums[t], codes, vld1q_s8((const int8_t *)q + t * stride + i), lane);
         UNROLLED (int t = 0; t < count; t++)
             UNROLLED (int v = 0; v < 4; v++)
                 scratch->sums[token + t][first + v] = (I32)sums[t][v];

@@ -41,13 +41,13 @@ INLINE const uint8_t *slice_line(const Panel *panel, int slice, int index) {
 }
 
 // The i of codes[i] for four columns of the slice.
-INLINE int place_of(int column) {
-    int byte = column / GROUP * 32 + column % 32, pair = column % GROUP / 32;
-    return ((byte / WIDTH * 4 + pair) * WIDTH + byte % WIDTH) / 4;
+INLINE int codes_index(int column) {
+    int byte = column / GROUP * 32 + column % 32, field = column % GROUP / 32;
+    return ((byte / WIDTH * 4 + field) * WIDTH + byte % WIDTH) / 4;
 }
 
 // A slice's share of the weights to come: the next panel's rows in order, or the next columns.
-INLINE void fetch_line(const Panel *panel, int slice, int index) {
+INLINE void prefetch_line(const Panel *panel, int slice, int index) {
     const Matrix *matrix = panel->matrix;
     if (matrix->layout == LAYOUT_ROWS)
         prefetch(matrix->data,
@@ -63,7 +63,7 @@ static void multiply_slice(SliceScratch *scratch, const Panel *panel, const Batc
     int share = DIVIDE_UP(lines * STRIP, batch->tokens);
     for (int token = 0; token < batch->tokens;) {
         for (int end = MIN(fetched + share, lines); fetched < end; fetched++)
-            fetch_line(panel, slice, fetched);
+            prefetch_line(panel, slice, fetched);
         int left = batch->tokens - token;
         int count = left >= STRIP ? STRIP : MIN(left, 2);
         if (count == STRIP)

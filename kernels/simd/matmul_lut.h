@@ -82,7 +82,7 @@ static void load_group(TileScratch *scratch, const Tile *tile, size_t columns, s
 }
 
 // The sums that the 16 values of half a byte give. `x` is the column of its lowest bits.
-INLINE void build_half(Sums half[16], const Sums *x, bool ternary) {
+INLINE void build_nibble_table(Sums table[16], const Sums *x, bool ternary) {
     UNROLLED (int v = 0; v < LINE; v++)
         UNROLLED (int value = 0; value < 16; value++) {
             U16 sum = {0};
@@ -93,7 +93,7 @@ INLINE void build_half(Sums half[16], const Sums *x, bool ternary) {
                 UNROLLED (int bit = 0; bit < 4; bit++)
                     sum += value >> bit & 1 ? x[bit].vectors[v] : -x[bit].vectors[v];
             }
-            half[value].vectors[v] = sum;
+            table[value].vectors[v] = sum;
         }
 }
 
@@ -101,8 +101,8 @@ INLINE void build_half(Sums half[16], const Sums *x, bool ternary) {
 INLINE void build_table(Sums *restrict table, const Sums *columns, size_t j, bool ternary,
                         int codes) {
     Sums low[16], high[16];
-    build_half(low, ternary ? columns + j + 96 : columns + 8 * j, ternary);
-    build_half(high, ternary ? columns + j + 32 : columns + 8 * j + 4, ternary);
+    build_nibble_table(low, ternary ? columns + j + 96 : columns + 8 * j, ternary);
+    build_nibble_table(high, ternary ? columns + j + 32 : columns + 8 * j + 4, ternary);
     for (int h = 0; h < 16; h++) {
         if (h % 4 >= codes || h / 4 >= codes)
             continue;
@@ -131,10 +131,10 @@ INLINE void add_to_totals(float *restrict totals, Sums sums, const float *scale,
     }
 }
 
-// A panel's weights in one pass. Row r's entry in table j is at offsets[r * row_step + j * step].
+// A panel's weights in one pass. Row r's entry in table j is at offsets[r * row_stride + j * step].
 typedef struct {
     const uint16_t *offsets;
-    size_t row_step, step, tables;
+    size_t row_stride, table_stride, tables;
     const float *scales; // of one-bit rows, at scale_slot(row)
 } Entries;
 
@@ -145,14 +145,15 @@ INLINE void add_entries(const TileScratch *scratch, PanelState *state, Entries e
         tables[v] = (const uint8_t *)&scratch->tables[0][0].vectors[v];
         __asm__("" : "+r"(tables[v])); // or gcc spends an instruction on each entry's address
     }
-    for (int r = 0; r < PANEL; r++, entries.offsets += entries.row_step) {
+    for (int r = 0; r < PANEL; r++, entries.offsets += entries.row_stride) {
         Sums sums;
         UNROLLED (int v = 0; v < LINE; v++)
             sums.vectors[v] = first ? (U16){0} : state->sums[r].vectors[v];
         UNROLLED (size_t j = 0; j < entries.tables; j++)
             UNROLLED (int v = 0; v < LINE; v++) {
                 const uint8_t *table = tables[v] + j * sizeof *scratch->tables;
-                sums.vectors[v] += *(const U16 *)(table + entries.offsets[j * entries.step]);
+                sums.vectors[v] +=
+                    *(const U16 *)(table + entries.offsets[j * entries.table_stride]);
                 PIN(sums.vectors[v]);
             }
         if (last)

@@ -57,8 +57,8 @@ static void prepare_rows(void *prepared, const int16_t *q, int n) {
         memset(out->q + n - GROUP, 0, (size_t)2 * GROUP);
     int32_t sum = 0;
     for (int c = 0; c < n; c += RUN) {
-        int byte = c / GROUP * 32 + c % 32, pair = c % GROUP / 32;
-        int8_t *restrict run = out->q + (byte / WIDTH * 4 + pair) * WIDTH + byte % WIDTH;
+        int byte = c / GROUP * 32 + c % 32, field = c % GROUP / 32;
+        int8_t *restrict run = out->q + (byte / WIDTH * 4 + field) * WIDTH + byte % WIDTH;
         for (int i = 0; i < RUN; i++)
             run[i] = (int8_t)q[c + i];
     }
@@ -166,14 +166,14 @@ INLINE void add_column_batch(int32_t *sums, size_t stride, const ColumnBatch *ba
 }
 
 // Puts the sums of one vector of bytes in row order, divides out the 4 and takes off the offset.
-INLINE void finish_column_sums(int32_t *run, int shift, int32_t offset) {
+INLINE void finish_column_sums(int32_t *run, int shift, int32_t q_sum) {
     int32_t lanes[WIDTH];
     memcpy(lanes, run, sizeof lanes);
     for (int row = 0; row < WIDTH; row += 8) {
         const int32_t *even = lanes + row / 8 % 2 * 2 * FLOATS + row / 16 * 4;
         for (int i = 0; i < 4; i++) {
-            run[row + 2 * i] = (even[i] >> shift) - offset;
-            run[row + 2 * i + 1] = (even[FLOATS + i] >> shift) - offset;
+            run[row + 2 * i] = (even[i] >> shift) - q_sum;
+            run[row + 2 * i + 1] = (even[FLOATS + i] >> shift) - q_sum;
         }
     }
 }
@@ -269,7 +269,7 @@ INLINE void dot_signs(U16 sums[2], const uint8_t *signs, const PreparedGroup *gr
 // Without a byte shuffle, each sign bit becomes a mask. It is q where the bit is 1, less q where
 // it is 0: twice the masked sum, less the sum of all q.
 typedef struct {
-    uint32_t twice[GROUP]; // q in both halves
+    uint32_t q_pairs[GROUP]; // q in both halves
     uint16_t sum;
 } PreparedGroup;
 
@@ -278,7 +278,7 @@ static void prepare_signs(void *prepared, const int16_t *q, int n) {
     for (const int16_t *end = q + n; q < end; q += GROUP, group++) {
         group->sum = 0;
         for (int c = 0; c < GROUP; c++) {
-            group->twice[c] = (uint16_t)q[c] * 0x10001U;
+            group->q_pairs[c] = (uint16_t)q[c] * 0x10001U;
             group->sum += (uint16_t)q[c];
         }
     }
@@ -289,7 +289,7 @@ INLINE void dot_signs(U16 sums[2], const uint8_t *signs, const PreparedGroup *gr
     for (size_t j = 0; j < GROUP / 8; j++) {
         U16 odd = *(const U16 *)(signs + j * PANEL), even = odd << 8;
         UNROLLED (int bit = 7; bit >= 0; bit--, even += even, odd += odd) {
-            U16 q = (U16)((U32){0} + group->twice[8 * j + bit]);
+            U16 q = (U16)((U32){0} + group->q_pairs[8 * j + bit]);
             sums[0] += (U16)((I16)even >> 15) & q;
             sums[1] += (U16)((I16)odd >> 15) & q;
         }
@@ -323,8 +323,8 @@ static void matvec_signs(float *out, const SignBlock *blocks, int groups, const 
 // ---- Attention: int16 pairs.
 
 // Two rows of `a` times `count` vectors of columns.
-INLINE void dot_pairs_tile(int32_t *const out[2], const int16_t *const a[2], const int16_t *b,
-                           int n, int k, int count, bool fetch) {
+INLINE void dot_pairs_two_rows(int32_t *const out[2], const int16_t *const a[2], const int16_t *b,
+                               int n, int k, int count, bool fetch) {
     Words sums[2][4] = {0};
     for (int i = 0; i < k; i += 2, b += 2 * n) {
         int32_t pairs[2];
@@ -351,11 +351,11 @@ static void dot_pairs(int32_t *out, const int16_t *a, const int16_t *b, int m, i
             int32_t *const results[2] = {out + row * n + j, out + other * n + j};
             int count = n - j >= 4 * FLOATS ? 4 : 1;
             if (count == 1)
-                dot_pairs_tile(results, rows, b + 2 * j, n, k, 1, false);
+                dot_pairs_two_rows(results, rows, b + 2 * j, n, k, 1, false);
             else if (row == 0)
-                dot_pairs_tile(results, rows, b + 2 * j, n, k, 4, true);
+                dot_pairs_two_rows(results, rows, b + 2 * j, n, k, 4, true);
             else
-                dot_pairs_tile(results, rows, b + 2 * j, n, k, 4, false);
+                dot_pairs_two_rows(results, rows, b + 2 * j, n, k, 4, false);
             j += count * FLOATS;
         }
     }
