@@ -81,8 +81,10 @@ static void quantize_task(void *argument, int token, int thread) {
     int16_t *q = q_of(job, token);
     job->kernels->quantize(q, steps_of(job, token), job->in + (size_t)token * inputs, inputs, group,
                            signs ? SIGN_LIMIT : TERNARY_LIMIT);
+    if (job->copy_shift == 0)
+        return;
     // Spreads the groups out into their copies, from the end so that none is overwritten too early.
-    for (int part = job->columns / group - 1; job->copy_shift && part > 0; part--)
+    for (int part = job->columns / group - 1; part > 0; part--)
         memcpy(q + part * group, q + (part >> job->copy_shift) * group, group * sizeof *q);
 }
 
@@ -332,13 +334,16 @@ static uint64_t bytes_of(const Workspace *workspace, const Product *product) {
     int lines = matrix->layout == LAYOUT_SIGNS ? panels_in(product) : matrix->rows;
     if (matrix->layout == LAYOUT_COLUMNS)
         lines = workspace->nonzero_count;
-    for (int r = 0; product->gate && matrix->layout == LAYOUT_ROWS && r < matrix->rows; r++)
-        lines -= product->gate[r] <= 0;
+    if (product->gate && matrix->layout == LAYOUT_ROWS)
+        for (int r = 0; r < matrix->rows; r++)
+            lines -= product->gate[r] <= 0;
     return (uint64_t)lines * matrix->stride;
 }
 
 void matmul(Workspace *workspace, const float *in, int tokens, const Product *products, int count) {
-    for (const Product *end = products + count; tokens > 0 && products < end;) {
+    if (tokens <= 0)
+        return;
+    for (const Product *end = products + count; products < end;) {
         Job job = {
             .workspace = workspace,
             .kernels = workspace->cpu.kernels,
@@ -358,7 +363,8 @@ void matmul(Workspace *workspace, const float *in, int tokens, const Product *pr
             pool_for(workspace->cpu.pool, job.panels, floats_task, &job);
         else
             multiply_low_bit(job);
-        for (int i = 0; tokens == 1 && i < job.count; i++)
-            workspace->bytes_read += bytes_of(workspace, &job.products[i]);
+        if (tokens == 1)
+            for (int i = 0; i < job.count; i++)
+                workspace->bytes_read += bytes_of(workspace, &job.products[i]);
     }
 }

@@ -37,8 +37,9 @@ bool tensor_row(const File *file, const GgufTensor *tensor, int row, float *out,
         return false;
     int n = (int)tensor->shape[0];
     format_decode(format_of(tensor->type), out, buffer, n);
-    for (int i = 0; tensor->type == TENSOR_I2_S && i < n; i++)
-        out[i] *= tensor_scale(tensor);
+    if (tensor->type == TENSOR_I2_S)
+        for (int i = 0; i < n; i++)
+            out[i] *= tensor_scale(tensor);
     return true;
 }
 
