@@ -6,7 +6,7 @@ typedef struct {
     const float *in;
     int n;
     const float *weight;
-    int size; // of a head, or of what is normalized together
+    int size; // floats in an attention head, or in one RMSNorm
     float epsilon;
     bool squared_relu, adjacent_pairs;
 } Job;
@@ -36,6 +36,7 @@ void batch_rms_norm(Cpu cpu, float *out, const float *in, int tokens, int n, con
     pool_for(cpu.pool, tokens, norm_task, &job);
 }
 
+// Reorders a0 b0 a1 b1 ... into a0 a1 ... b0 b1 ..., which is the order that the rope kernel takes.
 static void split_pairs(float *head, int pairs) {
     float seconds[MAX_HEAD_DIM / 2];
     for (ptrdiff_t i = 0; i < pairs; i++) {

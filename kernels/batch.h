@@ -1,20 +1,23 @@
-// The small steps of the forward pass, for a batch of tokens that the threads share out.
-// Each array is tokens x n floats.
+// The steps of the forward pass other than matmul and attention, for a batch of tokens. Each token
+// is one task for the thread pool, and each array of activations is tokens x n floats.
 #ifndef BATCH_H
 #define BATCH_H
 
 #include "kernels.h"
 
-// x += y
+// The residual connection: x += y.
 void batch_add(Cpu cpu, float *x, const float *y, int tokens, int n);
-// out = in * weight / sqrt(mean(in^2) + epsilon), for each `size` floats. `out` may be `in`.
+// RMSNorm of each run of `size` floats: out = in * weight / sqrt(mean(in^2) + epsilon). `out` may
+// be `in`.
 void batch_rms_norm(Cpu cpu, float *out, const float *in, int tokens, int n, const float *weight,
                     int size, float epsilon);
-// Turns each head by its token's angles: head_dim / 2 cosines, then as many sines. Adjacent pairs
-// come out split into halves too, which changes no dot product of a query and a key.
+// Applies RoPE to each attention head. For each token, `angles` holds head_dim / 2 cosines, then as
+// many sines. Element i is paired with i + head_dim / 2, or with `adjacent_pairs` 2i with 2i + 1.
+// Adjacent pairs are first moved into the two halves and stay there; queries and keys are permuted
+// alike, so their dot products do not change.
 void batch_rope(Cpu cpu, float *heads, int tokens, int n, const float *angles, int head_dim,
                 bool adjacent_pairs);
-// gate = activation(gate) * up
+// The feed-forward network's gate: gate = f(gate) * up, where f is SiLU or squared ReLU.
 void batch_gate(Cpu cpu, float *gate, const float *up, int tokens, int n, bool squared_relu);
 
 #endif

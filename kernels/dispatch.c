@@ -1,5 +1,5 @@
-// Which kernel sets this CPU can run. Like everything outside the sets' own files, this is compiled
-// for the baseline of the architecture, so no newer instruction runs before the check.
+// Finds the kernel sets that this CPU can run. Like everything outside simd/, this file is compiled
+// for the architecture's baseline, so no newer instruction runs before the check.
 #include "kernels.h"
 
 extern const Kernels kernels_scalar, kernels_sse2, kernels_ssse3, kernels_avx2, kernels_avxvnni,
@@ -16,7 +16,7 @@ enum {
 };
 
 static const struct {
-    const Kernels *kernels; // without a name if it was not compiled in
+    const Kernels *kernels; // its name is NULL if the set was not compiled in
     unsigned needs;
 } sets[] = {
     {&kernels_scalar, 0},

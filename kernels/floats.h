@@ -1,13 +1,15 @@
-// The float kernels. This one text is their definition and, compiled by each kernel set with its
-// own flags, their vector code too: the loops are written so that a compiler can vectorize them
-// without reordering anything. Sums run in 16 lanes, whatever the width of the CPU's vectors.
+// The float kernels: RMSNorm, RoPE, the gates, activation quantization, softmax and dot products.
+//
+// This code defines their results. Each kernel set also compiles it with its own flags to get its
+// vector code, so the loops are written to vectorize without reordering any operation. Sums run in
+// LANES (16) separate lanes, whatever the width of the CPU's vectors.
 #ifndef FLOATS_H
 #define FLOATS_H
 
 #include "kernels.h"
 #include "maths.h"
 
-// Keeps a loop over the lanes rolled until the vectorizer has seen it.
+// Loops over the lanes. The pragma stops gcc from unrolling the loop fully before vectorizing it.
 #ifdef __clang__
 #define EACH_LANE(lane) for (int lane = 0; lane < LANES; lane++)
 #else
@@ -17,6 +19,7 @@
 // Small arrays stay in registers only if the loops over them are unrolled.
 #define UNROLLED(...) _Pragma("GCC unroll 32") for (__VA_ARGS__)
 
+// Adds up the lanes in one fixed order, which is part of the definition of every float sum.
 static inline float fold_lanes(const float lanes[LANES]) {
     float four[4];
     for (int i = 0; i < 4; i++)
@@ -32,6 +35,7 @@ static inline float dot_f32(const float *row, const float *x, int n) {
     return fold_lanes(lanes);
 }
 
+// The two plain_ functions serve scalar.c and ARMv7. simd/matvec.h has their vector versions.
 static inline float plain_dot_f16(const uint16_t *row, const float *x, int n) {
     float lanes[LANES] = {0};
     for (int i = 0; i < n; i += LANES)
@@ -58,17 +62,18 @@ static void add(float *restrict x, const float *restrict y, int n) {
         x[i] += y[i];
 }
 
-// `out` may be `x`.
+// RMSNorm. `out` may be `x`.
 static void rms_norm(float *out, const float *x, const float *restrict weight, int n,
                      float epsilon) {
     float squares = dot_f32(x, x, n);
-    // An overflow must give NaNs, which are noticed, and not zeros. Otherwise this adds 0.
+    // If `squares` overflows, the scale would be 0 and hide the fault. `squares * 0` then makes it
+    // NaN, which reaches the logits. Otherwise that term is 0.
     float scale = 1.0F / sqrtf(squares / (float)n + epsilon) + squares * 0;
     for (int i = 0; i < n; i++)
         out[i] = x[i] * scale * weight[i];
 }
 
-// RoPE: element i and element i + pairs turn as one point in the plane.
+// RoPE: rotates the point (head[i], head[i + pairs]) by the i-th angle.
 static void rope(float *restrict head, const float *restrict cosines, const float *restrict sines,
                  int pairs) {
     for (int i = 0; i < pairs; i++) {
@@ -78,12 +83,14 @@ static void rope(float *restrict head, const float *restrict cosines, const floa
     }
 }
 
+// SwiGLU: gate = SiLU(gate) * up.
 static void gate_silu(float *restrict gate, const float *restrict up, int n) {
     for (int i = 0; i < n; i++)
         gate[i] = gate[i] / (1.0F + exp_float(-gate[i])) * up[i];
 }
 
-// Where the gate is closed, `up` need not have been computed.
+// Squared ReLU: gate = max(gate, 0)^2 * up. Where the gate is closed (<= 0), `up` is ignored and
+// need not have been computed.
 static void gate_relu2(float *restrict gate, const float *restrict up, int n) {
     for (int i = 0; i < n; i++) {
         float open = gate[i] * gate[i] * up[i];
@@ -91,7 +98,8 @@ static void gate_relu2(float *restrict gate, const float *restrict up, int n) {
     }
 }
 
-// Magnitudes compare as their bits do. That way a NaN wins, and so reaches the logits.
+// Returns the largest |x[i]|, or `least` if that is larger. The floats are compared as integers, so
+// a NaN counts as the largest and reaches the logits.
 static inline float largest_magnitude(const float *x, int n, float least) {
     int32_t largest = (int32_t)float_bits(least);
     for (int i = 0; i < n; i++)
@@ -99,7 +107,8 @@ static inline float largest_magnitude(const float *x, int n, float least) {
     return float_from_bits((uint32_t)largest);
 }
 
-// Rounds x to integers, on a scale where `size` becomes `limit`. Returns the value of 1.
+// Quantizes x so that the value `range` becomes the integer `limit`. Returns the step, range /
+// limit: x[i] is about q[i] * step.
 static inline float round_to_scale(int16_t *restrict q, const float *restrict x, int n, float range,
                                    float limit) {
     float factor = limit / range;
@@ -108,7 +117,8 @@ static inline float round_to_scale(int16_t *restrict q, const float *restrict x,
     return range / limit;
 }
 
-// The largest of each group becomes +-limit, so an int8 is never -128. The floor is BitNet's.
+// Absmax activation quantization, with one step for each `group` elements. Their largest magnitude
+// becomes `limit`, so an int8 is never -128. The floor of 1e-5 is the one in BitNet's BitLinear.
 static void quantize(int16_t *q, float *steps, const float *x, int n, int group, int limit) {
     for (int i = 0; i < n; i += group) {
         float largest = largest_magnitude(x + i, group, 1e-5F);
@@ -116,19 +126,22 @@ static void quantize(int16_t *q, float *steps, const float *x, int n, int group,
     }
 }
 
-// For queries and keys: the vector's length becomes 32767. The dot product of two such vectors is
-// about 2^30 at most (Cauchy-Schwarz), so it fits an int32.
+// Quantizes a query or a key so that its Euclidean length becomes 32767, and returns the step. The
+// dot product of two such vectors is about 2^30 at most (Cauchy-Schwarz), so it fits an int32.
 static float quantize_length(int16_t *q, const float *x, int n) {
     return round_to_scale(q, x, n, sqrtf(dot_f32(x, x, n) + 1e-20F), 32767);
 }
 
-// Flips the bits of a negative float, so that floats compare as integers; and flips them back.
+// Maps a float's bits to an integer that sorts as the float does, by flipping all but the sign bit
+// of a negative one. The mapping is its own inverse.
 static inline int32_t sortable_bits(uint32_t bits) {
     return (int32_t)(bits ^ (-(bits >> 31) >> 1));
 }
 
-// Turns one query's dot products with the first `count` keys of a block into integer weights for
-// its values. They add up to about 32767, so that weights times int16 values fit an int32.
+// The softmax of one query over the first `count` positions of a block of the KV cache. `dots` are
+// the integer dot products with the keys. Each weight is e^(score - peak) times its value's step,
+// quantized so that the weights add up to about 32767: their dot product with int16 values then
+// fits an int32.
 static Softmax softmax(int16_t *restrict weights, const int32_t *restrict dots, float query_step,
                        const float *restrict key_steps, const float *restrict value_steps,
                        int count) {
@@ -151,6 +164,7 @@ static Softmax softmax(int16_t *restrict weights, const int32_t *restrict dots, 
     return result;
 }
 
+// Merges a block into attention's output, as in online softmax: `keep` rescales what is there.
 static void blend(float *restrict out, float keep, const int32_t *restrict sums, float step,
                   int n) {
     for (int i = 0; i < n; i++)
@@ -171,9 +185,10 @@ static inline void hadamard4(float v[4]) {
     butterfly(&v[1], &v[3]);
 }
 
-// Cuts x into eight parts, and gives each eight elements that have the same place in their parts a
-// Hadamard transform, after multiplying them by `signs`. The results and the signs are stored LANES
-// places at a time, so that no vector is shuffled. n is a multiple of 8 * LANES.
+// One round of the shortlist's random rotation. It views x as 8 rows of n / 8, multiplies it by
+// `signs`, and applies an unnormalized 8-point Hadamard transform to each column. `out` and `signs`
+// are laid out as [n / 8 / LANES][8][LANES], so that no vector needs a shuffle. n is a multiple of
+// 8 * LANES.
 static void hadamard8(float *restrict out, const float *restrict x, const float *restrict signs,
                       int n) {
     size_t part = (size_t)n / 8;
@@ -191,7 +206,8 @@ static void hadamard8(float *restrict out, const float *restrict x, const float 
         }
 }
 
-// Rounds x to the four levels (code - 1.5) * step, as a row of LAYOUT_ROWS, and leaves the rest.
+// Quantizes x for the shortlist to the four levels (code - 1.5) * step. The codes are packed as a
+// row of LAYOUT_ROWS, and x is replaced by the rounding error.
 static void take_codes(uint8_t *restrict codes, float *restrict x, int n, float step) {
     for (const float *end = x + n; x < end; x += GROUP, codes += 32) {
         int32_t levels[GROUP];
@@ -205,7 +221,7 @@ static void take_codes(uint8_t *restrict codes, float *restrict x, int n, float 
     }
 }
 
-// For a kernel set's table.
+// These are the entries that every kernel set puts in its Kernels table.
 #define FLOAT_KERNELS                                                                              \
     .add = add, .rms_norm = rms_norm, .rope = rope, .gate_silu = gate_silu,                        \
     .gate_relu2 = gate_relu2, .quantize = quantize, .quantize_length = quantize_length,            \

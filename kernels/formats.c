@@ -6,7 +6,7 @@ static float scale_at(const uint8_t *bytes) {
     return half_to_float(half_at(bytes));
 }
 
-// ---- Floats, 16 at a time, because the kernels' rows are a multiple of that.
+// ---- Floats. A block is 16 of them, because the kernels need rows of a multiple of LANES.
 
 static void decode_f32(float *restrict out, const uint8_t *restrict block) {
     memcpy(out, block, 16 * sizeof *out);
@@ -47,7 +47,8 @@ static void decode_q4_0(float *restrict out, const uint8_t *restrict block) {
         out[j] = (float)(levels[j] - 8) * scale;
 }
 
-// Some versions of llama-quantize put this in place of Q2_K and Q3_K where a row does not fit them.
+// Some versions of llama-quantize fall back to IQ4_NL where a row's length does not suit Q2_K or
+// Q3_K.
 static void decode_iq4_nl(float *restrict out, const uint8_t *restrict block) {
     static const int8_t values[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
                                       1,    13,   25,  38,  53,  69,  89,  113};
@@ -90,7 +91,7 @@ static void decode_q8_0(float *restrict out, const uint8_t *restrict block) {
 
 // ---- llama.cpp's K types: blocks of 256 weights, in groups that have small integer scales.
 
-// The two-bit field of weight j in 64 bytes that are arranged as in TQ2_0.
+// Returns the two-bit field of weight j, from 64 bytes that are arranged as in TQ2_0.
 static int two_bits_at(const uint8_t *bytes, int j) {
     return bytes[j / 128 * 32 + j % 32] >> j / 32 % 4 * 2 & 3;
 }
@@ -105,7 +106,8 @@ static void decode_q2_k(float *restrict out, const uint8_t *restrict block) {
     }
 }
 
-// The third bit of all weights, their low 2 bits, and a 6-bit scale for each 16, in 12 bytes.
+// A block holds each weight's third bit (32 bytes), each weight's low 2 bits (64 bytes), a 6-bit
+// scale for each 16 weights (12 bytes) and an f16 scale.
 static void decode_q3_k(float *restrict out, const uint8_t *restrict block) {
     const uint8_t *packed = block + 96;
     for (int g = 0; g < 16; g++) {
@@ -153,7 +155,8 @@ static void decode_q5_k(float *restrict out, const uint8_t *restrict block) {
     }
 }
 
-// The low 4 bits of all weights, their high 2 bits, and an int8 scale for each 16.
+// A block holds each weight's low 4 bits (128 bytes), each weight's high 2 bits (64 bytes), an int8
+// scale for each 16 weights (16 bytes) and an f16 scale.
 static void decode_q6_k(float *restrict out, const uint8_t *restrict block) {
     float scale = scale_at(block + 208);
     for (int run = 0; run < 8; run++) {
@@ -183,9 +186,10 @@ static uint16_t decode_i2_s(uint8_t *restrict codes, const uint8_t *restrict blo
     for (int field = 0; field < 4; field++)
         for (int j = 0; j < 32; j++)
             codes[32 * field + j] = block[j] >> (6 - 2 * field) & 3;
-    return 0x3c00; // 1
+    return 0x3c00; // 1.0 as an f16
 }
 
+// An f16 scale is followed by `bytes` bytes of four consecutive codes each, lowest bits first.
 static uint16_t decode_in_order(uint8_t *restrict codes, const uint8_t *restrict block, int bytes) {
     for (int j = 0; j < bytes; j++)
         for (int field = 0; field < 4; field++)
@@ -209,8 +213,8 @@ static uint16_t decode_tq2_0(uint8_t *restrict codes, const uint8_t *restrict bl
     return half_at(block + 64);
 }
 
-// A byte is a fraction of 256, and its codes are that fraction's first digits in base 3. The two
-// comparisons are fraction * 3 >> 8, which gcc 12 miscompiles for ARMv7.
+// TQ1_0 reads a byte as the fraction byte / 256, whose first digits in base 3 are the codes. The
+// two comparisons compute fraction * 3 >> 8, an expression that gcc 12 miscompiles for ARMv7.
 static void take_digits(uint8_t *restrict codes, const uint8_t *restrict bytes, int count,
                         int digits) {
     for (int digit = 0, power = 1; digit < digits; digit++, power *= 3)

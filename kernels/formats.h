@@ -1,11 +1,11 @@
-// The weight formats of GGUF files. docs/formats.md draws each one.
+// Decoders for the weight formats of GGUF files. docs/formats.md draws each format.
 #ifndef FORMATS_H
 #define FORMATS_H
 
 #include "gguf.h"
 
 enum {
-    MAX_BLOCK = 256,     // weights
+    MAX_BLOCK = 256,     // the most weights in a block of any format
     Q1_0_BYTES = 2 + 16, // an f16 scale, then 128 sign bits, lowest first
 };
 
@@ -14,15 +14,16 @@ typedef struct {
     uint32_t type;
     int weights, bytes; // in a block
     void (*to_floats)(float *out, const uint8_t *block);
-    // For two-bit weights, which are (code - 1) * scale. Returns the scale as an f16.
+    // Unpacks a block of two-bit weights to one code a byte, and returns its scale as an f16. A
+    // weight is (code - 1) * scale.
     uint16_t (*to_codes)(uint8_t *codes, const uint8_t *block);
 } Format;
 
-// NULL if the type is not supported.
+// Returns NULL if the GGUF tensor type is not supported.
 const Format *format_of(uint32_t type);
 extern const char format_names[];
 
-// Decodes n weights. I2_S's scale is the whole tensor's, and is left to the caller.
+// Decodes n weights to floats. I2_S has one scale for the whole tensor, which the caller applies.
 void format_decode(const Format *format, float *out, const uint8_t *row, int n);
 
 static inline uint16_t half_at(const uint8_t *bytes) {

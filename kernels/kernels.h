@@ -1,70 +1,78 @@
-// The inner loops, as a table of functions for each instruction set.
+// The inner loops. A kernel set is a table of these functions for one instruction set.
 //
 // scalar.c and floats.h define every result, and each other set gives the same bits: products of
 // weights and activations are summed as integers, which is exact in any order, and all float
 // operations happen in one fixed order. A kernel keeps no state and starts no threads.
+//
+// Quantized activations are integers q and a float "step", their scale: x is about q * step.
+// matrix.h defines code, group and panel. A matvec kernel takes one token, as in decode, and a
+// matmul kernel takes many, as in prefill.
 #ifndef KERNELS_H
 #define KERNELS_H
 
 #include "matrix.h"
 
 enum {
-    TERNARY_LIMIT = 127, // activations that meet ternary weights are int8, as BitNet was trained
-    SIGN_LIMIT = 255,    // for one-bit weights: the most of which 128 add up within an int16
-    TILE_TOKENS = 32,    // tokens that matmul_lut takes at once: a cache line of int16
-    TILE_PANELS = 48,    // and the most panels
-    THREAD_SCRATCH = 1 << 22, // the bytes of scratch memory that it may use
-    DOT_TOKENS = 128,         // the most that matmul_dot takes
-    LOOKAHEAD = 16,           // see matvec_rows
+    // The largest |q| for ternary weights. It is that of int8, which BitNet was trained with.
+    TERNARY_LIMIT = 127,
+    // The largest |q| for one-bit weights. A group's sum, at most 128 * 255, fits an int16.
+    SIGN_LIMIT = 255,
+    // The most tokens in a Tile. One int16 for each of them fills a cache line.
+    TILE_TOKENS = 32,
+    TILE_PANELS = 48,         // the most panels in a Tile
+    THREAD_SCRATCH = 1 << 22, // bytes of scratch memory for each thread
+    DOT_TOKENS = 128,         // the most tokens in a Batch
+    LOOKAHEAD = 16,           // how many rows ahead matvec_rows may prefetch
     MAX_HEAD_DIM = 512,
-    KV_BLOCK = 64, // positions that attention takes at once
+    KV_BLOCK = 64, // positions in a block of the KV cache
 };
 
 // The most bytes that prepare_rows and prepare_signs write for n columns.
 #define PREPARED_ROWS_SIZE(n) ((size_t)(n) + 192)
 #define PREPARED_SIGNS_SIZE(n) ((size_t)(n)*9)
 
-// One token's input to a low-bit matrix: x[i] is about q[i] * step.
+// One token's quantized input to a low-bit matrix.
 typedef struct {
     const int16_t *q;
-    const float *steps;   // one in all for ternary weights, one a group for one-bit weights
-    const void *prepared; // q in the form that this kernel set's prepare kernel gave it
+    const float *steps;   // one for each group with LAYOUT_SIGNS, otherwise just one
+    const void *prepared; // what this set's prepare_rows or prepare_signs made of q
 } Activations;
 
-// Up to 64 rows of a matrix, from a multiple of 64, and where their results go.
+// One panel of a matrix, and where its results go.
 typedef struct {
     const Matrix *matrix;
-    int row;
-    float *out; // tokens x matrix->rows, from row 0
+    int row;    // the panel's first row, a multiple of PANEL
+    float *out; // tokens x matrix->rows: the output of the whole matrix
 } Panel;
 
-// Some panels, all of one layout and width, times up to 32 tokens.
+// A tile is the work of one call of matmul_lut: up to TILE_PANELS panels, all with the same layout
+// and number of columns, times up to TILE_TOKENS tokens.
 typedef struct {
     Panel panels[TILE_PANELS];
     int panel_count, tokens;
-    const int16_t *q;   // 32 x columns; those past `tokens` are read and ignored
-    const float *steps; // 32 x columns / GROUP, likewise
+    const int16_t *q;   // TILE_TOKENS x columns; rows past `tokens` are read and ignored
+    const float *steps; // TILE_TOKENS x columns / GROUP, padded likewise
 } Tile;
 
-// The inputs of many tokens to a ternary matrix, each as prepare_rows gave it.
+// The input of matmul_dot: many tokens' activations, each as prepare_rows wrote them.
 typedef struct {
     const uint8_t *prepared;
-    size_t stride;      // from one token's to the next
-    const float *steps; // tokens x columns / GROUP
+    size_t stride;      // bytes from one token to the next in `prepared`
+    const float *steps; // tokens x columns / GROUP; only each token's first is used
     int tokens;
 } Batch;
 
-// Attention over some of the positions, before the division by `total`.
+// The softmax over one block of the KV cache, not yet divided by `total`.
 typedef struct {
     float peak;  // the highest score
     float total; // the sum of e^(score - peak)
-    float step;  // the value of 1 in the integer sums of weights times values
+    float step;  // the scale of the integer sums of weights times values
 } Softmax;
 
 typedef struct {
     const char *name;
 
-    // Floats (floats.h). Every n is a multiple of LANES.
+    // The float kernels, which floats.h describes. Every n is a multiple of LANES.
     void (*add)(float *x, const float *y, int n);
     void (*rms_norm)(float *out, const float *x, const float *weight, int n, float epsilon);
     void (*rope)(float *head, const float *cosines, const float *sines, int pairs);
@@ -78,41 +86,47 @@ typedef struct {
     void (*hadamard8)(float *out, const float *x, const float *signs, int n);
     void (*take_codes)(uint8_t *codes, float *x, int n, float step);
     float (*dot_f32)(const float *row, const float *x, int n);
-    // dot_f32 for four inputs, n apart.
+    // Computes dot_f32 of one row with four inputs that lie n floats apart.
     void (*dot_four)(float out[4], const float *row, const float *x, int n);
-    void (*widen)(float *out, const uint16_t *halves, int n);
+    void (*widen)(float *out, const uint16_t *halves, int n); // f16 to f32
     float (*dot_f16)(const uint16_t *row, const float *x, int n);
 
-    // One token times a low-bit matrix. The prepare kernels are optional.
+    // Matvec: one token times a low-bit matrix. The optional prepare kernels rewrite the token's q
+    // once, into the form that matvec_rows or matvec_signs reads fastest.
     void (*prepare_rows)(void *prepared, const int16_t *q, int n);
     void (*prepare_signs)(void *prepared, const int16_t *q, int n);
-    // sums[i] = the sum of (code - 1) * q over row rows[i]. LOOKAHEAD more rows follow the
-    // `count` in the list: those that will be wanted next, to be fetched from memory.
+    // For LAYOUT_ROWS: sums[i] = the sum of (code - 1) * q over row rows[i], for i < count. The
+    // list must hold LOOKAHEAD more rows after those, which are only prefetched.
     void (*matvec_rows)(int32_t *sums, const Matrix *matrix, const int *rows, int count,
                         const Activations *x);
-    // sums[r] = the sum of (code - 1) * q over the listed columns of row r, for 4 * stride rows.
+    // For LAYOUT_COLUMNS: sums[r] = the sum of (code - 1) * q over the `count` listed columns of
+    // row r. It writes 4 * matrix->stride sums, which includes the padding rows.
     void (*matvec_columns)(int32_t *sums, const Matrix *matrix, const int *columns, int count,
                            const int16_t *q);
-    // The finished results of the 64 rows of a panel.
+    // For LAYOUT_SIGNS: computes the 64 outputs of one panel. The groups' scales and steps are
+    // applied, but matrix->scale is not.
     void (*matvec_signs)(float *out, const SignBlock *blocks, int groups, const Activations *x);
 
-    // Many tokens times a low-bit matrix. Optional: without it, tokens go one by one.
+    // Matmul by lookup tables (LUTs), for every low-bit layout. If it is NULL, matvec is used.
     void (*matmul_lut)(const Tile *tile, void *scratch);
-    int lut_from; // tokens; a tile costs the same for 1 as for 32, so fewer go one by one
-    // Optional, and only for ternary weights: taken in preference to tiles.
+    // The fewest tokens that are worth a tile, which costs as much for 1 token as for 32.
+    int lut_from;
+    // Matmul by byte dot products, for LAYOUT_ROWS and LAYOUT_COLUMNS. It is optional, and is
+    // preferred to matmul_lut.
     void (*matmul_dot)(const Panel *panel, const Batch *batch, void *scratch);
 
-    // out (m x n) = a (m x k) times b (k x n), where b is stored as k / 2 x n pairs: rows 2i and
-    // 2i + 1 interleaved. n is a multiple of LANES. Sums wrap; the caller keeps them in range.
+    // Attention's int16 matmul: out (m x n) = a (m x k) times b (k x n), for n a multiple of LANES.
+    // b is stored as [k / 2][n][2], with rows 2i and 2i + 1 interleaved. The sums wrap on overflow,
+    // so the caller keeps them in range.
     void (*dot_pairs)(int32_t *out, const int16_t *a, const int16_t *b, int m, int n, int k);
 } Kernels;
 
-// The sets that this CPU can run, scalar first and the best last; NULL past the last.
+// Lists the sets that this CPU can run, from scalar to the fastest. Returns NULL past the last.
 const Kernels *kernels_available(int index);
-// The set of that name, or the best for NULL.
+// Returns the set of that name, or the fastest if `name` is NULL.
 const Kernels *kernels_choose(const char *name, Error *error);
 
-// What runs the arithmetic.
+// The kernel set and the threads that a computation runs on.
 typedef struct {
     const Kernels *kernels;
     Pool *pool;

@@ -1,4 +1,4 @@
-// Nothing here is on a hot path.
+// The check of IEEE 754 arithmetic, and the double-precision functions. None is on a hot path.
 #include "maths.h"
 
 #define LN2 0.69314718055994530942
@@ -14,7 +14,7 @@ static bool is_exactly(float value, float expected) {
     return float_bits(opaque(value)) == float_bits(expected);
 }
 
-// The first rule of IEEE 754 that is broken, or NULL.
+// Returns the first rule of IEEE 754 that is broken, or NULL.
 static const char *broken_rule(bool needs_subnormals) {
     // The square is 1 + 2^-11 + 2^-24, and rounding it to a float drops the last term.
     float square_root = opaque(1 + 0x1p-12F), square = opaque(1 + 0x1p-11F);

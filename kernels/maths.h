@@ -14,9 +14,9 @@
 
 #define PI 3.14159265358979323846
 
-// Fails if floats do not round as IEEE 754 says, in this build or in the calling thread.
-// Flushing subnormal numbers to zero is a mode that the program around the library may have set,
-// and it rarely changes a bit, so the library lets it pass.
+// Fails if floats do not round as IEEE 754 says, in this build or in the calling thread. Flushing
+// subnormal numbers to zero fails only with `needs_subnormals`: a program that embeds the library
+// may have set that mode, and it rarely changes a bit.
 bool check_arithmetic(bool needs_subnormals, Error *error);
 
 double portable_exp(double x);
@@ -44,15 +44,15 @@ static inline float half_to_float(uint16_t half) {
 }
 
 // Adding 1.5 * 2^23 pushes the fraction out of a float, so the addition itself rounds to the
-// nearest integer, ties to even, and leaves it in the low bits. For |x| < 2^22.
+// nearest integer, ties to even, and leaves it in the low bits. This needs |x| < 2^22.
 #define ROUNDER 0x1.8p23F
 
 static inline int32_t round_to_int(float x) {
     return (int32_t)(float_bits(x + ROUNDER) - float_bits(ROUNDER));
 }
 
-// e^x to within 2 units in the last place, without branches. Below -64 it is 0, which keeps
-// subnormal numbers, and the CPUs that mishandle them, out of what follows.
+// Returns e^x to within 2 units in the last place, without branches. x is capped at 88. Below -64
+// the result is 0, so that later steps see no subnormal numbers, which some CPUs flush to zero.
 static inline float exp_float(float x) {
     float clamped = x > 88.0F ? 88.0F : x;
     // x = n ln 2 + r. The first part of ln 2 has few bits, so its product with n is exact.

@@ -1,13 +1,19 @@
+// Quantizes the activations, picks a kernel, and divides its work among the threads:
+//
+//   LAYOUT_FLOATS                       float dot products, without quantization
+//   ternary, DOT_FROM tokens or more    matmul_dot, if the kernel set has it
+//   otherwise, each 32 tokens           matmul_lut, also for a remainder of lut_from or more
+//   the tokens left, and all of decode  the layout's matvec kernel
 #include "matmul.h"
 
-// matmul_dot unpacks the weights first. Below this many tokens, one by one is faster.
+// matmul_dot has to unpack the weights first, so below this many tokens matvec is faster.
 enum { DOT_FROM = 8 };
 
 _Static_assert((MAX_COLUMNS + 4 * PANEL) * sizeof(int32_t) <= THREAD_SCRATCH &&
                    PREPARED_SIGNS_SIZE(4 * MAX_COLUMNS) <= THREAD_SCRATCH,
                "a thread's scratch memory must hold what one token needs");
 
-// Products of one layout, with the same inputs.
+// A job is a run of products that have the same layout, and so share their quantized activations.
 typedef struct {
     Workspace *workspace;
     const Kernels *kernels;
@@ -16,10 +22,10 @@ typedef struct {
     Layout layout;
     int columns, copy_shift;
     const float *in;
-    int first, tokens; // the inputs now being worked on
-    int panels;        // of all the products together
-    int parts;         // into which the panels of a tile, or the columns of a token, are divided
-    bool *is_prepared; // for each thread: whether its scratch memory holds those inputs
+    int first, tokens; // the range of tokens now being multiplied
+    int panels;        // the number of panels in all the products
+    int parts;         // how many tasks divide the panels (LUT) or the nonzero columns
+    bool *is_prepared; // for each thread: whether it has prepared the current tokens
 } Job;
 
 void workspace_init(Workspace *workspace, Cpu cpu, int tokens, int size, Arena *arena) {
@@ -38,7 +44,8 @@ static int panels_in(const Product *product) {
     return DIVIDE_UP(product->matrix->rows, PANEL);
 }
 
-// Panels are numbered through all the products. Returns the product, and the row within it.
+// Panels are numbered through all the job's products. Returns the product that holds this one, and
+// sets `row` to the panel's first row in it.
 static const Product *find_panel(const Job *job, int panel, int *row) {
     const Product *product = job->products;
     for (; panel >= panels_in(product); product++)
@@ -47,7 +54,7 @@ static const Product *find_panel(const Job *job, int panel, int *row) {
     return product;
 }
 
-// With results that go to the tokens from `token` on.
+// Returns the job's panel of that number, with its output starting at `token`.
 static Panel panel_at(const Job *job, int panel, int token) {
     int row;
     const Product *product = find_panel(job, panel, &row);
@@ -71,8 +78,8 @@ static size_t prepared_size(const Job *job) {
                                        : PREPARED_ROWS_SIZE(job->columns);
 }
 
-// BitNet was trained with one scale for all of a token's inputs. Bonsai was not, and has outliers,
-// so there each group gets its own.
+// Quantizes one token's activations. BitNet was trained with one scale for each token. Bonsai was
+// not, and its activations have outliers, so with LAYOUT_SIGNS each group gets a scale of its own.
 static void quantize_task(void *argument, int token, int thread) {
     (void)thread;
     const Job *job = argument;
@@ -83,12 +90,13 @@ static void quantize_task(void *argument, int token, int thread) {
                            signs ? SIGN_LIMIT : TERNARY_LIMIT);
     if (job->copy_shift == 0)
         return;
-    // Spreads the groups out into their copies, from the end so that none is overwritten too early.
+    // Two-bit weights stored as signs need each run of `group` inputs 2 or 4 times in a row. The
+    // copying starts at the end, so that no run is overwritten before it is read.
     for (int part = job->columns / group - 1; part > 0; part--)
         memcpy(q + part * group, q + (part >> job->copy_shift) * group, group * sizeof *q);
 }
 
-// Puts the `index`-th of the current inputs into its place in `prepared`.
+// Runs the layout's prepare kernel on token job->first + index, into slot `index` of `prepared`.
 static void prepare(const Job *job, uint8_t *prepared, int index) {
     void (*kernel)(void *, const int16_t *, int) =
         job->layout == LAYOUT_SIGNS ? job->kernels->prepare_signs : job->kernels->prepare_rows;
@@ -96,7 +104,7 @@ static void prepare(const Job *job, uint8_t *prepared, int index) {
         kernel(prepared + index * prepared_size(job), q_of(job, job->first + index), job->columns);
 }
 
-// ---- Many tokens: a panel at a time for all of them, or tiles.
+// ---- Prefill: matmul by dot products or by lookup tables.
 
 static void prepare_task(void *argument, int index, int thread) {
     (void)thread;
@@ -134,7 +142,8 @@ static void lut_task(void *argument, int index, int thread) {
     job->kernels->matmul_lut(&tile, scratch_of(job, thread));
 }
 
-// Each part builds its own tables, so take the fewest parts that load all threads evenly.
+// A task is one tile: a run of 32 tokens times one part of the panels. Every task builds its own
+// tables, so this takes the fewest parts that still load all threads evenly.
 static void multiply_by_lut(Job job, int tokens) {
     Pool *pool = job.workspace->cpu.pool;
     int token_runs = DIVIDE_UP(tokens, TILE_TOKENS), threads = pool_threads(pool);
@@ -146,9 +155,10 @@ static void multiply_by_lut(Job job, int tokens) {
     pool_for(pool, token_runs * job.parts, lut_task, &job);
 }
 
-// ---- Few tokens: one at a time, while the panel is in the cache.
+// ---- Decode and short batches: matvec, token after token while a panel is in the CPU's cache.
 
-// Appends the rows from `first` to `end` whose gate is open, if there is a gate.
+// Appends the rows in [first, end) to the list, except those whose gate is closed (<= 0). Returns
+// the list's new length.
 static int list_rows(int *rows, int count, int first, int end, const float *gate) {
     for (int r = first; r < end; r++) {
         rows[count] = r;
@@ -164,6 +174,7 @@ static void multiply_rows(const Job *job, const Product *product, int row, int t
     const float *gate = product->gate ? product->gate + offset : NULL;
     int wanted[PANEL + 2 * LOOKAHEAD], end = MIN(row + PANEL, matrix->rows);
     int count = list_rows(wanted, 0, row, end, gate);
+    // The list goes on into the next panel, for the kernel to prefetch.
     int next_end = MIN(end + 2 * LOOKAHEAD, matrix->rows);
     for (int i = list_rows(wanted, count, end, next_end, gate); i < count + LOOKAHEAD; i++)
         wanted[i] = next_end - 1;
@@ -184,7 +195,8 @@ static void multiply_signs(const Job *job, const Product *product, int row, int 
         out[r] = results[r] * matrix->scale;
 }
 
-// Each thread prepares the inputs for itself: that is quicker than fetching another core's.
+// Multiplies one panel by the current tokens. Each thread prepares the activations for itself,
+// because that is faster than reading them from another core's cache.
 static void matvec_task(void *argument, int panel, int thread) {
     const Job *job = argument;
     uint8_t *prepared = scratch_of(job, thread);
@@ -204,7 +216,7 @@ static void matvec_task(void *argument, int panel, int thread) {
     }
 }
 
-// Runs the products together, except that one with a gate waits for those before it.
+// The products share one parallel loop, except that a gated one waits for those before it.
 static void multiply_by_matvec(Job job) {
     job.is_prepared = (bool[MAX_THREADS]){0};
     for (const Product *next = job.products, *end = next + job.count; next < end;) {
@@ -226,7 +238,8 @@ static void columns_task(void *argument, int part, int thread) {
                                  q_of(job, job->first));
 }
 
-// Each thread adds up its share of the columns whose input is not zero.
+// Matvec for LAYOUT_COLUMNS. Each thread sums a share of the columns whose activation is not zero,
+// and then the threads' integer sums are added.
 static void multiply_columns(Job job) {
     const Matrix *matrix = job.products->matrix;
     const int16_t *q = q_of(&job, job.first);
@@ -289,7 +302,7 @@ float dot_floats(const Kernels *kernels, const Matrix *matrix, const void *row, 
     return kernels->dot_f32(spare, x, matrix->columns) * matrix->scale;
 }
 
-// Some decoded rows, times all the tokens.
+// Multiplies `count` rows, already decoded to floats, by all the tokens.
 static void multiply_decoded(const Job *job, const Panel *panel, const float *rows, int count) {
     const Matrix *matrix = panel->matrix;
     size_t n = job->columns;
@@ -308,7 +321,7 @@ static void multiply_decoded(const Job *job, const Panel *panel, const float *ro
 }
 
 static void floats_task(void *argument, int index, int thread) {
-    enum { ROWS_AT_ONCE = THREAD_SCRATCH / MAX_COLUMNS / sizeof(float) }; // rows
+    enum { ROWS_AT_ONCE = THREAD_SCRATCH / MAX_COLUMNS / sizeof(float) };
     const Job *job = argument;
     Panel panel = panel_at(job, index, 0);
     const Matrix *matrix = panel.matrix;
@@ -328,7 +341,7 @@ static void floats_task(void *argument, int index, int thread) {
     }
 }
 
-// The bytes that one token's product has read.
+// Returns the bytes of weights that the product has just read for a single token.
 static uint64_t bytes_of(const Workspace *workspace, const Product *product) {
     const Matrix *matrix = product->matrix;
     int lines = matrix->layout == LAYOUT_SIGNS ? panels_in(product) : matrix->rows;

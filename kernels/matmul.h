@@ -1,4 +1,5 @@
-// Matrix products: quantizes the inputs, picks the kernel, and shares the rows among the threads.
+// The linear layers. For low-bit weights this is BitLinear after its RMSNorm: quantize the
+// activations, sum their products with the weights as integers, and scale the sums back to floats.
 #ifndef MATMUL_H
 #define MATMUL_H
 
@@ -10,25 +11,26 @@ typedef struct {
     const float *gate; // optional, shaped like `out`: where it is <= 0, `out` is not needed
 } Product;
 
-// The scratch memory of products with up to `tokens` inputs, and up to `size` columns.
+// The scratch memory for matmul with up to `tokens` inputs of up to `size` columns.
 typedef struct {
     Cpu cpu;
-    int16_t *q;
-    float *steps;
-    uint8_t *prepared;
-    int *nonzero, nonzero_count; // the columns that a sparse input uses
+    int16_t *q;                  // the quantized activations, tokens x columns
+    float *steps;                // their scales, tokens x columns / GROUP
+    uint8_t *prepared;           // the input of matmul_dot
+    int *nonzero, nonzero_count; // for LAYOUT_COLUMNS: the columns whose q is not 0
     uint8_t *scratch;            // THREAD_SCRATCH bytes a thread
-    uint64_t bytes_read;         // of weights, by single tokens; for the benchmark
+    uint64_t bytes_read;         // bytes of weights read in decode, for the benchmark
 } Workspace;
 
 void workspace_init(Workspace *workspace, Cpu cpu, int tokens, int size, Arena *arena);
 
-// Multiplies each of `tokens` inputs by `count` matrices of the same width. A gate may be the
-// output of an earlier product in the list.
+// Multiplies `in` (tokens x columns) by `count` matrices that have the same number of columns. A
+// product's gate may be the output of an earlier product in the list.
 void matmul(Workspace *workspace, const float *in, int tokens, const Product *products, int count);
 
-// For one row of a LAYOUT_FLOATS matrix: its weights without the matrix's scale, and its product
-// with an input. `spare` has room for a row of floats.
+// These two take one row of a LAYOUT_FLOATS matrix. decode_row writes its weights, without
+// matrix->scale. dot_floats returns its dot product with x, with that scale, and needs room for a
+// row of floats in `spare`.
 void decode_row(const Kernels *kernels, const Matrix *matrix, const void *row, float *out);
 float dot_floats(const Kernels *kernels, const Matrix *matrix, const void *row, const float *x,
                  float *spare);

@@ -1,4 +1,4 @@
-// How each tensor becomes a Matrix.
+// Turns a GGUF tensor into a Matrix at load time, rearranging low-bit weights on all threads.
 #include "matrix.h"
 
 #include <inttypes.h>
@@ -43,7 +43,7 @@ bool tensor_row(const File *file, const GgufTensor *tensor, int row, float *out,
     return true;
 }
 
-// Loading one matrix, in parallel.
+// The state that the tasks share while they load one matrix.
 typedef struct {
     const File *file;
     Use use;
@@ -54,7 +54,7 @@ typedef struct {
     atomic_bool has_code_3;
 } Load;
 
-// Looks through 64 rows. As a side effect their pages are mapped now, on all threads.
+// Searches one panel of I2_S for a code 3. This also faults the file's pages in, on all threads.
 static void find_code_3(void *job, int panel, int thread) {
     (void)thread;
     Load *load = job;
@@ -78,8 +78,8 @@ static void zip_halves(uint8_t *restrict to, const uint8_t *restrict from) {
     }
 }
 
-// Turns 64 lines of `width` bytes into `width` lines of 64, `stride` apart. Four rounds of zipping
-// 16 lines together transpose a square, and compilers turn a zip into two instructions.
+// Transposes 64 lines of `width` bytes into `width` lines of 64 bytes, `stride` apart. Interleaving
+// the two halves of a 16 x 16 square four times transposes it, and compilers vectorize that well.
 static void transpose_bytes(uint8_t *to, size_t stride, const uint8_t *from, size_t width) {
     for (size_t square = 0; square < PANEL / 16 * (width / 16); square++) {
         size_t line = square % (PANEL / 16) * 16, column = square / (PANEL / 16) * 16;
@@ -95,14 +95,14 @@ static void transpose_bytes(uint8_t *to, size_t stride, const uint8_t *from, siz
     }
 }
 
-// Adds one group of a row to bits `shift` and up of a byte for each column.
+// Unpacks one group of a row: the code of column c is ORed into bytes[c], shifted left by `shift`.
 static void spread_codes(uint8_t *restrict bytes, const uint8_t *restrict codes, int shift) {
     for (int field = 0; field < 4; field++)
         for (int j = 0; j < 32; j++)
             bytes[32 * field + j] |= (uint8_t)((codes[j] >> (6 - 2 * field) & 3) << shift);
 }
 
-// Transposes one group of columns, a cache line of each at a time.
+// Converts one group from LAYOUT_ROWS to LAYOUT_COLUMNS, a cache line of each column at a time.
 static void rows_to_columns(void *job, int group, int thread) {
     (void)thread;
     const Load *load = job;
@@ -154,7 +154,8 @@ static void find_code_3_in_blocks(void *job, int panel, int thread) {
         atomic_store(&load->has_code_3, true);
 }
 
-// One group's signs. Copy k of a weight is plus if k < code, or with four copies if k <= code.
+// Converts codes to the 128 signs of one row of a SignBlock. With two copies, copy k of a weight is
+// plus if k < code. With four, it is plus if k <= code.
 static void codes_to_signs(uint8_t signs[GROUP / 8], const uint8_t *codes, int copy_shift) {
     const uint64_t ones = 0x0101010101010101;
     int bytes = GROUP / 8 >> copy_shift; // in a copy
@@ -162,8 +163,8 @@ static void codes_to_signs(uint8_t signs[GROUP / 8], const uint8_t *codes, int c
         uint64_t eight;
         memcpy(&eight, codes + 8 * j, sizeof eight);
         for (int k = 0; k < 1 << copy_shift; k++) {
-            // The addition carries into bit 2 of the bytes that pass. The product gathers those
-            // bits.
+            // This takes eight codes at once. The addition sets bit 2 of each byte whose sign is
+            // plus, and the multiplication gathers those eight bits into the top byte.
             uint64_t plus = (eight + (uint64_t)(2 + copy_shift - k) * ones) >> 2 & ones;
             signs[k * bytes + j] = (uint8_t)(plus * 0x0102040810204080 >> 56);
         }
@@ -192,7 +193,8 @@ static void codes_to_panel(void *job, int panel, int thread) {
     }
 }
 
-// Moves the matrix into memory of its own, as `lines` of `stride` bytes in another layout.
+// Runs `task` to rewrite the matrix into the arena, as `lines` lines of load->stride bytes, and
+// releases the file's pages. Returns false if memory runs out.
 static bool rearrange(Matrix *matrix, Load *load, const Loader *loader, Layout layout, int lines,
                       int tasks, Task *task) {
     load->target = arena_alloc(loader->arena, lines, load->stride);

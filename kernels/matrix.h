@@ -1,5 +1,11 @@
-// A weight matrix as the kernels see it. File formats end here: matrix_load turns each into one of
-// a few layouts, so that a new format needs no new kernel.
+// A weight matrix as the kernels see it. matrix_load turns every file format into one of four
+// layouts, so that a new format needs no new kernel. A row belongs to an output, and a column to an
+// input. The low-bit layouts use these terms:
+//
+//   code    a two-bit weight as it is stored: 0, 1, 2 and 3 mean -1, 0, +1 and +2
+//   field   one of the four two-bit places in a byte of codes
+//   group   128 consecutive columns
+//   panel   64 consecutive rows, the unit of work that threads and kernels take
 #ifndef MATRIX_H
 #define MATRIX_H
 
@@ -8,37 +14,52 @@
 #include "formats.h"
 
 enum {
-    GROUP = 128, // low-bit rows come in groups of this many weights
-    PANEL = 64,  // rows that are worked on side by side
-    LANES = 16,  // float sums run in this many lanes, so float rows are a multiple of it
+    GROUP = 128, // columns in a group
+    PANEL = 64,  // rows in a panel
+    LANES = 16,  // lanes of a float sum; the length of a float row is a multiple of it
     // Ternary sums stay below 2 * 127 * 2^16 < 2^24, so that they are exact even as floats.
     MAX_COLUMNS = 1 << 16,
 };
 
 typedef enum {
-    // Any other format, in place. Its rows are decoded to floats as they are used.
+    // Every format of more than two bits. It is used in place, and each row is decoded to floats
+    // when it is needed.
     LAYOUT_FLOATS,
-    // Two-bit codes, row after row: a weight is (code - 1) * scale. Byte j of a group's 32 holds
-    // its weights j, j + 32, j + 64 and j + 96, highest bits first. This is I2_S, used in place.
+    // I2_S, used in place: codes, row after row. A weight is (code - 1) * scale. A group of a row
+    // takes 32 bytes, and byte j holds these columns:
+    //
+    //     bits     7-6    5-4      3-2      1-0
+    //     column   j      j + 32   j + 64   j + 96
+    //
     // 32 readable bytes follow the last row, for vectors that are wider than a group.
     LAYOUT_ROWS,
-    // The same codes, column after column, so that inputs of zero can be skipped. Bits 2k and
-    // 2k + 1 of a column's byte j hold row k * stride + j. The stride is a multiple of PANEL.
+    // I2_S transposed, column after column, so that activations of zero can be skipped. The stride
+    // is a multiple of PANEL, and byte j of a column holds these rows:
+    //
+    //     bits   7-6              5-4              3-2          1-0
+    //     row    j + 3 * stride   j + 2 * stride   j + stride   j
     LAYOUT_COLUMNS,
-    // One-bit weights as SignBlocks: all the groups of 64 rows, then the next 64 rows.
-    // Two-bit weights with a scale for each group are stored this way too. -1, 0 and 1 are half the
-    // sum of two signs, and 2 is half that of four; so a group holds 2 or 4 copies of its columns.
+    // One-bit weights, as SignBlock[panels][groups].
+    //
+    // Two-bit formats with a scale for each block are stored this way too. A weight becomes half
+    // the sum of two signs, or of four if the matrix has a code 3. A group then covers 64 or 32
+    // inputs, and holds 2 or 4 copies of them, one after the other:
+    //
+    //     weight       -1     0      +1     +2
+    //     two signs    --     +-     ++
+    //     four signs   +---   ++--   +++-   ++++
     LAYOUT_SIGNS,
 } Layout;
 
-// One group of 64 rows. Bit b of signs[j][r] is weight 8j + b of row r: 1 for plus the row's
-// scale, 0 for minus. A vector load thus gives the same 8 columns of many rows.
+// One group of one panel. Bit b of signs[j][r] is column 8j + b of row r: 1 means plus the row's
+// scale, and 0 minus. One vector load thus gives the same 8 columns of many rows.
 typedef struct {
     uint16_t scales[PANEL]; // f16, at scale_slot(row)
     uint8_t signs[GROUP / 8][PANEL];
 } SignBlock;
 
-// The order in which the rows come out when byte lanes are widened to floats without shuffles.
+// Returns the index of a row's scale in a SignBlock. The order is rows 0, 4, ... 60, then 1, 5, ...
+// 61, and so on, because that is how byte lanes widen to 32-bit lanes without shuffles.
 static inline int scale_slot(int row) {
     return row % 4 * (PANEL / 4) + row / 4;
 }
@@ -48,28 +69,28 @@ typedef struct {
     int rows, columns; // outputs, inputs
     size_t stride;     // bytes from one row, column or panel to the next
     const uint8_t *data;
-    float scale;     // of all the weights
-    bool has_code_3; // which means +2; no quantizer writes it
+    float scale;     // multiplies every weight
+    bool has_code_3; // whether a ternary matrix holds a +2; no quantizer writes one
     int copy_shift;  // each input is repeated 2^copy_shift times, and `columns` counts them all
-    const Format *format; // in the file
+    const Format *format; // the tensor's format in the file
 } Matrix;
 
 // How a matrix will be used, which decides its layout and what stays of the file.
 typedef enum {
     USE_DENSE,
-    USE_SPARSE_INPUT, // most inputs are zero
+    USE_SPARSE_INPUT, // most activations are zero, as after squared ReLU
     USE_EMBEDDING,    // its rows are also read with tensor_row
 } Use;
 
 typedef struct {
     const File *file;
-    Pool *pool;   // NULL to check the matrices without making them ready
+    Pool *pool;   // if NULL, matrices are only described, and cannot be multiplied
     Arena *arena; // receives rearranged weights
 } Loader;
 
-// Checks that the tensor has a supported type, and rows that suit it.
+// Checks that the tensor's type is supported, and that its row length suits the type.
 bool tensor_check(const GgufTensor *tensor, Error *error);
-// One row of a checked tensor as floats. `buffer` is scratch space of the same size as `out`.
+// Reads one row of a checked tensor as floats. `buffer` is scratch space as large as `out`.
 bool tensor_row(const File *file, const GgufTensor *tensor, int row, float *out, void *buffer);
 bool matrix_load(Matrix *matrix, const GgufTensor *tensor, Use use, const Loader *loader,
                  Error *error);

@@ -1,4 +1,5 @@
-// The definition of the weight kernels, in plain C. Every other set must give these bits.
+// The scalar kernel set, in plain C. It defines the results of the integer kernels, whose contracts
+// are in kernels.h, and every other set must give the same bits.
 #include "floats.h"
 
 static void widen(float *out, const uint16_t *halves, int n) {

@@ -1,5 +1,5 @@
-// Every kernel set against scalar, bit for bit; and scalar's float kernels against doubles.
-// test_matmul.c checks scalar's weight kernels against the file formats.
+// Compares every kernel set with scalar, bit for bit, and scalar's float kernels with doubles.
+// test_matmul.c checks scalar's integer kernels against the file formats.
 #include "kernels/kernels.h"
 #include "kernels/maths.h"
 #include "test.h"
@@ -62,7 +62,7 @@ static void *buffer(Trial *trial, Role role, size_t count, size_t size) {
     return memory + guard;
 }
 
-// Ordinary, huge, tiny (with subnormals), zero, or anything finite.
+// Patterns 0 to 4 give floats that are ordinary, huge, tiny (with subnormals), zero, or any finite.
 static float *floats(Trial *trial, Role role, int n, int pattern) {
     static const int exponents[PATTERNS][2] = {{122, 130}, {180, 254}, {0, 9}, {0, 0}, {0, 254}};
     float *x = buffer(trial, role, n, sizeof *x);
@@ -81,7 +81,7 @@ static float *steps(Trial *trial, int n, float size) {
     return x;
 }
 
-// All ordinary, all subnormal, all huge, or anything finite.
+// The f16 values are all ordinary, all subnormal, all huge, or any finite, chosen at random.
 static void fill_halves(Trial *trial, uint16_t *halves, int n) {
     static const int ranges[][2] = {{0x3000, 0x3fff}, {0, 0x3ff}, {0x7800, 0x7bff}, {0, 0x7bff}};
     const int *range = ranges[between(trial, 0, COUNT(ranges) - 1)];
@@ -91,7 +91,7 @@ static void fill_halves(Trial *trial, uint16_t *halves, int n) {
     }
 }
 
-// Random, all +limit, all -limit, zero, or +-limit.
+// Patterns 0 to 4 give integers that are random, all +limit, all -limit, zero, or +-limit.
 static int16_t *integers(Trial *trial, int n, int limit, int pattern) {
     int16_t *q = buffer(trial, INPUT, n, sizeof *q);
     for (int i = 0; i < n; i++) {
@@ -101,7 +101,8 @@ static int16_t *integers(Trial *trial, int n, int limit, int pattern) {
     return q;
 }
 
-// Random without code 3, all 0, all 2, random, or all 3. As signs, 1 and 4 are all - and all +.
+// Patterns 0 to 4 give codes that are random without a 3, all 0, all 2, random, or all 3. Read as
+// signs, pattern 1 is all minus and pattern 4 all plus.
 static uint8_t *codes(Trial *trial, size_t size) {
     uint8_t *bytes = buffer(trial, INPUT, size, 1);
     for (size_t i = 0; i < size; i++) {
@@ -139,7 +140,7 @@ static Activations activations(Trial *trial, int groups, int limit,
     return (Activations){q, steps(trial, groups, 1), prepared};
 }
 
-// An ascending choice of the numbers below n: none, some or all.
+// Returns a random ascending list of numbers below n. It may hold none, some or all of them.
 static int *some_of(Trial *trial, int n, int *count) {
     int *list = buffer(trial, INPUT, n, sizeof *list), odds = between(trial, 0, 11);
     *count = 0;
@@ -306,7 +307,7 @@ static void try_dot_pairs(const Kernels *kernels, Trial *trial) {
     kernels->dot_pairs(buffer(trial, INTEGERS, (size_t)m * n, sizeof(int32_t)), a, b, m, n, k);
 }
 
-// ---- Tiles. Scalar has no tile kernel: its kernels for one token define the result.
+// ---- Matmul. Scalar has no matmul kernel, so its matvec kernels define the result.
 
 enum {
     TILE_GROUPS = 5,

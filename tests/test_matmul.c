@@ -161,7 +161,7 @@ typedef struct {
     const char *name;
     uint32_t type;
     int unit;         // rows are a multiple of this long
-    int limit, group; // inputs are rounded to +-limit in groups, or for 0 all together
+    int limit, group; // activations become +-limit, with a scale a group (0: a token)
     void (*make)(Bytes *bytes, size_t total);
     double (*read)(const uint8_t *bytes, size_t total, size_t e);
 } Coding;
@@ -265,7 +265,7 @@ static void weights_free(Weights *weights) {
     arena_free(&weights->arena);
 }
 
-// NaNs, so that a result that was never written shows.
+// Fills the output and its guards with NaNs, so that a result that was never written shows.
 static float *output_new(size_t count) {
     float *memory = allocate(count + (size_t)2 * GUARD, sizeof *memory);
     for (size_t i = 0; i < count + (size_t)2 * GUARD; i++)
@@ -279,7 +279,7 @@ static void output_free(float *out, size_t count) {
     free(out - GUARD);
 }
 
-// With no more input or workspace than the call needs.
+// Calls matmul on a copy of the input and a fresh workspace, so that a sanitizer sees overruns.
 static void run_products(Cpu cpu, const float *in, int tokens, const Product *products, int count) {
     size_t columns = products->matrix->columns >> products->matrix->copy_shift;
     float *copy = memcpy(allocate(tokens * columns, sizeof *in), in, tokens * columns * sizeof *in);
@@ -297,8 +297,8 @@ static float *product_of(Cpu cpu, const Weights *weights, const float *in, int t
     return out;
 }
 
-// Whole multiples of a step, so that rounding loses nothing and the tolerance can be tight. Token 1
-// is all zero, and every third mostly.
+// The activations are whole multiples of a step, so quantization loses nothing and the tolerance
+// can be tight. Token 1 is all zero, and every third token is mostly zero.
 static float *random_inputs(const Weights *weights, int tokens) {
     int limit = weights->format->limit;
     int group = weights->format->group ? weights->format->group : weights->columns;
@@ -336,7 +336,7 @@ static void check_with_doubles(const Weights *weights, const float *in, int toke
     free(row);
 }
 
-// Scalar, one thread, one token at a time: the bits that every other way must give.
+// Multiplies with scalar, on one thread, token by token. Every other way must give these bits.
 static float *one_by_one(const Weights *weights, const float *in, int tokens) {
     float *out = allocate((size_t)tokens * weights->rows, sizeof *out);
     Arena arena = {0};
@@ -360,7 +360,8 @@ static void check_bits(Cpu cpu, const Weights *weights, int tokens, const float 
            cpu.kernels->name, pool_threads(cpu.pool), tokens, i);
 }
 
-// Every use, kernel set and thread count, for each of the token counts, which end with 0.
+// Checks one shape with every use, kernel set, thread count and token count. The list of token
+// counts ends with 0.
 static void check_shape(const Coding *format, int rows, int units, const int *token_counts) {
     int most = 0;
     for (const int *tokens = token_counts; *tokens; tokens++)
@@ -635,7 +636,7 @@ static void expect(Weights weights, const float *x, const double *wanted, double
     weights_free(&weights);
 }
 
-// For a single row, and an input whose elements are all the same.
+// Like expect, for a single row and an input whose elements all equal `value`.
 static void expect_sum(Weights weights, float value, double wanted, double error) {
     float *x = allocate(weights.columns, sizeof *x);
     for (int c = 0; c < weights.columns; c++)
@@ -723,7 +724,7 @@ static void batches_around_32_tokens_stay_inside_their_buffers(void) {
         check_shape(&formats[f], 5, 3, (int[]){31, 32, 33, 0});
 }
 
-// SiLU would let some of it through. Behind a closed gate, `up` may hold anything.
+// SiLU would let part of a negative gate through. Behind a closed gate, `up` may hold anything.
 static void squared_relu_turns_a_negative_gate_into_zero(void) {
     static const float up[16] = {5, NAN, INFINITY, 5, 2, -8}, wanted[16] = {0, 0, 0, 0, 18, -2};
     for (const Cpu *cpu = cpus; cpu < cpus + cpu_total; cpu++) {

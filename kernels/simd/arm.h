@@ -28,7 +28,7 @@ INLINE F32 load_halves(const uint16_t *halves) {
 }
 #endif
 
-// A pair is one byte from each half of a vector, because NEON widens a half at a time.
+// On ARM, pair i is bytes i and i + 8 of a vector, because NEON widens half a vector at a time.
 INLINE U8 pair_low(U8 a, U8 b) {
     uint64x2_t x = (uint64x2_t)a, y = (uint64x2_t)b;
     return (U8)(uint64x2_t){x[0], y[0]};
@@ -54,7 +54,7 @@ INLINE I32 finish_codes(I32 partial) {
     return partial;
 }
 #else
-// These partial sums are int16.
+// Without a dot product instruction, `partial` holds int16 lanes until finish_codes widens them.
 INLINE I32 add_codes(I32 partial, U8 codes, U8 q) {
     return (I32)add_pairs((I16)partial, codes, q);
 }
@@ -64,7 +64,7 @@ INLINE I32 finish_codes(I32 partial) {
 }
 #endif
 
-// Neighbouring products stay apart until the end.
+// Each of the eight products has its own int32 lane, and finish_words adds the neighbours.
 typedef struct {
     int32x4_t low, high;
 } Words;

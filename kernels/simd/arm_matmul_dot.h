@@ -1,14 +1,15 @@
-// The unpacking that slices.h needs, for both of ARM's sets with byte dot products.
+// The unpacking of weights that matmul_dot.h needs, shared by dotprod.c and i8mm.c.
 #ifndef ARM_MATMUL_DOT_H
 #define ARM_MATMUL_DOT_H
 
 #include "arm.h"
 
-enum { STRIP = 4 }; // 4 x 4 vectors of sums, and their operands, stay in registers
+enum { STRIP = 4 }; // 4 tokens x 4 vectors of sums, and their operands, fit the registers
 #include "matmul_dot.h"
 
-// i8mm wants 8 codes of a row together. It zips codes[i] with codes[i + 1] for even i, so that the
-// first holds two of each four rows and the second the other two.
+// Stores vector v of codes[i] and codes[i + 1], for an even i. i8mm needs 8 codes of a row side by
+// side, so with ZIP_CODES the first vector gets rows 0 and 1 of the four, and the second rows 2 and
+// 3.
 INLINE void store_codes(SliceScratch *scratch, int i, int v, U8 first, U8 second) {
     uint32x4x2_t both = {{(uint32x4_t)first, (uint32x4_t)second}};
 #ifdef ZIP_CODES
@@ -35,7 +36,7 @@ static void unpack_rows(SliceScratch *scratch, const Panel *panel, int slice) {
     }
 }
 
-// Four columns of 16 rows, as 4 vectors of 4 rows.
+// Transposes 4 columns x 16 rows of codes into 4 vectors that each hold 4 rows x 4 columns.
 INLINE void zip_columns(U8 out[4], const U8 *const columns[4], int part, int shift) {
     uint8x16_t c[4];
     UNROLLED (int i = 0; i < 4; i++)

@@ -6,10 +6,11 @@
 #define VNNI(name) _mm512_##name##_epi32
 #include "x86.h"
 
-enum { STRIP = 6 }; // 6 x 4 vectors of sums stay in registers
+enum { STRIP = 6 }; // 6 tokens x 4 vectors of sums take 24 of the 32 registers
 #include "matmul_dot.h"
 
-// Four rounds of zipping 16 vectors together transpose their 32-bit lanes.
+// Transposes 16 x 16 lanes of 32 bits, by interleaving the first 8 vectors with the last 8 four
+// times.
 INLINE void transpose_16x16(__m512i lines[16]) {
     const I32 low = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
     UNROLLED (int round = 0; round < 4; round++) {
@@ -35,7 +36,8 @@ static void unpack_rows(SliceScratch *scratch, const Panel *panel, int slice) {
 }
 
 static void unpack_columns(SliceScratch *scratch, const Panel *panel, int slice) {
-    // Zips work within 16 bytes, so the rows are first put where the zips will sort them.
+    // The unpack instructions below work within 16-byte lanes. Permuting each column first makes
+    // the rows come out in order.
     const I32 order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
     int shift = (int)(panel->row / panel->matrix->stride * 2);
     for (int column = 0; column < SLICE; column += 4) {

@@ -5,7 +5,8 @@
 #define WIDTH 16
 #include "arm_matmul_dot.h"
 
-// 16 rows times 16 activations of one token. The lane of a product must be a constant.
+// Adds 16 rows x 4 columns to one token's sums. `lane` picks 4 of the 16 activations in q, and the
+// intrinsic needs it as a literal constant.
 INLINE void add_sixteen(int32x4_t sums[4], const U8 *codes, int8x16_t q, int lane) {
     UNROLLED (int v = 0; v < 4; v++) {
         int8x16_t w = (int8x16_t)codes[v];

@@ -1,5 +1,5 @@
 // 64-bit ARM with byte matrix products: the Cortex-A510, A710 and X2, Graviton 3, Apple's M2.
-// They do twice the work of a dot product, in ternary prompts; all else is as in dotprod.c.
+// SMMLA does twice the work of SDOT. Only ternary prefill uses it; the rest is as in dotprod.c.
 #include "kernels/kernels.h"
 
 #if defined(__aarch64__) && defined(__ARM_FEATURE_MATMUL_INT8) && defined(__ARM_FEATURE_DOTPROD)
@@ -8,7 +8,7 @@
 #include "arm_matmul_dot.h"
 
 // One instruction multiplies 2 tokens by 2 rows over 8 columns, and gives the first token's two
-// sums, then the second's. An odd last token is done twice.
+// sums, then the second's. A strip of a single token is computed twice.
 INLINE void multiply_strip(SliceScratch *scratch, int token, int count, const uint8_t *q,
                            size_t stride) {
     int pairs = DIVIDE_UP(count, 2);

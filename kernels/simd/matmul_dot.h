@@ -1,36 +1,43 @@
-// Many tokens times a ternary panel, for CPUs whose byte dot products beat the tables of tiles.h.
+// Matmul by byte dot products: prefill for ternary weights, on CPUs where that beats the lookup
+// tables of matmul_lut.h. One call multiplies one panel (64 rows) by a batch of tokens.
 //
-// A slice of 256 columns is unpacked to one code a byte, 16 KB that stay in the first cache, and
-// all the tokens pass over it, STRIP at a time. The kernel set defines STRIP before including this
-// file, and the three functions that it declares afterwards.
+// A slice is 256 columns of the panel. It is unpacked to one code a byte, 16 KB that stay in the L1
+// cache, and then multiplied by all the tokens. A strip is the STRIP tokens that are multiplied
+// together, with their sums in registers. The sums are int32, and stay below 3 * 127 * MAX_COLUMNS.
+//
+// A kernel set defines STRIP, includes this file, and then defines unpack_rows, unpack_columns and
+// multiply_strip.
 #ifndef MATMUL_DOT_H
 #define MATMUL_DOT_H
 
 #include "matvec.h"
 
 enum {
-    SLICE = 256,
-    ACROSS = PANEL / FLOATS, // vectors that hold 32 bits for each row of a panel
+    SLICE = 256,             // columns in a slice
+    ACROSS = PANEL / FLOATS, // vectors that give each row of a panel one 32-bit lane
 };
 
-// Lane r of codes[i] holds the four codes of row r that meet bytes 4i to 4i + 3 of the slice in a
-// PreparedRows.
+// The 32-bit lane r of codes[i] holds four codes of row r. They multiply activations 4i to 4i + 3
+// of the slice, counted in the order of PreparedRows.
 typedef struct {
     U8 codes[SLICE / 4][ACROSS];
     I32 sums[][ACROSS]; // tokens x 64 rows
 } SliceScratch;
 
+// These two fill scratch->codes with one slice, from LAYOUT_ROWS and from LAYOUT_COLUMNS.
 static void unpack_rows(SliceScratch *scratch, const Panel *panel, int slice);
 static void unpack_columns(SliceScratch *scratch, const Panel *panel, int slice);
-// Adds the slice to the sums of `count` tokens, whose activations are `stride` bytes apart.
+// Multiplies the slice by `count` tokens from `token` on, and adds to their sums. Their activations
+// start at q, `stride` bytes apart. `count` is a constant: STRIP, 2 or 1.
 INLINE void multiply_strip(SliceScratch *scratch, int token, int count, const uint8_t *q,
                            size_t stride);
 
 _Static_assert(sizeof(SliceScratch) + (DOT_TOKENS + STRIP) * PANEL * 4 <= THREAD_SCRATCH,
                "THREAD_SCRATCH is too small");
 
-// Where the `index`-th cache line of a slice is: one for each row, or one for each column. Rows and
-// columns past the end repeat the last; they are not stored, or meet activations of 0.
+// Returns the 64 bytes of packed codes for row `index` of a slice, or with LAYOUT_COLUMNS for
+// column `index`. Past the matrix's edge it repeats the last one, which is harmless: extra rows are
+// never stored, and extra columns are multiplied by activations of 0.
 INLINE const uint8_t *slice_line(const Panel *panel, int slice, int index) {
     const Matrix *matrix = panel->matrix;
     if (matrix->layout == LAYOUT_ROWS)
@@ -40,13 +47,14 @@ INLINE const uint8_t *slice_line(const Panel *panel, int slice, int index) {
            panel->row % (unsigned)matrix->stride;
 }
 
-// The i of codes[i] for four columns of the slice.
+// Returns the i for which codes[i] holds columns `column` to `column` + 3 of the slice.
 INLINE int codes_index(int column) {
     int byte = column / GROUP * 32 + column % 32, field = column % GROUP / 32;
     return ((byte / WIDTH * 4 + field) * WIDTH + byte % WIDTH) / 4;
 }
 
-// A slice's share of the weights to come: the next panel's rows in order, or the next columns.
+// Prefetches one cache line of the weights that come next. With LAYOUT_ROWS the slices together
+// cover the next panel in memory order. With LAYOUT_COLUMNS each covers the next slice.
 INLINE void prefetch_line(const Panel *panel, int slice, int index) {
     const Matrix *matrix = panel->matrix;
     if (matrix->layout == LAYOUT_ROWS)
@@ -56,6 +64,7 @@ INLINE void prefetch_line(const Panel *panel, int slice, int index) {
         prefetch(slice_line(panel, slice + 1, index), 0);
 }
 
+// Multiplies the unpacked slice by all the tokens, and spreads the prefetches over the strips.
 static void multiply_slice(SliceScratch *scratch, const Panel *panel, const Batch *batch,
                            int slice) {
     const uint8_t *q = batch->prepared + offsetof(PreparedRows, q) + (size_t)slice * SLICE;
@@ -79,6 +88,7 @@ static void multiply_slice(SliceScratch *scratch, const Panel *panel, const Batc
 static void matmul_dot(const Panel *panel, const Batch *batch, void *memory) {
     SliceScratch *scratch = memory;
     const Matrix *matrix = panel->matrix;
+    // A weight is its code minus 1, so each sum of code * q starts at minus the sum of q.
     for (int t = 0; t < batch->tokens; t++)
         UNROLLED (int v = 0; v < ACROSS; v++) {
             const PreparedRows *prepared =

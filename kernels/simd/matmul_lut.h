@@ -1,41 +1,47 @@
-// Many tokens times a low-bit matrix, without multiplying.
+// Matmul by lookup tables (LUTs): prefill for every low-bit layout, with additions in place of
+// multiplications. One call computes a tile, which is up to 48 panels of 64 rows times 32 tokens.
 //
-// A byte of weights covers 8 one-bit or 4 ternary columns, and has only 256 or 81 values. For each
-// value, a table holds the sum that it gives, as an int16 for each of 32 tokens: one cache line.
-// Every row then costs one load and one addition a byte for all 32 tokens. A pass builds some
-// tables and runs all the rows of the tile through them; the more rows, the less building counts.
+// A byte of weights covers 8 one-bit or 4 ternary columns, and so has only 256 or 81 values. The
+// table for those columns holds each value's dot product with their activations, as an int16 for
+// each of the 32 tokens: one cache line an entry. A byte of weights then costs one cache line of
+// loads and additions for all 32 tokens.
+//
+// The columns are taken a group (128) at a time. A pass builds the tables for some of the group's
+// bytes, and runs all the tile's rows through them. More rows spread the cost of building better.
 #ifndef MATMUL_LUT_H
 #define MATMUL_LUT_H
 
 #include "vector.h"
 
-// An int16 for each token. 32-bit lane t holds token t in its low half, token t + 16 in its high.
+// One int16 for each token. The 32-bit lane t holds token t in its low half and token t + 16 in its
+// high half, so that shifts alone widen them in token order.
 typedef struct {
     U16 vectors[LINE];
 } Sums;
 
 enum {
-    // Tables in a pass. Eight ternary ones nearly fit the first cache, so a group takes four
-    // passes. One-bit tables are too large for it anyway, and a group takes one.
+    // The number of tables in a pass. Eight ternary tables nearly fit the L1 cache, so a group's 32
+    // bytes take four passes. One-bit tables are too large for L1 anyway, so all 16 form one pass.
     TABLES = 8,
     SIGN_TABLES = GROUP / 8,
-    // Ternary tables leave gaps. The spare entries shift each table against the one before, so that
-    // together they use all the sets of the cache.
+    // A ternary table uses only 81 of its 256 entries. The 11 spare entries offset each table from
+    // the one before, so that the used entries spread over all the sets of the cache.
     ENTRIES = 256 + 11,
 };
 
-// What the passes keep for one panel.
+// The state of one panel between passes.
 typedef struct {
     // The sum of a row within a group: at most 128 * 255, or 128 * 2 * 127, so it fits an int16.
     Sums sums[PANEL];
-    float totals[PANEL][TILE_TOKENS];                 // over the groups before
-    uint8_t bytes[GROUP / 4 / TABLES][PANEL][TABLES]; // LAYOUT_ROWS: the group, by passes
+    float totals[PANEL][TILE_TOKENS]; // the sums of the finished groups
+    // For LAYOUT_ROWS: a copy of the current group's codes, as [pass][row][table].
+    uint8_t bytes[GROUP / 4 / TABLES][PANEL][TABLES];
 } PanelState;
 
 typedef struct {
     Sums tables[SIGN_TABLES][ENTRIES];
     Sums columns[GROUP];      // the activations of the current group
-    float steps[TILE_TOKENS]; // and their steps
+    float steps[TILE_TOKENS]; // each token's step for that group
     PanelState panels[TILE_PANELS];
 } TileScratch;
 
@@ -63,7 +69,7 @@ INLINE void transpose_4x4(void *to, size_t to_stride, const void *from, size_t f
         *(Four *)((uint8_t *)to + i * to_stride) = lines[i];
 }
 
-// Turns one group of each token's activations into one Sums for each column.
+// Transposes one group of the activations from [token][column] into scratch->columns.
 static void load_group(TileScratch *scratch, const Tile *tile, size_t columns, size_t group) {
     const int16_t *q = tile->q + group * GROUP;
     for (size_t c = 0; c < GROUP; c += 8) {
@@ -81,12 +87,13 @@ static void load_group(TileScratch *scratch, const Tile *tile, size_t columns, s
         scratch->steps[t] = tile->steps[t * (columns / GROUP) + group];
 }
 
-// The sums that the 16 values of half a byte give. `x` is the column of its lowest bits.
+// Computes the dot products for the 16 values of four bits of weights: 4 signs or 2 codes. `x`
+// points to the column of the lowest sign or code.
 INLINE void build_nibble_table(Sums table[16], const Sums *x, bool ternary) {
     UNROLLED (int v = 0; v < LINE; v++)
         UNROLLED (int value = 0; value < 16; value++) {
             U16 sum = {0};
-            if (ternary) { // higher bits hold the column 32 places before
+            if (ternary) { // the higher code belongs to the column 32 places earlier
                 sum = x[0].vectors[v] * (uint16_t)(value % 4 - 1) +
                       x[-32].vectors[v] * (uint16_t)(value / 4 - 1);
             } else {
@@ -97,7 +104,8 @@ INLINE void build_nibble_table(Sums table[16], const Sums *x, bool ternary) {
         }
 }
 
-// Builds the table for byte j of the group. With `codes` = 3, bytes that hold a 3 are left out.
+// Builds the table for byte j of the group, as sums of its two nibbles' entries. With `codes` = 3
+// it skips the values that contain a code 3, and with `codes` = 4 it fills all 256.
 INLINE void build_table(Sums *restrict table, const Sums *columns, size_t j, bool ternary,
                         int codes) {
     Sums low[16], high[16];
@@ -113,13 +121,15 @@ INLINE void build_table(Sums *restrict table, const Sums *columns, size_t j, boo
     }
 }
 
-// Turns bytes of weights into offsets within their tables, a vector at a time, so that a look-up
+// Turns bytes of weights into offsets within their tables, a vector at a time, so that a lookup
 // needs no shift.
 INLINE void to_offsets(uint16_t *restrict offsets, const uint8_t *restrict bytes, int count) {
     for (int i = 0; i < count; i++)
         offsets[i] = (uint16_t)(bytes[i] * sizeof(Sums));
 }
 
+// Adds a row's sums over one group to its float totals. One-bit rows are scaled here, group by
+// group. Ternary rows pass NULL, and their totals stay exact integers until store_panel.
 INLINE void add_to_totals(float *restrict totals, Sums sums, const float *scale,
                           const float *steps) {
     UNROLLED (int v = 0; v < 2 * LINE; v++) {
@@ -131,19 +141,23 @@ INLINE void add_to_totals(float *restrict totals, Sums sums, const float *scale,
     }
 }
 
-// A panel's weights in one pass. Row r's entry in table j is at offsets[r * row_stride + j * step].
+// A panel's weights for one pass, as byte offsets into the tables. Row r's entry in table j is at
+// offsets[r * row_stride + j * table_stride].
 typedef struct {
     const uint16_t *offsets;
     size_t row_stride, table_stride, tables;
-    const float *scales; // of one-bit rows, at scale_slot(row)
+    const float *scales; // one-bit rows' scales, at scale_slot(row); NULL for ternary rows
 } Entries;
 
+// The hot loop: adds each row's table entries to its sums. The group's `first` pass starts them at
+// zero, and its `last` pass moves them into the totals.
 INLINE void add_entries(const TileScratch *scratch, PanelState *state, Entries entries, bool first,
                         bool last) {
     const uint8_t *tables[LINE];
     UNROLLED (int v = 0; v < LINE; v++) {
         tables[v] = (const uint8_t *)&scratch->tables[0][0].vectors[v];
-        __asm__("" : "+r"(tables[v])); // or gcc spends an instruction on each entry's address
+        // Without this, gcc spends an extra instruction on each entry's address.
+        __asm__("" : "+r"(tables[v]));
     }
     for (int r = 0; r < PANEL; r++, entries.offsets += entries.row_stride) {
         Sums sums;
@@ -165,7 +179,7 @@ INLINE void add_entries(const TileScratch *scratch, PanelState *state, Entries e
     }
 }
 
-// Gives each kind of ternary pass a loop of its own.
+// Calls add_entries with constant flags, so that each kind of ternary pass gets its own loop.
 INLINE void look_up(const TileScratch *scratch, PanelState *state, Pass pass, Entries entries) {
     if (pass.byte == 0)
         add_entries(scratch, state, entries, true, false);
@@ -175,8 +189,10 @@ INLINE void look_up(const TileScratch *scratch, PanelState *state, Pass pass, En
         add_entries(scratch, state, entries, false, false);
 }
 
-// The next three take one pass over one panel. Rows lie far apart, so they are visited only once a
-// group. Those past the end repeat the last.
+// run_rows, run_columns and run_signs each run one panel through the tables of one pass.
+//
+// The rows of LAYOUT_ROWS lie far apart, so a group's first pass copies their codes for all four.
+// Rows past the matrix's end repeat the last one.
 static void run_rows(const TileScratch *scratch, PanelState *state, const Panel *panel, Pass pass) {
     const Matrix *matrix = panel->matrix;
     const uint8_t *row = matrix->data + panel->row * matrix->stride + pass.group * 32;
@@ -192,7 +208,7 @@ static void run_rows(const TileScratch *scratch, PanelState *state, const Panel 
     look_up(scratch, state, pass, (Entries){offsets, TABLES, 1, TABLES, NULL});
 }
 
-// First packs the codes into the bytes that LAYOUT_ROWS would hold.
+// LAYOUT_COLUMNS is first repacked into the bytes that LAYOUT_ROWS would hold.
 static void run_columns(const TileScratch *scratch, PanelState *state, const Panel *panel,
                         Pass pass) {
     size_t stride = panel->matrix->stride;
@@ -254,7 +270,7 @@ static void run_ternary_pass(TileScratch *scratch, const Tile *tile, Pass pass, 
     }
 }
 
-// Writes a panel's totals out token by token. Ternary totals are integers until here.
+// Transposes a panel's totals to [token][row], applies the remaining scales, and stores them.
 static void store_panel(float totals[PANEL][TILE_TOKENS], const Panel *panel, const Tile *tile) {
     const Matrix *matrix = panel->matrix;
     int rows = MIN(PANEL, matrix->rows - panel->row);

@@ -1,6 +1,9 @@
-// The vector kernels for one token, written once for all instruction sets (see vector.h).
-// Generation is bound by memory, so these need only keep up with it: about 14 operations for each
-// vector of weights.
+// The vector kernels for decode, written once over the operations of vector.h: a matvec for each
+// low-bit layout, the f16 dot products, and attention's int16 matmul. kernels.h has their
+// contracts, and matrix.h draws the layouts.
+//
+// Decode is bound by memory bandwidth, so these loops need only keep up with it. They spend about
+// 14 operations on each vector of weights.
 #ifndef MATVEC_H
 #define MATVEC_H
 
@@ -40,19 +43,20 @@ static float vector_dot_f16(const uint16_t *row, const float *x, int n) {
 }
 #endif
 
-// ---- Ternary rows: mask out each pair of bits, and multiply bytes.
+// ---- LAYOUT_ROWS: mask out each two-bit field, and take byte dot products with the activations.
 
-// For each vector of codes, the four vectors of int8 that its bit pairs meet, highest pair first.
+// A token's activations as int8, in the order in which the kernels use them. Each vector of packed
+// codes has four vectors of q, one for each field, from the highest field to the lowest.
 typedef struct {
-    int32_t sum; // of all q: codes are weights plus 1
-    int32_t padding[15];
+    int32_t sum;         // the sum of all q, because (code - 1) . q = code . q - sum
+    int32_t padding[15]; // puts q a cache line from the start
     int8_t q[];
 } PreparedRows;
 
 static void prepare_rows(void *prepared, const int16_t *q, int n) {
-    enum { RUN = MIN(WIDTH, 32) }; // columns that stay together
+    enum { RUN = MIN(WIDTH, 32) }; // consecutive columns that stay adjacent
     PreparedRows *out = prepared;
-    // Kernels that take two groups at a time may reach past the row, and must meet zeros there.
+    // Some kernels take two groups at a time. After an odd last group they must read zeros.
     if (n % (2 * GROUP) != 0)
         memset(out->q + n - GROUP, 0, (size_t)2 * GROUP);
     int32_t sum = 0;
@@ -67,8 +71,10 @@ static void prepare_rows(void *prepared, const int16_t *q, int n) {
     out->sum = sum;
 }
 
-// Two of the four pairs are masked where they are, as 4 * code, and their sums divided later. A
-// 16-bit lane gains at most 2 * 12 * 127 a vector, so `count` must not exceed 10.
+// Returns lanes that add up to the dot product of `count` vectors of codes with q, and prefetches
+// as many bytes from `coming`. To save shifts, two of the four fields are masked in place, as 4 *
+// code, and their sums are divided by 4 at the end. An int16 lane gains at most 2 * 12 * 127 from
+// each vector, so `count` must not exceed 10.
 INLINE I32 dot_codes(const U8 *codes, const U8 *q, int count, const uint8_t *coming) {
     I32 partial[4] = {0};
     UNROLLED (int v = 0; v < count; v++, q += 4) {
@@ -77,7 +83,7 @@ INLINE I32 dot_codes(const U8 *codes, const U8 *q, int count, const uint8_t *com
             prefetch(coming, (size_t)v * WIDTH);
         }
         U8 low = codes[v];
-        PIN(low); // or it is loaded three times
+        PIN(low); // without this, the compiler loads the vector three times
         U8 high = (U8)((U16)low >> 4);
         partial[0] = add_codes(partial[0], high & 12, q[0]);
         partial[1] = add_codes(partial[1], high & 3, q[1]);
@@ -112,13 +118,14 @@ static void matvec_rows(int32_t *sums, const Matrix *matrix, const int *rows, in
     }
 }
 
-// ---- Ternary columns: interleave two columns, and multiply bytes by their two activations.
+// ---- LAYOUT_COLUMNS: interleave two columns, and multiply each byte pair by their activations.
 
-enum { PAIRS = 8 }; // of columns at a time: 8 * 2 * 12 * 127 fits an int16
+// The pairs of columns that are summed in int16 before widening: 8 * 2 * 12 * 127 < 2^15.
+enum { PAIRS = 8 };
 
 typedef struct {
     const uint8_t *codes[2 * PAIRS];
-    U8 q[PAIRS]; // two int8, repeated
+    U8 q[PAIRS]; // each pair's two int8 activations, repeated across a vector
 } ColumnBatch;
 
 // Columns past the end of the list repeat the last one, with an activation of 0.
@@ -134,13 +141,15 @@ INLINE void gather_columns(ColumnBatch *batch, const Matrix *matrix, const int *
         batch->q[p] = pair_low((U8){0} + bytes[2 * p], (U8){0} + bytes[2 * p + 1]);
 }
 
-// Adds one vector of each column to the four runs of rows that it covers, in the lanes' order.
+// Multiplies the WIDTH bytes at `offset` of each column in the batch. Field k adds to the WIDTH
+// sums from k * stride + offset on. Those stay in lane order, and for odd k are 4 times too large,
+// until finish_column_sums.
 INLINE void add_column_batch(int32_t *sums, size_t stride, const ColumnBatch *batch,
                              const ColumnBatch *coming, size_t offset) {
     I16 partial[4][2] = {0};
     UNROLLED (int p = 0; p < PAIRS; p++) {
         FENCE();
-        // A line holds LINE vectors, so each of them fetches for its share of the columns.
+        // A cache line takes LINE calls, so each call prefetches for its share of the columns.
         for (int i = 0; i < 2; i++)
             if ((2 * p + i) % LINE == (int)(offset / WIDTH % LINE))
                 prefetch(coming->codes[2 * p + i], offset);
@@ -165,7 +174,8 @@ INLINE void add_column_batch(int32_t *sums, size_t stride, const ColumnBatch *ba
     }
 }
 
-// Puts the sums of one vector of bytes in row order, divides out the 4 and takes off the offset.
+// Puts WIDTH sums into row order, shifts out the factor of 4 if they have it, and subtracts the sum
+// of q, because a weight is its code minus 1.
 INLINE void finish_column_sums(int32_t *run, int shift, int32_t q_sum) {
     int32_t lanes[WIDTH];
     memcpy(lanes, run, sizeof lanes);
@@ -197,12 +207,15 @@ static void matvec_columns(int32_t *sums, const Matrix *matrix, const int *colum
         finish_column_sums(sums + row, (int)(row / stride % 2 * 2), q_sum);
 }
 
-// ---- One-bit panels: four signs are an index into a table of 16 sums of activations.
+// ---- LAYOUT_SIGNS: four signs are an index into a 16-entry lookup table (LUT) of sums.
 
 #ifdef HAS_LOOKUP
-// An entry adds up |q| where the weight's sign agrees with q's, so the sum of sign * q over a group
-// is 2 * entries - sum |q|. An entry is at most 4 * 255, and is split into two parts of 5 bits
-// because a byte shuffle is the fastest look-up there is. Eight such parts add up within a byte.
+// Each 4 columns have a table. An entry is the sum of |q| over the columns where the weight's sign
+// agrees with q's, so it is never negative, and a group's dot product is 2 * (the sum of its
+// entries) - (the sum of |q|).
+//
+// The fastest lookup is a byte shuffle, but an entry can reach 4 * 255. So it is split into a low
+// and a high part of 5 bits each, and eight such parts add up within a byte: 8 * 31 < 256.
 typedef struct {
     uint8_t tables[GROUP / 4][2][16]; // low part, high part
     uint16_t magnitude;               // sum |q|
@@ -238,9 +251,12 @@ static void prepare_signs(void *prepared, const int16_t *q, int n) {
     }
 }
 
-// The sums of one vector of rows over a group, for the even and the odd rows.
+// Computes one group's dot products for WIDTH rows, as int16: the even rows in sums[0], and the odd
+// rows in sums[1].
 INLINE void dot_signs(U16 sums[2], const uint8_t *signs, const PreparedGroup *group) {
-    // Bytes are widened two at a time: `both` collects even + 256 * odd, and wraps harmlessly.
+    // Each 16-bit lane holds an even and an odd row's byte. `both` sums whole lanes, which gives
+    // even + 256 * odd modulo 2^16, and `odd` sums the high bytes. The even rows follow by
+    // subtraction.
     U16 both[2] = {0}, odd[2] = {0};
     UNROLLED (int first = 0; first < GROUP / 8; first += 4) {
         U8 parts[2] = {0};
@@ -266,10 +282,10 @@ INLINE void dot_signs(U16 sums[2], const uint8_t *signs, const PreparedGroup *gr
 }
 
 #else
-// Without a byte shuffle, each sign bit becomes a mask. It is q where the bit is 1, less q where
-// it is 0: twice the masked sum, less the sum of all q.
+// SSE2 has no byte shuffle, so each sign bit becomes a mask for q. A group's dot product is 2 *
+// (the sum of q where the bit is 1) - (the sum of all q).
 typedef struct {
-    uint32_t q_pairs[GROUP]; // q in both halves
+    uint32_t q_pairs[GROUP]; // each q in both 16-bit halves, ready to broadcast
     uint16_t sum;
 } PreparedGroup;
 
@@ -320,9 +336,9 @@ static void matvec_signs(float *out, const SignBlock *blocks, int groups, const 
             out[4 * i + k] = ((const float *)totals[k])[i];
 }
 
-// ---- Attention: int16 pairs.
+// ---- Attention: an int16 matmul, for queries times keys and for softmax weights times values.
 
-// Two rows of `a` times `count` vectors of columns.
+// Multiplies two rows of `a` by `count` vectors of b's columns, for a `count` of at most 4.
 INLINE void dot_pairs_two_rows(int32_t *const out[2], const int16_t *const a[2], const int16_t *b,
                                int n, int k, int count, bool fetch) {
     Words sums[2][4] = {0};
@@ -331,7 +347,7 @@ INLINE void dot_pairs_two_rows(int32_t *const out[2], const int16_t *const a[2],
         memcpy(&pairs[0], a[0] + i, sizeof *pairs);
         memcpy(&pairs[1], a[1] + i, sizeof *pairs);
         UNROLLED (int v = 0; v < count; v++) {
-            // The cache holds keys and values in the order in which they are read.
+            // The KV cache is stored in reading order, so the next `b` follows this one.
             if (fetch && v % LINE == 0)
                 prefetch((const I16 *)b + v, (size_t)n * k * sizeof *b);
             UNROLLED (int r = 0; r < 2; r++)
@@ -361,7 +377,7 @@ static void dot_pairs(int32_t *out, const int16_t *a, const int16_t *b, int m, i
     }
 }
 
-// For a kernel set's table.
+// These are the entries that every vector kernel set puts in its Kernels table.
 #define SIMD_KERNELS                                                                               \
     FLOAT_KERNELS, .dot_four = vector_dot_four, .widen = widen, .dot_f16 = vector_dot_f16,         \
                    .prepare_rows = prepare_rows, .prepare_signs = prepare_signs,                   \

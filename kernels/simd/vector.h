@@ -1,19 +1,24 @@
-// The vector types that all instruction sets share.
+// The vector types and helpers that all instruction sets share.
 //
 // A kernel set defines WIDTH, the bytes in a vector, and includes this file. Then it defines the
-// few operations that C cannot express (see x86.h and arm.h), and includes simd.h, which builds
-// the kernels from them:
+// few operations that C cannot express, as x86.h and arm.h do, and includes matvec.h, which builds
+// the kernels from them. Below, `codes` are bytes of at most 12, and `q` are int8 activations.
 //
-//   U8 lookup(const uint8_t table[16], U8 indices)   table[index], for indices below 16; optional
-//   F32 load_halves(const uint16_t *halves)          f16 to f32
-//   U8 pair_low(U8 a, U8 b), pair_high               the first or last 8 of each 16 bytes of both
-//   I16 add_pairs(I16 sums, U8 codes, U8 q)          for such pairs: lane i gains both its products
-//   I32 add_codes(I32 partial, U8 codes, U8 q)       byte products, added up in any way
-//   I32 finish_codes(I32 partial)                    such that these lanes add up to the total
-//   Words add_words(Words partial, I16 a, I16 b)     int16 products, in a type of the set's choice
-//   I32 finish_words(Words partial)                  such that lane i has those of 2i and 2i + 1
-//
-// Codes are at most 12, and q is an int8.
+//   U8 lookup(const uint8_t table[16], U8 indices)
+//       Returns table[index] for each byte, all below 16. It is optional: define HAS_LOOKUP.
+//   F32 load_halves(const uint16_t *halves)
+//       Loads f16 values as f32.
+//   U8 pair_low(U8 a, U8 b), U8 pair_high(U8 a, U8 b)
+//       Within each 16 bytes, these pair the first (or last) 8 bytes of a with those of b.
+//       The set chooses where the two bytes of a pair lie.
+//   I16 add_pairs(I16 sums, U8 codes, U8 q)
+//       Adds both products of pair i to lane i.
+//   I32 add_codes(I32 partial, U8 codes, U8 q), I32 finish_codes(I32 partial)
+//       The first accumulates byte products in any form, which may be int16 lanes of two
+//       products a call. The second returns int32 lanes that add up to the total.
+//   Words add_words(Words partial, I16 a, I16 b), I32 finish_words(Words partial)
+//       The first accumulates int16 products in a type of the set's choice. The second returns
+//       the sum for elements 2i and 2i + 1 in lane i.
 #ifndef VECTOR_H
 #define VECTOR_H
 
@@ -29,13 +34,13 @@ typedef VECTOR(int32_t, WIDTH) I32;
 typedef VECTOR(float, WIDTH) F32;
 
 enum {
-    FLOATS = WIDTH / 4, // in a vector
+    FLOATS = WIDTH / 4, // 32-bit lanes in a vector
     LINE = 64 / WIDTH,  // vectors in a cache line
 };
 
 #define INLINE static inline __attribute__((always_inline))
 
-// The int16 in the low and in the high half of each 32-bit lane.
+// These two sign-extend the int16 in the low and in the high half of each 32-bit lane.
 INLINE I32 low_words(U16 words) {
     return (I32)((U32)words << 16) >> 16;
 }
@@ -48,7 +53,7 @@ INLINE F32 to_floats(I32 integers) {
     return __builtin_convertvector(integers, F32);
 }
 
-// half_to_float for a vector, where the CPU has no instruction for it.
+// Does half_to_float on a vector, for CPUs that have no instruction for it.
 INLINE F32 convert_halves(const uint16_t *halves) {
     typedef VECTOR(uint16_t, WIDTH / 2) Halves;
     I32 half = __builtin_convertvector(*(const Halves *)halves, I32), rest = half & 0x7fff;
@@ -66,23 +71,23 @@ INLINE int32_t sum_lanes(I32 lanes) {
     return sum[0] + sum[1] + sum[2] + sum[3];
 }
 
-// Fetches what lies `ahead` of a place, which need not be inside the same array, into the second
-// cache. The first can wait for only a few lines at once, too few to keep memory busy.
+// Prefetches the address `ahead` bytes past `place`, which may be outside the array, into the L2
+// cache. L1 can have only a few misses outstanding, too few to use the memory bandwidth.
 INLINE void prefetch(const void *place, size_t ahead) {
     __builtin_prefetch((const void *)((uintptr_t)place + ahead), 0, 2); // NOLINT(*-no-int-to-ptr)
 }
 
-// The same from the second cache into the first.
+// Prefetches into the L1 cache, for data that is already in L2.
 INLINE void prefetch_near(const void *place, size_t ahead) {
     __builtin_prefetch((const void *)((uintptr_t)place + ahead), 0, 3); // NOLINT(*-no-int-to-ptr)
 }
 
-// Keeps loads from being moved above this point. Left alone, gcc starts so many early, or takes
-// them out of a loop, that it has to spill them.
+// Keeps the compiler from moving loads above this point. Without it, gcc hoists so many loads that
+// it spills registers.
 #define FENCE() __asm__ volatile("" ::: "memory")
 
-// Makes the compiler finish a sum here. Left alone, gcc reorders a long unrolled sum so that all
-// its terms are alive at once, and spills them.
+// Forces a vector into a register at this point. Without it, gcc reorders a long unrolled sum so
+// that all its terms are live at once, and spills registers.
 #if defined(__AVX512F__)
 #define PIN(vector) __asm__("" : "+v"(vector))
 #elif defined(__SSE2__)

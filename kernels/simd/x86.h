@@ -1,5 +1,5 @@
-// The operations of vector.h for x86. The compiler's flags for the including file choose among
-// them.
+// The operations of vector.h for x86. WIDTH and the including file's compiler flags select the
+// instructions.
 #ifndef X86_H
 #define X86_H
 
@@ -30,7 +30,7 @@ INLINE F32 load_halves(const uint16_t *halves) {
 #endif
 }
 
-// A pair is two neighbouring bytes.
+// On x86, pair i is bytes 2i and 2i + 1 of a vector, which is what pmaddubsw multiplies and adds.
 INLINE U8 pair_low(U8 a, U8 b) {
     return (U8)OP(unpacklo_epi8)((Bits)a, (Bits)b);
 }
@@ -61,7 +61,7 @@ INLINE I32 finish_words(Words partial) {
     return partial;
 }
 
-#ifdef VNNI // names the form of an instruction that multiplies and adds into int32
+#ifdef VNNI // the kernel set defines VNNI(name) as its intrinsic for that instruction
 INLINE Words add_words(Words partial, I16 a, I16 b) {
     return (I32)VNNI(dpwssd)((Bits)partial, (Bits)a, (Bits)b);
 }
@@ -78,7 +78,7 @@ INLINE Words add_words(Words partial, I16 a, I16 b) {
     return (I32)OP(add_epi32)((Bits)partial, OP(madd_epi16)((Bits)a, (Bits)b));
 }
 
-// These partial sums are int16.
+// Without VNNI, `partial` holds int16 lanes until finish_codes widens them.
 INLINE I32 add_codes(I32 partial, U8 codes, U8 q) {
     return (I32)add_pairs((I16)partial, codes, q);
 }
