@@ -107,8 +107,8 @@ static inline float largest_magnitude(const float *x, int n, float least) {
     return float_from_bits((uint32_t)largest);
 }
 
-// Quantizes x so that the value `range` becomes the integer `limit`. Returns the step, range /
-// limit: x[i] is about q[i] * step.
+// Quantizes x so that the value `range` becomes the integer `limit`. Returns the step, for which
+// x[i] is about q[i] * step.
 static inline float round_to_scale(int16_t *restrict q, const float *restrict x, int n, float range,
                                    float limit) {
     float factor = limit / range;

@@ -72,9 +72,9 @@ static void prepare_rows(void *prepared, const int16_t *q, int n) {
 }
 
 // Returns lanes that add up to the dot product of `count` vectors of codes with q, and prefetches
-// as many bytes from `coming`. To save shifts, two of the four fields are masked in place, as 4 *
-// code, and their sums are divided by 4 at the end. An int16 lane gains at most 2 * 12 * 127 from
-// each vector, so `count` must not exceed 10.
+// as many bytes from `coming`. To save shifts, two of the four fields are masked in place, which
+// gives 4 * code, and their sums are divided by 4 at the end. An int16 lane gains at most 2 * 12 *
+// 127 from each vector, so `count` must not exceed 10.
 INLINE I32 dot_codes(const U8 *codes, const U8 *q, int count, const uint8_t *coming) {
     I32 partial[4] = {0};
     UNROLLED (int v = 0; v < count; v++, q += 4) {
@@ -282,8 +282,8 @@ INLINE void dot_signs(U16 sums[2], const uint8_t *signs, const PreparedGroup *gr
 }
 
 #else
-// SSE2 has no byte shuffle, so each sign bit becomes a mask for q. A group's dot product is 2 *
-// (the sum of q where the bit is 1) - (the sum of all q).
+// SSE2 has no byte shuffle, so each sign bit becomes a mask for q. A group's dot product is twice
+// the sum of q where the bit is 1, minus the sum of all q.
 typedef struct {
     uint32_t q_pairs[GROUP]; // each q in both 16-bit halves, ready to broadcast
     uint16_t sum;
