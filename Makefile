@@ -99,6 +99,7 @@ ENGINE_SOURCES = gguf.c tokenizer.c $(wildcard base/*.c text/*.c kernels/*.c ker
 ENGINE = $(ENGINE_SOURCES:%.c=$(BUILD)/%.o)
 CLI = $(patsubst %.c,$(BUILD)/%.o,$(wildcard cli/*.c cli/inspect/*.c))
 TESTS = $(patsubst %.c,$(BUILD)/%$(EXE),$(wildcard tests/test_*.c))
+REFERENCE = $(BUILD)/reference$(EXE)
 RANDOM_MODEL = $(BUILD)/tools/random_model$(EXE)
 KNOWN_ANSWERS = $(patsubst %.c,$(BUILD)/%$(EXE),$(wildcard tests/known_answers.c))
 HELPERS = $(RANDOM_MODEL) $(KNOWN_ANSWERS) $(if $(EXE),,$(BUILD)/tests/http_server) $(if $(GLIBC),$(BUILD)/tests/faulty_run)
@@ -124,7 +125,7 @@ $(BUILD)/command: FORCE
 $(TESTS) $(KNOWN_ANSWERS): %$(EXE): %.o $(CLI) $(ENGINE)
 	$(LINK)
 
-$(BUILD)/tests/http_server$(EXE) $(RANDOM_MODEL): %$(EXE): %.o
+$(BUILD)/tests/http_server$(EXE) $(RANDOM_MODEL) $(REFERENCE): %$(EXE): %.o
 	$(LINK)
 
 # One object in which all but the bitrun_* symbols are local. Apple's linker does that by itself.
@@ -184,7 +185,7 @@ demo: $(RUN)
 
 # For tests/cross.sh, which cannot link or run all that it compiles.
 objects: $(OBJECTS)
-programs: $(RUN) $(TESTS) $(HELPERS)
+programs: $(RUN) $(REFERENCE) $(TESTS) $(HELPERS)
 sources:
 	@echo $(OBJECTS:$(BUILD)/%.o=%.c)
 

@@ -104,6 +104,18 @@ bare_line_gives_the_same_bits() {
     gives_the_same_bits
 }
 
+# The same goes for reference.c, with either compiler. Its logits must be the engine's.
+bare_reference_gives_the_same_bits() {
+    text=$(head -n 5 tests/fixtures/prompt.txt)
+    for compiler in aarch64-linux-gnu-gcc "clang --target=aarch64-linux-gnu"; do
+        $compiler -O2 -static reference.c -o "$TMP/reference" -lm
+        for model in models/demo-*.gguf; do
+            qemu-aarch64 "$TMP/reference" "$model" -p "$text" --logits "$TMP/logits"
+            grep -F "$model logits $(cksum <"$TMP/logits") " tests/fixtures/hashes.txt
+        done
+    done
+}
+
 big_endian_is_refused() {
     if $MAKE -s BUILD="$TMP/big" CC="aarch64-linux-gnu-gcc -mbig-endian" objects 2>"$TMP/err"; then false; fi
     grep 'needs a little-endian CPU' "$TMP/err"
@@ -214,6 +226,8 @@ for target in $TARGETS; do
         needs aarch64-linux-gnu-gcc qemu-aarch64 || continue
         check bare_line_gives_the_same_bits
         check big_endian_is_refused
+        needs clang || continue
+        check bare_reference_gives_the_same_bits
         ;;
     macos)
         needs "${ZIG%% *}" || continue
