@@ -193,7 +193,8 @@ int bitrun_begin(bitrun_context *context, const int *ids, int count, const bitru
 // context gets the bits that it would get alone. To pause one or give it up, leave it out.
 //
 // reasons[i] becomes BITRUN_RUNNING or why context i ended; when it fails, errors[i] says why.
-// `errors` may be NULL. Callbacks must not use these contexts. Returns how many are still running.
+// `errors` may be NULL. Callbacks must not use these contexts. Returns how many are still running,
+// or -1 if the list is wrong, which changes no context.
 int bitrun_step(bitrun_context *const *contexts, int count, int *reasons, bitrun_error *errors);
 
 #if defined(__GNUC__) && !defined(_WIN32)

@@ -131,7 +131,7 @@ static bool parse_header(Gguf *gguf, Cursor *cursor, Error *error) {
     gguf->tensor_count = (size_t)tensors;
     gguf->keys = calloc(gguf->key_count + 1, sizeof *gguf->keys);
     gguf->tensors = calloc(gguf->tensor_count + 1, sizeof *gguf->tensors);
-    return (gguf->keys && gguf->tensors) || FAIL(error, "out of memory");
+    return (gguf->keys && gguf->tensors) || out_of_memory(error);
 }
 
 static bool parse_key(GgufKey *key, Cursor *cursor, Error *error) {

@@ -69,7 +69,7 @@ bool tokens_push(Tokens *tokens, int id, Error *error) {
         if (capacity <= SIZE_MAX / sizeof *ids)
             ids = realloc(tokens->ids, capacity * sizeof *ids);
         if (!ids)
-            return FAIL(error, "out of memory");
+            return out_of_memory(error);
         tokens->ids = ids;
         tokens->capacity = capacity;
     }
@@ -135,7 +135,7 @@ static bool start_piece(Merger *merger, Text piece, Error *error) {
         merger->capacity = piece.size;
     }
     if (!merger->parts || !merger->offers)
-        return FAIL(error, "out of memory");
+        return out_of_memory(error);
     merger->piece = piece;
     for (size_t i = 0; i < 2 * piece.size; i++)
         merger->offers[i] = NO_OFFER;
@@ -193,7 +193,7 @@ static bool encode_ordinary(Merger *merger, Text text, Tokens *tokens, Error *er
         return encode_pieces(merger, text, tokens, error);
     char *copy = malloc(text.size + 1);
     if (!copy)
-        return FAIL(error, "out of memory");
+        return out_of_memory(error);
     copy[0] = ' ';
     size_t size = merger->tokenizer->add_space;
     size += unspell_spaces(text, copy + size);

@@ -44,24 +44,38 @@
 // line here that names the cause.
 typedef bitrun_error Error;
 
-PRINTF(2) static inline void set_error(Error *error, const char *format, ...) {
+// The size of bitrun_error is frozen, so its last byte holds the kind, past the message's end.
+// A kind of 0 leaves it to the API call: bitrun_open blames the model, the others their arguments.
+enum { ERROR_KIND = sizeof(Error) - 1 };
+
+PRINTF(3) static inline void set_error_as(int kind, Error *error, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(error->message, sizeof error->message, format, arguments);
+    vsnprintf(error->message, ERROR_KIND, format, arguments);
     va_end(arguments);
+    error->message[ERROR_KIND] = (char)kind;
     // A quoted name or argument must not break the line, or send escape codes to a terminal.
     for (char *c = error->message; *c; c++)
         if ((unsigned char)*c < ' ')
             *c = ' ';
 }
 
+#define set_error(...) set_error_as(0, __VA_ARGS__)
+
 // `return FAIL(error, "format", ...)` records the cause and returns false.
 #define FAIL(...) (set_error(__VA_ARGS__), false)
+// The same with a kind: FAIL_AS(MEMORY, error, ...) is of kind BITRUN_ERROR_MEMORY.
+#define FAIL_AS(kind, ...) (set_error_as(BITRUN_ERROR_##kind, __VA_ARGS__), false)
+
+static inline bool out_of_memory(Error *error) {
+    return FAIL_AS(MEMORY, error, "out of memory");
+}
 
 // Puts a file's name before the message, and returns false.
 static inline bool blame(const char *name, Error *error) {
     Error cause = *error;
-    return FAIL(error, "%s: %s", name, cause.message);
+    set_error_as(cause.message[ERROR_KIND], error, "%s: %s", name, cause.message);
+    return false;
 }
 
 // Tells the caller how far a long job is, and lets it cancel.
@@ -71,7 +85,8 @@ typedef struct {
 } Progress;
 
 static inline bool keep_going(Progress progress, double done, Error *error) {
-    return !progress.report || !progress.report(progress.user, done) || FAIL(error, "cancelled");
+    return !progress.report || !progress.report(progress.user, done) ||
+           FAIL_AS(CANCELLED, error, "cancelled");
 }
 
 // Bytes that live elsewhere, usually in the model file. There is no terminator.
@@ -106,7 +121,7 @@ static inline bool buffer_add(Buffer *buffer, Text text, Error *error) {
         size_t needed = buffer->size + text.size + 1;
         char *data = needed < SIZE_MAX / 2 ? realloc(buffer->data, 2 * needed) : NULL;
         if (!data)
-            return FAIL(error, "out of memory");
+            return out_of_memory(error);
         buffer->data = data;
         buffer->capacity = 2 * needed;
     }

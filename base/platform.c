@@ -53,8 +53,8 @@ static bool load(File *file, bool map, Error *error) {
     void *data = map ? mmap(NULL, size, PROT_READ, MAP_SHARED, file->descriptor, 0)
                      : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
     if (data == MAP_FAILED)
-        return FAIL(error, "cannot %s its %zu bytes: %s%s", map ? "map" : "hold", size,
-                    strerror(errno), errno == ENOMEM ? ADDRESS_HINT : "");
+        return FAIL_AS(MEMORY, error, "cannot %s its %zu bytes: %s%s", map ? "map" : "hold", size,
+                       strerror(errno), errno == ENOMEM ? ADDRESS_HINT : "");
     file->data = data;
     file->size = size;
     file->mapped = map;
@@ -90,7 +90,7 @@ bool file_unchanged(const File *file, Error *error) {
         return true;
     bool same = fstat(file->descriptor, &status) == 0 && (uint64_t)status.st_size == file->size &&
                 modification_time(&status) == file->modified;
-    return same || FAIL(error, FILE_CHANGED);
+    return same || FAIL_AS(MODEL, error, FILE_CHANGED);
 }
 
 bool file_copy(const File *file, void *to, const uint8_t *part, size_t size) {

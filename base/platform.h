@@ -5,6 +5,8 @@
 
 #include "arena.h"
 
+#include <time.h>
+
 // A whole file in memory: mapped, or read into a buffer.
 typedef struct {
     const uint8_t *data;
@@ -55,6 +57,13 @@ void remove_file(const char *path);
 bool is_special_file(const char *path);
 
 double clock_seconds(void);
+
+// A seed that differs from run to run, and is short enough to type again.
+static inline int64_t random_seed(void) {
+    uint64_t state = (uint64_t)time(NULL) + (uint64_t)(clock_seconds() * 1e9);
+    return (int64_t)(next_random(&state) % 1000000000);
+}
+
 // The number of threads that is likely to be fastest.
 int cpu_count(void);
 void cpu_yield(void);

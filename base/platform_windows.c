@@ -50,8 +50,8 @@ static bool load(File *file, bool map, Error *error) {
         file->data = VirtualAlloc(NULL, file->size, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
     }
     if (!file->data)
-        return FAIL(error, "cannot %s its %zu bytes: out of memory%s", map ? "map" : "hold",
-                    file->size, ADDRESS_HINT);
+        return FAIL_AS(MEMORY, error, "cannot %s its %zu bytes: out of memory%s",
+                       map ? "map" : "hold", file->size, ADDRESS_HINT);
     file->mapped = map;
     return map || read_at(file->descriptor, (uint8_t *)file->data, 0, file->size) ||
            FAIL(error, "cannot read it: Windows error %lu", GetLastError());
@@ -88,7 +88,7 @@ bool file_unchanged(const File *file, Error *error) {
         return true;
     bool same = (uint64_t)_filelengthi64(file->descriptor) == file->size &&
                 modification_time(file) == file->modified;
-    return same || FAIL(error, FILE_CHANGED);
+    return same || FAIL_AS(MODEL, error, FILE_CHANGED);
 }
 
 bool file_copy(const File *file, void *to, const uint8_t *part, size_t size) {

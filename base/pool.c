@@ -137,7 +137,7 @@ Pool *pool_create(int threads, Error *error) {
     Worker *workers = arena_alloc(&arena, threads, sizeof *workers);
     if (arena.failed) {
         arena_free(&arena);
-        set_error(error, "out of memory");
+        out_of_memory(error);
         return NULL;
     }
     pool->arena = arena;
@@ -151,7 +151,8 @@ Pool *pool_create(int threads, Error *error) {
         worker->pool = pool;
         int failure = pthread_create(&worker->thread, NULL, worker_main, worker);
         if (failure) {
-            set_error(error, "cannot start %d threads: %s", threads, strerror(failure));
+            set_error_as(BITRUN_ERROR_MEMORY, error, "cannot start %d threads: %s", threads,
+                         strerror(failure));
             pool_destroy(pool);
             return NULL;
         }

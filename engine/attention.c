@@ -7,23 +7,28 @@
 
 #include "kernels/maths.h"
 
-enum { ROWS = 16 }; // queries that pass over a block together
+enum {
+    ROWS = 16, // queries that pass over a block together
+    WAVE = 64, // blocks whose partial results a single token holds at once
+};
 
-// One key head's part of one block. Both arrays are in the form that dot_pairs takes.
+// The KV cache is an array [block][layer][KV head] of these, so it fills from its start. Both
+// arrays are in the form that dot_pairs takes.
 typedef struct {
     float key_steps[KV_BLOCK], value_steps[KV_BLOCK];
     int16_t
         data[]; // keys as [head_dim / 2][KV_BLOCK][2], then values as [KV_BLOCK / 2][head_dim][2]
 } Block;
 
-// A row is one query head of one token. Those that share a key head are numbered token by token.
+// A row is one query head of one token. Those that share a KV head are numbered token by token.
 typedef struct {
     const Attention *attention;
-    int layer, position, tokens;
+    CacheRange range;
     const float *in, *values; // `in` holds the keys or the queries
     float *out;
-    int group; // query heads for each key head
-    int rows;  // for each key head
+    int group;               // query heads for each KV head
+    int rows;                // for each KV head
+    int first_block, blocks; // of the current wave
 } Job;
 
 static size_t block_size(const Config *config) {
@@ -32,26 +37,25 @@ static size_t block_size(const Config *config) {
 
 static Block *block_at(const Job *job, int block, int kv_head) {
     const Config *config = job->attention->config;
-    size_t index = ((size_t)block * config->layers + job->layer) * config->kv_heads + kv_head;
-    return (Block *)(job->attention->cache + index * block_size(config));
+    size_t index = ((size_t)block * config->layers + job->range.layer) * config->kv_heads + kv_head;
+    return (Block *)(job->range.kv_cache + index * block_size(config));
 }
 
-uint64_t kv_cache_bytes(const Config *config, int context) {
-    return (uint64_t)DIVIDE_UP(context, KV_BLOCK) * config->layers * config->kv_heads *
+uint64_t kv_cache_bytes(const Config *config, int positions) {
+    return (uint64_t)DIVIDE_UP(positions, KV_BLOCK) * config->layers * config->kv_heads *
            block_size(config);
 }
 
-void attention_init(Attention *attention, Cpu cpu, const Config *config, int context, int batch,
-                    Arena *arena) {
-    uint64_t blocks = DIVIDE_UP(context, KV_BLOCK), queries = (uint64_t)batch * config->heads;
+void attention_init(Attention *attention, Cpu cpu, const Config *config, int batch, Arena *arena) {
+    uint64_t queries = (uint64_t)batch * config->heads, parts = (uint64_t)WAVE * config->heads;
     *attention = (Attention){
         .cpu = cpu,
         .config = config,
-        .cache = arena_alloc(arena, kv_cache_bytes(config, context), 1),
         .queries = arena_alloc(arena, queries * config->head_dim, sizeof(int16_t)),
         .query_steps = arena_alloc(arena, queries, sizeof(float)),
-        .sums = arena_alloc(arena, blocks * config->heads * config->head_dim, sizeof(int32_t)),
-        .softmaxes = arena_alloc(arena, blocks * config->heads, sizeof(Softmax)),
+        .sums = arena_alloc(arena, parts * config->head_dim, sizeof(int32_t)),
+        .softmaxes = arena_alloc(arena, parts, sizeof(Softmax)),
+        .merged = arena_alloc(arena, config->heads, sizeof(Softmax)),
     };
 }
 
@@ -61,10 +65,10 @@ static void store_task(void *argument, int kv_head, int thread) {
     const Config *config = job->attention->config;
     const Kernels *kernels = job->attention->cpu.kernels;
     int n = config->head_dim;
-    for (int token = 0; token < job->tokens; token++) {
+    for (int token = 0; token < job->range.tokens; token++) {
         size_t start = ((size_t)token * config->kv_heads + kv_head) * n;
-        int slot = (job->position + token) % KV_BLOCK;
-        Block *block = block_at(job, (job->position + token) / KV_BLOCK, kv_head);
+        int slot = (job->range.position + token) % KV_BLOCK;
+        Block *block = block_at(job, (job->range.position + token) / KV_BLOCK, kv_head);
         int16_t q[MAX_HEAD_DIM];
 
         block->key_steps[slot] = kernels->quantize_length(q, job->in + start, n);
@@ -78,9 +82,9 @@ static void store_task(void *argument, int kv_head, int thread) {
     }
 }
 
-void attention_store(const Attention *attention, int layer, int position, int tokens,
-                     const float *keys, const float *values) {
-    Job job = {attention, layer, position, tokens, keys, .values = values};
+void attention_store(const Attention *attention, CacheRange range, const float *keys,
+                     const float *values) {
+    Job job = {attention, range, keys, .values = values};
     pool_for(attention->cpu.pool, attention->config->kv_heads, store_task, &job);
 }
 
@@ -115,7 +119,7 @@ static void attend_block(const Job *job, int block_index, int kv_head, int first
 
     kernels->dot_pairs(dots, attention->queries + index * n, block->data, count, KV_BLOCK, n);
     for (int i = 0; i < count; i++) {
-        int visible = job->position + (first + i) / job->group + 1 - block_index * KV_BLOCK;
+        int visible = job->range.position + (first + i) / job->group + 1 - block_index * KV_BLOCK;
         softmaxes[i] = kernels->softmax(&weights[i * KV_BLOCK], &dots[i * KV_BLOCK],
                                         attention->query_steps[index + i], block->key_steps,
                                         block->value_steps, MIN(visible, KV_BLOCK));
@@ -144,7 +148,7 @@ static void finish_row(const Job *job, float *out, Softmax whole) {
         out[i] *= scale;
 }
 
-// ---- Many tokens: a task takes ROWS rows through all the blocks.
+// ---- Prefill: a task takes ROWS rows through all the blocks.
 
 static void rows_task(void *argument, int index, int thread) {
     (void)thread;
@@ -160,9 +164,11 @@ static void rows_task(void *argument, int index, int thread) {
         outs[i] = job->out + offset_of(job, kv_head, first + i);
         wholes[i] = start_row(job, outs[i]);
     }
-    int last_position = job->position + (first + count - 1) / job->group;
+    int last_position = job->range.position + (first + count - 1) / job->group;
     for (int block = 0; block <= last_position / KV_BLOCK; block++) {
-        int early = MAX((block * KV_BLOCK - job->position) * job->group - first, 0); // before it
+        // The rows of tokens that come before this block do not attend to it.
+        // The first rows may belong to tokens before this block, which do not attend to it.
+        int early = MAX((block * KV_BLOCK - job->range.position) * job->group - first, 0);
         attend_block(job, block, kv_head, first + early, count - early, sums, parts);
         for (int i = early; i < count; i++)
             merge(job, outs[i], &wholes[i], &sums[(i - early) * n], parts[i - early]);
@@ -171,7 +177,7 @@ static void rows_task(void *argument, int index, int thread) {
         finish_row(job, outs[i], wholes[i]);
 }
 
-// ---- One token: there are few heads, so a task takes one block of one key head.
+// ---- Decode: one token has few rows, so a task takes one block of one KV head.
 
 static void block_task(void *argument, int index, int thread) {
     (void)thread;
@@ -180,7 +186,8 @@ static void block_task(void *argument, int index, int thread) {
     int kv_heads = attention->config->kv_heads;
     for (int first = 0; first < job->group; first += ROWS) {
         size_t part = (size_t)index * job->group + first;
-        attend_block(job, index / kv_heads, index % kv_heads, first, MIN(ROWS, job->group - first),
+        attend_block(job, job->first_block + index / kv_heads, index % kv_heads, first,
+                     MIN(ROWS, job->group - first),
                      attention->sums + part * attention->config->head_dim,
                      attention->softmaxes + part);
     }
@@ -192,26 +199,32 @@ static void merge_task(void *argument, int head, int thread) {
     const Attention *attention = job->attention;
     size_t n = attention->config->head_dim;
     float *out = job->out + head * n;
-    Softmax whole = start_row(job, out);
-    for (int block = 0; block <= job->position / KV_BLOCK; block++) {
+    Softmax whole = job->first_block == 0 ? start_row(job, out) : attention->merged[head];
+    for (int block = 0; block < job->blocks; block++) {
         size_t part = (size_t)block * attention->config->heads + head;
         merge(job, out, &whole, attention->sums + part * n, attention->softmaxes[part]);
     }
-    finish_row(job, out, whole);
+    attention->merged[head] = whole;
+    if (job->first_block + job->blocks > job->range.position / KV_BLOCK)
+        finish_row(job, out, whole);
 }
 
-void attention_apply(const Attention *attention, int layer, int position, int tokens,
-                     const float *queries, float *out) {
+void attention_apply(const Attention *attention, CacheRange range, const float *queries,
+                     float *out) {
     const Config *config = attention->config;
     Pool *pool = attention->cpu.pool;
     int group = config->heads / config->kv_heads;
-    Job job = {attention, layer, position, tokens, queries, NULL, out, group, tokens * group};
-    if (tokens != 1) {
+    Job job = {attention, range, queries, .out = out, .group = group, .rows = range.tokens * group};
+    if (range.tokens != 1) {
         pool_for(pool, config->kv_heads * DIVIDE_UP(job.rows, ROWS), rows_task, &job);
         return;
     }
     for (int kv_head = 0; kv_head < config->kv_heads; kv_head++)
         quantize_queries(&job, kv_head, 0, group);
-    pool_for(pool, (position / KV_BLOCK + 1) * config->kv_heads, block_task, &job);
-    pool_for(pool, config->heads, merge_task, &job);
+    int blocks = range.position / KV_BLOCK + 1;
+    for (; job.first_block < blocks; job.first_block += WAVE) {
+        job.blocks = MIN(WAVE, blocks - job.first_block);
+        pool_for(pool, job.blocks * config->kv_heads, block_task, &job);
+        pool_for(pool, config->heads, merge_task, &job);
+    }
 }

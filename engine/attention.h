@@ -1,32 +1,38 @@
-// Causal grouped-query attention over a cache of 16-bit keys and values.
+// Causal grouped-query attention (GQA) over a KV cache of 16-bit integers.
 #ifndef ATTENTION_H
 #define ATTENTION_H
 
 #include "model.h"
 
+// Scratch memory, which serves any sequence.
 typedef struct {
     Cpu cpu;
     const Config *config;
-    uint8_t *cache;   // blocks of 64 positions: [block][layer][key head]
-    int16_t *queries; // scratch, like all that follows
+    int16_t *queries; // quantized, with a step for each head
     float *query_steps;
+    // For a single token: each block's partial result for each head, and the blocks merged so far.
     int32_t *sums;
-    Softmax *softmaxes;
+    Softmax *softmaxes, *merged;
 } Attention;
 
-uint64_t kv_cache_bytes(const Config *config, int context);
+// Some consecutive positions in one layer of a sequence's KV cache.
+typedef struct {
+    uint8_t *kv_cache;
+    int layer, position, tokens;
+} CacheRange;
 
-// For up to `context` positions, `batch` at a time. The cache costs memory only as it fills.
-void attention_init(Attention *attention, Cpu cpu, const Config *config, int context, int batch,
-                    Arena *arena);
+uint64_t kv_cache_bytes(const Config *config, int positions);
 
-// Stores the keys and values of `tokens` positions from `position` on.
-void attention_store(const Attention *attention, int layer, int position, int tokens,
-                     const float *keys, const float *values);
+// For up to `batch` tokens at a time. Check arena->failed afterwards.
+void attention_init(Attention *attention, Cpu cpu, const Config *config, int batch, Arena *arena);
 
-// out = softmax(q . k / sqrt(head_dim)) . v for each head of each query, over the stored positions
-// up to the query's own.
-void attention_apply(const Attention *attention, int layer, int position, int tokens,
-                     const float *queries, float *out);
+// Stores the range's keys and values, each tokens x kv_heads x head_dim.
+void attention_store(const Attention *attention, CacheRange range, const float *keys,
+                     const float *values);
+
+// out = softmax(q . k / sqrt(head_dim)) . v for each head of each of the range's queries, over the
+// stored positions up to the query's own. Both arrays are tokens x heads x head_dim.
+void attention_apply(const Attention *attention, CacheRange range, const float *queries,
+                     float *out);
 
 #endif

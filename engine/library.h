@@ -1,40 +1,95 @@
-// What the opaque types of bitrun.h hold. The command line looks inside, but only to report.
+// What the opaque types of bitrun.h hold. library.c implements its models, context.c its contexts,
+// and generate.c generation. Of the clients, only cli/inspect/ looks inside, to measure and report.
 #ifndef LIBRARY_H
 #define LIBRARY_H
 
-#include "generator.h"
+#include "shortlist.h"
 #include "text/chat.h"
 #include "text/stream.h"
+#include "transformer.h"
 
 #define VERSION "0.1.0"
 
+// Somewhere to write a message that the caller does not want.
+#define OR_UNSEEN(error) ((error) ? (error) : &(Error){""})
+
 struct bitrun_model {
     Model model;
-    const Kernels *kernels; // NULL if no weights were loaded
+    Tokenizer *tokenizer;
     const ChatFormat *chat; // NULL if it has none
     Error chat_warning;     // how that departs from the file's template; empty if it does not
-    Sampling sampling;      // what the file recommends
+
+    // These are set when the weights are loaded.
+    const Kernels *kernels, *wanted_kernels;
+    Shortlist shortlist;
+    Sampling sampling;                   // what the file recommends
+    char layers[12], context_length[12]; // as text, for bitrun_model_info
 };
+
+// What the contexts of one bitrun_context_share family have in common.
+typedef struct {
+    Runner runner;
+    int users;
+    // Scratch for bitrun_step: a pass's spans, and for each its place in the caller's list.
+    Span *spans;
+    int *places;
+} Shared;
+
+// The text that bitrun_begin has set up.
+typedef struct {
+    int reason;      // BITRUN_RUNNING, or why it ended
+    int tokens_left; // negative for no limit
+    bool special, ignore_eos;
+    bitrun_callback *callback;
+    void *user;
+    char stops[MAX_STOPS][MAX_STOP_BYTES + 1]; // the stream points to these copies
+    Stream stream;
+    // Until the sequence is replaced, generating with the same seed continues the random numbers.
+    bool is_seeded;
+    int64_t seed;
+} Generation;
 
 struct bitrun_context {
     const bitrun_model *owner;
-    Pool *pool;
-    Generator generator;
+    Shared *shared;
     Progress progress;
-    int *ids, count;    // the sequence. The transformer may not have seen the end of it yet
-    const float *state; // after the last token that it has seen, or NULL
-    // Until the next bitrun_evaluate, one call of bitrun_generate goes on where the last one ended.
-    bool generating;
-    int64_t seed;
-    Stream stream;
+
+    int *ids, count; // the tokens; the Sequence may not have reached the end of them yet
+    Sequence sequence;
+    float *state; // the final state after the last token, if `has_state`
+    bool has_state;
+    float *logits; // for bitrun_logits
+
+    Sampler sampler;
+    Generation generation;
+    Arena arena;
 };
 
-// The second half of bitrun_open. It uses the wanted kernel set only if that computes correctly.
+// ---- library.c
+
+// Fills in the fields that the caller's header lacks.
+bool read_options(bitrun_options *all, const bitrun_options *given, Error *error);
+// The number of threads that the option asks for, or 0 if that is too many.
+int count_threads(int option, Error *error);
+
+// The steps of bitrun_open, after the file is opened into model->model.file. Without a pool,
+// load_shapes only checks them. load_weights uses the wanted kernels only if they compute
+// correctly.
+bool load_vocabulary(bitrun_model *model, const char *chat_format, Error *error);
+bool load_shapes(bitrun_model *model, Pool *pool, Progress progress, Error *error);
 bool load_weights(bitrun_model *model, const Kernels *wanted, const bitrun_options *options,
                   Error *error);
-// Sets the context's sampler and stop strings. Options that are refused change nothing.
-bool start_sampler(bitrun_context *context, const bitrun_options *options, Error *error);
-// A seed that is short enough to type again.
-int64_t random_seed(void);
+
+// ---- context.c
+
+#define EMPTY_SEQUENCE "the sequence is empty; evaluate a prompt first"
+
+bool context_check_ids(const bitrun_context *context, const int *ids, int count, Error *error);
+// Makes checked ids the context's tokens, and returns how many of them need not be computed again.
+int context_set_ids(bitrun_context *context, const int *ids, int count);
+// The next tokens, at most `most`, on the way to the state that a context lacks.
+Span context_next_span(bitrun_context *context, int most);
+// Takes the final state from a pass in which the context's span had an output.
+void context_take_state(bitrun_context *context, const float *state);
 
 #endif

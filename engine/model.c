@@ -40,8 +40,8 @@ static bool check_is_model(const Gguf *gguf, Error *error) {
     return true;
 }
 
-// Files that would load, or fail for some lesser reason, and must not be run.
-static bool check_known_strangers(const Gguf *gguf, Error *error) {
+// Models that would otherwise run wrongly, or be refused for a reason that tells the user nothing.
+static bool check_is_supported(const Gguf *gguf, Error *error) {
     int64_t parts = 1;
     Text architecture = text_of("");
     if (!gguf_int(gguf, "split.count", &parts, error) ||
@@ -62,22 +62,13 @@ static bool check_known_strangers(const Gguf *gguf, Error *error) {
            FAIL(error, "BitNet-embedding is not supported: it gives vectors, not text");
 }
 
-bool model_open(Model *model, const char *path, bool map, Error *error) {
-    *model = (Model){0};
-    return file_open(&model->file, path, map, error) && model_parse(model, error);
-}
-
 bool model_parse(Model *model, Error *error) {
-    if (!gguf_parse(&model->gguf, model->file.data, model->file.size, error) ||
-        !check_is_model(&model->gguf, error) || !check_known_strangers(&model->gguf, error))
-        return false;
-    model->tokenizer = tokenizer_open(&model->gguf, error);
-    return model->tokenizer != NULL;
+    return gguf_parse(&model->gguf, model->file.data, model->file.size, error) &&
+           check_is_model(&model->gguf, error) && check_is_supported(&model->gguf, error);
 }
 
 void model_close(Model *model) {
     arena_free(&model->arena);
-    tokenizer_close(model->tokenizer);
     gguf_free(&model->gguf);
     file_close(&model->file);
     *model = (Model){0};
@@ -135,10 +126,9 @@ static bool read_vocabulary_size(Model *model, Error *error) {
     const GgufTensor *embedding = gguf_tensor(&model->gguf, "token_embd.weight");
     if (!embedding)
         return FAIL(error, "tensor token_embd.weight is missing");
-    int tokens = tokenizer_size(model->tokenizer);
-    if (embedding->shape[1] < (uint64_t)tokens || embedding->shape[1] > MAX_VOCABULARY)
-        return FAIL(error, "tensor token_embd.weight has %" PRIu64 " rows for %d tokens",
-                    embedding->shape[1], tokens);
+    if (embedding->shape[1] > MAX_VOCABULARY)
+        return FAIL(error, "tensor token_embd.weight has %" PRIu64 " rows; the limit is %d",
+                    embedding->shape[1], MAX_VOCABULARY);
     model->config.vocabulary = (int)embedding->shape[1];
     return true;
 }
@@ -244,7 +234,7 @@ static bool read_norm(Reader *reader, const char *name, int size, const float **
     float *weights = arena_alloc(reader->loader.arena, 2, size * sizeof *weights);
     *norm = weights;
     if (!weights)
-        return FAIL(reader->error, "out of memory");
+        return out_of_memory(reader->error);
     return tensor_row(reader->loader.file, tensor, 0, weights, weights + size) ||
            FAIL(reader->error, "cannot read tensor %.*s", TEXT_ARGS(tensor->name));
 }
@@ -288,7 +278,7 @@ static bool read_layer(Reader *r, Layer *layer) {
            read_matrix(r, "ffn_down", c->hidden_dim, c->dim, down, &layer->down);
 }
 
-// Without output.weight, the embedding serves as the head too.
+// Without output.weight, the embedding serves as the LM head too.
 static bool read_ends(Reader *r) {
     Model *model = r->model;
     const Config *c = &model->config;
@@ -309,31 +299,26 @@ static bool check_all_used(const Reader *reader) {
     return true;
 }
 
-bool model_load(Model *model, Cpu cpu, Error *error) {
+bool model_load(Model *model, Pool *pool, Progress progress, Error *error) {
     if (model->gguf.tensor_count == 0)
         return FAIL(error, "this is only a vocabulary: it can tokenize, but has no weights to run");
     if (!find_architecture(model, error) || !read_config(model, error))
         return false;
     Reader reader = {
         .model = model,
-        .loader = {&model->file, cpu.pool, &model->arena},
+        .loader = {&model->file, pool, &model->arena},
         .layer = -1,
         .used = arena_alloc(&model->arena, model->gguf.tensor_count, sizeof(bool)),
         .error = error,
     };
     model->layers = arena_alloc(&model->arena, model->config.layers, sizeof *model->layers);
     if (model->arena.failed)
-        return FAIL(error, "out of memory");
+        return out_of_memory(error);
     if (!read_rope_factors(&reader) || !read_ends(&reader))
         return false;
     for (reader.layer = 0; reader.layer < model->config.layers; reader.layer++)
-        if (!keep_going(model->progress, (double)reader.layer / model->config.layers, error) ||
+        if (!keep_going(progress, (double)reader.layer / model->config.layers, error) ||
             !read_layer(&reader, &model->layers[reader.layer]))
             return false;
     return check_all_used(&reader);
-}
-
-bool model_build_shortlist(Model *model, Cpu cpu, Error *error) {
-    Loader loader = {&model->file, cpu.pool, &model->arena};
-    return shortlist_build(&model->shortlist, &model->lm_head, cpu.kernels, &loader, error);
 }

@@ -3,8 +3,9 @@
 // thus depends on the arithmetic alone, and not on how the shortlist or the sampler is tuned.
 #include "selftest.h"
 
-#include "generator.h"
 #include "kernels/maths.h"
+#include "library.h"
+#include "text/vocabulary.h"
 
 enum {
     RANDOM = -1,
@@ -29,7 +30,7 @@ typedef struct {
     const Trial *trial;
     bool ternary;
     uint64_t random;
-    Model model;
+    bitrun_model whole;
     Layer layer;
     GgufTensor embedding;
 } MadeUp;
@@ -41,7 +42,7 @@ static uint16_t make_half(MadeUp *m) {
 }
 
 static const float *make_norm(MadeUp *m, int size) {
-    float *weights = arena_alloc(&m->model.arena, size, sizeof *weights);
+    float *weights = arena_alloc(&m->whole.model.arena, size, sizeof *weights);
     for (int i = 0; weights && i < size; i++)
         weights[i] = 8 * half_to_float(make_half(m));
     return weights;
@@ -60,7 +61,7 @@ static Matrix make_matrix(MadeUp *m, Layout ternary_layout, int rows, int column
         blocks = lines * (columns / GROUP);
         matrix.stride = columns / GROUP * sizeof(SignBlock);
     }
-    uint8_t *data = arena_alloc(&m->model.arena, lines, matrix.stride);
+    uint8_t *data = arena_alloc(&m->whole.model.arena, lines, matrix.stride);
     for (size_t i = 0; data && i < lines * matrix.stride; i++) {
         uint8_t bits = (uint8_t)next_random(&m->random);
         uint8_t codes = (uint8_t)((bits & 0x55) + (bits >> 1 & 0x55));
@@ -76,7 +77,7 @@ static Matrix make_matrix(MadeUp *m, Layout ternary_layout, int rows, int column
 static void make_layer(MadeUp *m) {
     int dim = m->trial->dim, hidden_dim = m->trial->hidden_dim;
     Layer *layer = &m->layer;
-    layer->attn_norm = layer->ffn_norm = m->model.output_norm = make_norm(m, dim);
+    layer->attn_norm = layer->ffn_norm = m->whole.model.output_norm = make_norm(m, dim);
     if (m->ternary)
         layer->ffn_sub_norm = make_norm(m, hidden_dim);
     else
@@ -90,11 +91,11 @@ static void make_layer(MadeUp *m) {
     layer->down = make_matrix(m, LAYOUT_COLUMNS, dim, hidden_dim);
 }
 
-static bool make_model(MadeUp *m, Cpu cpu, Error *error) {
+static bool make_model(MadeUp *m, Error *error) {
     static const Architecture architectures[] = {{.name = "1-bit"},
                                                  {"ternary", .squared_relu = true}};
     int dim = m->trial->dim;
-    Model *model = &m->model;
+    Model *model = &m->whole.model;
     model->architecture = &architectures[m->ternary];
     model->config = (Config){1, dim, m->trial->hidden_dim, 2, 1, HEAD_DIM, VOCABULARY, 128, 1e-5F};
     model->widest = MAX(dim, m->trial->hidden_dim);
@@ -103,12 +104,12 @@ static bool make_model(MadeUp *m, Cpu cpu, Error *error) {
     make_layer(m);
     uint16_t *halves = arena_alloc(&model->arena, VOCABULARY, dim * sizeof *halves);
     if (model->arena.failed)
-        return FAIL(error, "out of memory");
+        return out_of_memory(error);
     for (int i = 0; i < VOCABULARY * dim; i++)
         halves[i] = make_half(m);
     m->embedding = (GgufTensor){
         .type = TENSOR_F16, .shape = {dim, VOCABULARY, 1, 1}, .data = (const uint8_t *)halves};
-    Loader loader = {&model->file, cpu.pool, &model->arena};
+    Loader loader = {&model->file, NULL, &model->arena};
     return rope_load(&model->rope, &model->gguf, "", HEAD_DIM, model->config.context, error) &&
            matrix_load(&model->lm_head, &m->embedding, USE_EMBEDDING, &loader, error);
 }
@@ -121,24 +122,42 @@ static uint64_t add_to_hash(uint64_t hash, const float *values, int count) {
     return hash;
 }
 
-// Logits that are not finite make the fingerprint differ; they are not an error here.
-static bool run_model(MadeUp *m, Cpu cpu, uint64_t *fingerprint, Error *error) {
-    const Config *config = &m->model.config;
-    Generator g = {0};
-    bool ok = generator_init(&g, &m->model, cpu, config->context, config->context, error);
-    if (ok)
-        sampler_start(&g.sampler, (Sampling){.top_p = 1, .repeat_penalty = 1});
-    int ids[128], count = m->trial->prompt;
+typedef struct {
+    const Runner *runner;
+    uint64_t hash;
+} Hasher;
+
+static int hash_logits(void *user, const char *text, size_t size) {
+    (void)text, (void)size;
+    Hasher *hasher = user;
+    hasher->hash = add_to_hash(hasher->hash, hasher->runner->logits, VOCABULARY);
+    return 0;
+}
+
+// Hashes the final states of a prompt, and then the logits of greedy tokens. Logits that are not
+// finite end the generation, and so make the fingerprint differ; they are not an error here.
+static bool run_model(MadeUp *m, int threads, uint64_t *fingerprint, Error *error) {
+    bitrun_options options = BITRUN_DEFAULTS;
+    options.threads = threads;
+    options.temperature = 0;
+    options.max_tokens = m->trial->generated;
+    bitrun_context *context = bitrun_context_new(&m->whole, &options, error);
+    if (!context)
+        return false;
+    int count = m->trial->prompt;
     for (int i = 0; i < count; i++)
-        ids[i] = (int)(next_random(&m->random) % VOCABULARY);
-    const float *states = ok ? transformer_feed(&g.transformer, ids, count, count, error) : NULL;
-    if (states)
-        *fingerprint = add_to_hash(*fingerprint, states, count * config->dim);
-    for (int i = 0; states && i < m->trial->generated; i++) {
-        generator_next(&g, ids, 1, &ids[0], error);
-        *fingerprint = add_to_hash(*fingerprint, g.logits, VOCABULARY);
+        context->ids[i] = (int)(next_random(&m->random) % VOCABULARY);
+    context->ids[count] = context->ids[0];
+    context->count = count + 1;
+    Runner *runner = &context->shared->runner;
+    const float *states =
+        forward(runner, &(Span){&context->sequence, context->ids, count, count}, 1, error);
+    if (states) {
+        Hasher hasher = {runner, add_to_hash(*fingerprint, states, count * m->trial->dim)};
+        bitrun_generate(context, &options, hash_logits, &hasher, NULL);
+        *fingerprint = hasher.hash;
     }
-    generator_free(&g);
+    bitrun_context_free(context);
     return states != NULL;
 }
 
@@ -156,13 +175,17 @@ static uint64_t try_shortlist_kernels(const Kernels *kernels, uint64_t hash) {
     return add_to_hash(hash, rotated, SIZE);
 }
 
-bool selftest_trial(Cpu cpu, int trial, uint64_t *fingerprint, Error *error) {
-    *fingerprint = try_shortlist_kernels(cpu.kernels, *fingerprint);
+bool selftest_trial(const Kernels *kernels, int threads, int trial, uint64_t *fingerprint,
+                    Error *error) {
+    *fingerprint = try_shortlist_kernels(kernels, *fingerprint);
     bool ok = true;
     for (int ternary = 0; ok && ternary < 2; ternary++) {
-        MadeUp m = {&trials[trial], ternary, .random = trial};
-        ok = make_model(&m, cpu, error) && run_model(&m, cpu, fingerprint, error);
-        arena_free(&m.model.arena);
+        Tokenizer no_tokens = {0};
+        MadeUp m = {
+            &trials[trial], ternary, .random = trial,
+            .whole = {.tokenizer = &no_tokens, .kernels = kernels, .sampling = DEFAULT_SAMPLING}};
+        ok = make_model(&m, error) && run_model(&m, threads, fingerprint, error);
+        arena_free(&m.whole.model.arena);
     }
     return ok;
 }
@@ -175,15 +198,14 @@ static const Kernels *set_below(const Kernels *kernels) {
     return kernels_available(index);
 }
 
-bool selftest_step_down(Cpu *cpu, Error *error) {
+bool selftest_step_down(const Kernels **kernels, Error *error) {
     const Kernels *scalar = kernels_available(0);
     uint64_t expected = 0;
-    if (cpu->kernels != scalar &&
-        !selftest_trial((Cpu){scalar, cpu->pool}, QUICK_TRIAL, &expected, error))
+    if (*kernels != scalar && !selftest_trial(scalar, 1, QUICK_TRIAL, &expected, error))
         return false;
-    for (; cpu->kernels != scalar; cpu->kernels = set_below(cpu->kernels)) {
+    for (; *kernels != scalar; *kernels = set_below(*kernels)) {
         uint64_t got = 0;
-        if (!selftest_trial(*cpu, QUICK_TRIAL, &got, error))
+        if (!selftest_trial(*kernels, 1, QUICK_TRIAL, &got, error))
             return false;
         if (got == expected)
             break;

@@ -10,9 +10,10 @@ enum {
 };
 
 // Runs one trial, and adds all its logits to the hash in *fingerprint.
-bool selftest_trial(Cpu cpu, int trial, uint64_t *fingerprint, Error *error);
+bool selftest_trial(const Kernels *kernels, int threads, int trial, uint64_t *fingerprint,
+                    Error *error);
 
-// Runs the quick trial, and steps cpu->kernels down to the best set that agrees with scalar.
-bool selftest_step_down(Cpu *cpu, Error *error);
+// Runs the quick trial, and steps *kernels down to the best set that agrees with scalar.
+bool selftest_step_down(const Kernels **kernels, Error *error);
 
 #endif

@@ -133,7 +133,7 @@ bool shortlist_build(Shortlist *shortlist, const Matrix *lm_head, const Kernels 
         };
     float *scratch = arena_alloc(arena, pool_threads(loader->pool), 2 * sizeof(float) * n);
     if (arena->failed)
-        return FAIL(error, "out of memory for the head's shortcut; --full-head needs none");
+        return FAIL_AS(MEMORY, error, "out of memory for the LM head's shortlist");
 
     choose_rotation(shortlist, n);
     Build build = {shortlist, kernels, .scratch = scratch};

@@ -1,172 +1,157 @@
-// The forward pass, for one token or many. Each layer adds two branches to the residual stream x:
+// The forward pass, for any number of tokens from any number of sequences. Each layer adds two
+// branches to the residual stream x:
 //
-//     x += output(attention(rope(q), rope(k), v))     where q, k and v are products of norm(x)
-//     x += down(activation(gate) * up)                where gate and up are too
+//     x += attn_output(attention(rope(q), rope(k), v))    where q, k and v are projections of
+//     norm(x) x += ffn_down(activation(gate) * up)                where gate and up are too
+//
+// Only attention knows which sequence a token belongs to. Every other step treats the tokens as
+// independent rows, so they share each read of the weights, and none can change another's bits.
 #include "transformer.h"
 
 #include "kernels/batch.h"
 
 #include <math.h>
 
-// Norms each `size` floats of each token's n. Where the architecture has no such norm, `out` must
-// be `in`, and stays as it is.
-static void norm(const Transformer *t, float *out, const float *in, int tokens, int n,
-                 const float *weight, int size) {
+// RMSNorm of every `size` floats in rows of `width`. Where the architecture has no such norm, the
+// weight is NULL and nothing happens.
+static void norm_in_place(const Runner *r, float *rows, int width, const float *weight, int size) {
     if (weight)
-        batch_rms_norm(t->cpu, out, in, tokens, n, weight, size, t->model->config.epsilon);
+        batch_rms_norm(r->cpu, rows, rows, r->tokens, width, weight, size,
+                       r->model->config.epsilon);
 }
 
-// Computes the queries, and puts the keys and values into the cache.
-static void project(Transformer *t, int index, int tokens) {
-    const Config *c = &t->model->config;
-    const Layer *layer = &t->model->layers[index];
-    int q_dim = layer->q.rows, kv_dim = layer->k.rows;
-    bool adjacent = t->model->architecture->adjacent_pairs;
-
-    norm(t, t->branch, t->x, tokens, c->dim, layer->attn_norm, c->dim);
-    Product qkv[] = {{&layer->q, t->q, NULL}, {&layer->k, t->k, NULL}, {&layer->v, t->v, NULL}};
-    matmul(&t->workspace, t->branch, tokens, qkv, 3);
-    norm(t, t->q, t->q, tokens, q_dim, layer->q_norm, c->head_dim);
-    norm(t, t->k, t->k, tokens, kv_dim, layer->k_norm, c->head_dim);
-    batch_rope(t->cpu, t->q, tokens, q_dim, t->angles, c->head_dim, adjacent);
-    batch_rope(t->cpu, t->k, tokens, kv_dim, t->angles, c->head_dim, adjacent);
-    attention_store(&t->attention, index, t->position, tokens, t->k, t->v);
+// branch = RMSNorm(x)
+static void enter_branch(const Runner *r, const float *weight) {
+    const Config *c = &r->model->config;
+    batch_rms_norm(r->cpu, r->branch, r->x, r->tokens, c->dim, weight, c->dim, c->epsilon);
 }
 
-// For the tokens of the batch from `first` on.
-static void attend(Transformer *t, int index, int first, int tokens) {
-    const Config *c = &t->model->config;
-    const Layer *layer = &t->model->layers[index];
+// x += matrix * in
+static void leave_branch(Runner *r, const Matrix *matrix, const float *in) {
+    matmul(&r->workspace, in, r->tokens, &(Product){matrix, r->branch, NULL}, 1);
+    batch_add(r->cpu, r->x, r->branch, r->tokens, r->model->config.dim);
+}
+
+// Computes the queries, and appends the keys and values to the KV caches.
+static void project_qkv(Runner *r, int index) {
+    const Layer *layer = &r->model->layers[index];
+    int head_dim = r->model->config.head_dim, q_dim = layer->q.rows, kv_dim = layer->k.rows;
+    bool adjacent = r->model->architecture->adjacent_pairs;
+
+    enter_branch(r, layer->attn_norm);
+    Product qkv[] = {{&layer->q, r->q, NULL}, {&layer->k, r->k, NULL}, {&layer->v, r->v, NULL}};
+    matmul(&r->workspace, r->branch, r->tokens, qkv, 3);
+    norm_in_place(r, r->q, q_dim, layer->q_norm, head_dim);
+    norm_in_place(r, r->k, kv_dim, layer->k_norm, head_dim);
+    batch_rope(r->cpu, r->q, r->tokens, q_dim, r->angles, head_dim, adjacent);
+    batch_rope(r->cpu, r->k, r->tokens, kv_dim, r->angles, head_dim, adjacent);
+    for (const Segment *s = r->segments; s < r->segments + r->segment_count; s++) {
+        CacheRange range = {s->sequence->kv_cache, index, s->position, s->tokens};
+        size_t start = (size_t)s->row * kv_dim;
+        attention_store(&r->attention, range, r->k + start, r->v + start);
+    }
+}
+
+static void attend(Runner *r, int index) {
+    const Layer *layer = &r->model->layers[index];
     int q_dim = layer->q.rows;
 
-    attention_apply(&t->attention, index, t->position + first, tokens, t->q + (size_t)first * q_dim,
-                    t->mixed);
-    norm(t, t->mixed, t->mixed, tokens, q_dim, layer->attn_sub_norm, q_dim);
-    matmul(&t->workspace, t->mixed, tokens, &(Product){&layer->output, t->branch, NULL}, 1);
-    batch_add(t->cpu, t->x + (size_t)first * c->dim, t->branch, tokens, c->dim);
+    for (const Segment *s = r->segments; s < r->segments + r->segment_count; s++) {
+        CacheRange range = {s->sequence->kv_cache, index, s->position, s->tokens};
+        size_t start = (size_t)s->row * q_dim;
+        attention_apply(&r->attention, range, r->q + start, r->attended + start);
+    }
+    norm_in_place(r, r->attended, q_dim, layer->attn_sub_norm, q_dim);
+    leave_branch(r, &layer->output, r->attended);
 }
 
-static void feed_forward(Transformer *t, int index, int first, int tokens) {
-    const Config *c = &t->model->config;
-    const Layer *layer = &t->model->layers[index];
-    bool squared_relu = t->model->architecture->squared_relu;
-    float *x = t->x + (size_t)first * c->dim;
+static void feed_forward(Runner *r, int index) {
+    const Layer *layer = &r->model->layers[index];
+    int hidden_dim = r->model->config.hidden_dim;
+    bool squared_relu = r->model->architecture->squared_relu;
 
-    norm(t, t->branch, x, tokens, c->dim, layer->ffn_norm, c->dim);
+    enter_branch(r, layer->ffn_norm);
     // Where squared ReLU closes the gate, the row of `up` need not be read.
-    Product both[] = {{&layer->gate, t->gate, NULL},
-                      {&layer->up, t->up, squared_relu ? t->gate : NULL}};
-    matmul(&t->workspace, t->branch, tokens, both, 2);
-    batch_gate(t->cpu, t->gate, t->up, tokens, c->hidden_dim, squared_relu);
-    norm(t, t->gate, t->gate, tokens, c->hidden_dim, layer->ffn_sub_norm, c->hidden_dim);
-    matmul(&t->workspace, t->gate, tokens, &(Product){&layer->down, t->branch, NULL}, 1);
-    batch_add(t->cpu, x, t->branch, tokens, c->dim);
+    Product both[] = {{&layer->gate, r->gate, NULL},
+                      {&layer->up, r->up, squared_relu ? r->gate : NULL}};
+    matmul(&r->workspace, r->branch, r->tokens, both, 2);
+    batch_gate(r->cpu, r->gate, r->up, r->tokens, hidden_dim, squared_relu);
+    norm_in_place(r, r->gate, hidden_dim, layer->ffn_sub_norm, hidden_dim);
+    leave_branch(r, &layer->down, r->gate);
 }
 
-static bool embed(Transformer *t, const int *ids, int tokens, Error *error) {
-    const Model *model = t->model;
-    for (int i = 0; i < tokens; i++) {
-        float *x = t->x + (size_t)i * model->config.dim;
-        if (ids[i] < 0 || ids[i] >= model->config.vocabulary)
-            return FAIL(error, "there is no token %d in this model", ids[i]);
-        if (!tensor_row(&model->file, model->embedding, ids[i], x, t->branch))
-            return FAIL(error, "the model file can no longer be read");
-        rope_angles(&model->rope, t->position + i, t->angles + (size_t)i * model->config.head_dim);
+// Gives the span the next rows: each token's embedding, and the RoPE angles of its position.
+static bool embed(Runner *r, Span span, Error *error) {
+    const Model *model = r->model;
+    int position = span.sequence->position;
+    r->segments[r->segment_count++] =
+        (Segment){span.sequence, position, r->tokens, span.count, span.outputs};
+    for (int i = 0; i < span.count; i++) {
+        size_t row = r->tokens++;
+        float *x = r->x + row * model->config.dim;
+        if (!tensor_row(&model->file, model->embedding, span.ids[i], x, r->branch))
+            return FAIL_AS(MODEL, error, "the model file can no longer be read");
+        rope_angles(&model->rope, position + i, r->angles + row * model->config.head_dim);
     }
     return true;
 }
 
-// Runs one batch, and leaves the final states of its last `outputs` tokens in t->branch.
-static bool forward(Transformer *t, const int *ids, int tokens, int outputs, Error *error) {
-    const Config *c = &t->model->config;
-    // Reading a mapped file that was cut would end the process, so look before as well as after.
-    if (!file_unchanged(&t->model->file, error) || !embed(t, ids, tokens, error))
-        return false;
-    for (int layer = 0; layer < c->layers; layer++) {
-        // Past the last layer's keys and values, only the outputs matter.
-        int first = layer == c->layers - 1 ? tokens - outputs : 0;
-        project(t, layer, tokens);
-        attend(t, layer, first, tokens - first);
-        feed_forward(t, layer, first, tokens - first);
-    }
-    const float *x = t->x + (size_t)(tokens - outputs) * c->dim;
-    norm(t, t->branch, x, outputs, c->dim, t->model->output_norm, c->dim);
-    if (!file_unchanged(&t->model->file, error))
-        return false;
-    t->position += tokens;
-    return true;
+static void move_rows(float *rows, size_t width, int to, int from, int count) {
+    memmove(rows + to * width, rows + from * width, count * width * sizeof *rows);
 }
 
-const float *transformer_feed(Transformer *t, const int *ids, int count, int outputs,
-                              Error *error) {
-    if (count > t->context - t->position) {
-        set_error(error, "%d tokens do not fit a context of %d", t->position + count, t->context);
+// Once the last layer has stored its keys and values, only the outputs have work left. This drops
+// the other tokens' rows.
+static void keep_outputs(Runner *r) {
+    const Config *c = &r->model->config;
+    r->tokens = 0;
+    for (Segment *s = r->segments; s < r->segments + r->segment_count; s++) {
+        int dropped = s->tokens - s->outputs;
+        move_rows(r->x, c->dim, r->tokens, s->row + dropped, s->outputs);
+        move_rows(r->q, (size_t)c->heads * c->head_dim, r->tokens, s->row + dropped, s->outputs);
+        *s = (Segment){s->sequence, s->position + dropped, r->tokens, s->outputs, s->outputs};
+        r->tokens += s->outputs;
+    }
+}
+
+// Reading a mapped file that was cut would end the process, and one that was overwritten would give
+// garbage. So this and compute_logits check the file both before and after their work.
+const float *forward(Runner *r, const Span *spans, int count, Error *error) {
+    const Model *model = r->model;
+    if (!file_unchanged(&model->file, error))
         return NULL;
-    }
-    while (count > 0) {
-        // All the outputs must come from the last batch.
-        int tokens = count <= t->batch ? count : MIN(t->batch, count - outputs);
-        if (!forward(t, ids, tokens, tokens == count ? outputs : 0, error))
+    r->segment_count = r->tokens = 0;
+    for (int i = 0; i < count; i++)
+        if (!embed(r, spans[i], error))
             return NULL;
-        ids += tokens;
-        count -= tokens;
+
+    for (int layer = 0; layer < model->config.layers; layer++) {
+        project_qkv(r, layer);
+        if (layer == model->config.layers - 1)
+            keep_outputs(r);
+        attend(r, layer);
+        feed_forward(r, layer);
     }
-    return t->branch;
+    enter_branch(r, model->output_norm);
+
+    if (!file_unchanged(&model->file, error))
+        return NULL;
+    for (int i = 0; i < count; i++)
+        spans[i].sequence->position += spans[i].count;
+    return r->branch;
 }
 
-bool transformer_logits(Transformer *t, const float *states, int count, float *logits,
-                        Error *error) {
-    const Matrix *head = &t->model->lm_head;
-    if (!file_unchanged(&t->model->file, error))
+bool compute_logits(Runner *r, const float *states, int count, float *logits, Error *error) {
+    if (!file_unchanged(&r->model->file, error))
         return false;
-    matmul(&t->workspace, states, count, &(Product){head, logits, NULL}, 1);
-    if (!file_unchanged(&t->model->file, error))
-        return false;
+    matmul(&r->workspace, states, count, &(Product){&r->model->lm_head, logits, NULL}, 1);
+    return file_unchanged(&r->model->file, error);
+}
+
+bool check_logits(const Model *model, const float *logits, Error *error) {
     int broken = 0;
-    for (size_t i = 0; i < (size_t)count * head->rows; i++)
-        broken |= !(fabsf(logits[i]) < INFINITY);
-    return !broken || FAIL(error, "the logits are not finite: the model's weights are damaged");
-}
-
-static bool allocate(Transformer *t, const Model *model, Cpu cpu, int context, int batch) {
-    const Config *c = &model->config;
-    int q_dim = c->heads * c->head_dim, kv_dim = c->kv_heads * c->head_dim;
-    *t =
-        (Transformer){.model = model, .cpu = cpu, .context = context, .batch = MIN(batch, context)};
-    size_t column = t->batch * sizeof(float);
-    t->x = arena_alloc(&t->arena, c->dim, column);
-    t->branch = arena_alloc(&t->arena, c->dim, column);
-    t->angles = arena_alloc(&t->arena, c->head_dim, column);
-    t->q = arena_alloc(&t->arena, q_dim, column);
-    t->mixed = arena_alloc(&t->arena, q_dim, column);
-    t->k = arena_alloc(&t->arena, kv_dim, column);
-    t->v = arena_alloc(&t->arena, kv_dim, column);
-    t->gate = arena_alloc(&t->arena, c->hidden_dim, column);
-    t->up = arena_alloc(&t->arena, c->hidden_dim, column);
-    workspace_init(&t->workspace, cpu, t->batch, model->widest, &t->arena);
-    attention_init(&t->attention, cpu, c, context, t->batch, &t->arena);
-    return !t->arena.failed;
-}
-
-// Allocating writes nothing, so it is cheap to try smaller contexts for the message.
-bool transformer_init(Transformer *t, const Model *model, Cpu cpu, int context, int batch,
-                      Error *error) {
-    if (allocate(t, model, cpu, context, batch))
-        return true;
-    unsigned long long needed = t->arena.bytes / 1000000;
-    int smaller = context;
-    do {
-        transformer_free(t);
-        smaller /= 2;
-    } while (smaller > 0 && !allocate(t, model, cpu, smaller, batch));
-    transformer_free(t);
-    if (smaller == 0)
-        return FAIL(error,
-                    "out of memory: even the smallest context does not fit beside this model");
-    return FAIL(error, "out of memory: a context of %d tokens needs %llu MB; -c %d would fit",
-                context, needed, smaller);
-}
-
-void transformer_free(Transformer *t) {
-    arena_free(&t->arena);
+    for (int id = 0; id < model->config.vocabulary; id++)
+        broken |= !(fabsf(logits[id]) < INFINITY);
+    return !broken ||
+           FAIL_AS(MODEL, error, "the logits are not finite: the model's weights are damaged");
 }

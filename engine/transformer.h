@@ -2,48 +2,26 @@
 #ifndef TRANSFORMER_H
 #define TRANSFORMER_H
 
-#include "attention.h"
-#include "kernels/matmul.h"
+#include "runner.h"
 
-enum { MAX_CONTEXT = 1 << 20 };
-
-// One sequence being run through a model.
+// Some tokens to append to a sequence. A decode step is a span of one token, and a prefill one of
+// many.
 typedef struct {
-    const Model *model;
-    Cpu cpu;
-    int context;  // the most tokens in the sequence
-    int batch;    // the most tokens in one pass
-    int position; // tokens so far; lower it to forget the last ones
+    Sequence *sequence;
+    const int *ids;
+    int count;   // at least 1, and they must fit the sequence
+    int outputs; // how many of the last tokens' final states are wanted
+} Span;
 
-    // Each is batch x its size.
-    float *x;         // dim: the residual stream
-    float *branch;    // dim: what goes into a branch, and what comes out of it
-    float *angles;    // head_dim: RoPE's cosines and sines
-    float *q, *mixed; // heads * head_dim: queries, and the values that attention mixes for them
-    float *k, *v;     // kv_heads * head_dim
-    float *gate, *up; // hidden_dim
+// Appends each span to its sequence, in one pass over the weights. No two spans may have the same
+// sequence, and together they have at most runner->batch tokens.
+// Returns the wanted final states, `dim` floats each and span after span, or NULL. They last until
+// the next pass.
+const float *forward(Runner *runner, const Span *spans, int count, Error *error);
 
-    Attention attention;
-    Workspace workspace;
-    Arena arena;
-} Transformer;
-
-// The context for a wish: 0 asks for all that the model was trained for, and -1 for up to 4096.
-static inline int context_for(const Config *config, int wish) {
-    return wish > 0 ? wish : MIN(config->context, wish == 0 ? MAX_CONTEXT : 4096);
-}
-
-// Allocates all that running needs. Whether or not it succeeds, call transformer_free afterwards.
-bool transformer_init(Transformer *t, const Model *model, Cpu cpu, int context, int batch,
-                      Error *error);
-void transformer_free(Transformer *t);
-
-// Appends any number of tokens to the sequence. Returns the final states, outputs x dim, of the
-// last `outputs` of them (at most a batch), or NULL. They last until the next call.
-const float *transformer_feed(Transformer *t, const int *ids, int count, int outputs, Error *error);
-
-// The logits, count x vocabulary, of final states: how well each token would fit next.
-bool transformer_logits(Transformer *t, const float *states, int count, float *logits,
-                        Error *error);
+// Multiplies final states by the LM head: `logits` gets count x vocabulary.
+bool compute_logits(Runner *runner, const float *states, int count, float *logits, Error *error);
+// Fails if any of one token's logits is not finite.
+bool check_logits(const Model *model, const float *logits, Error *error);
 
 #endif

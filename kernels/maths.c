@@ -38,10 +38,11 @@ static const char *broken_rule(bool needs_subnormals) {
 
 bool check_arithmetic(bool needs_subnormals, Error *error) {
     const char *rule = broken_rule(needs_subnormals);
-    return !rule || FAIL(error,
-                         "the arithmetic is not IEEE 754: %s. Check the build flags of bitrun and "
-                         "of the program that it runs in, for instance for -ffast-math",
-                         rule);
+    return !rule ||
+           FAIL_AS(SYSTEM, error,
+                   "the arithmetic is not IEEE 754: %s. Check the build flags of bitrun and "
+                   "of the program that it runs in, for instance for -ffast-math",
+                   rule);
 }
 
 // Each of the functions below reduces its argument and sums a Taylor series.

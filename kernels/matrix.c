@@ -252,5 +252,5 @@ bool matrix_load(Matrix *matrix, const GgufTensor *tensor, Use use, const Loader
         return true;
     Load load = {.file = loader->file, .use = use, .source = *matrix};
     return (matrix->layout == LAYOUT_ROWS ? load_ternary : load_signs)(matrix, &load, loader) ||
-           FAIL(error, "out of memory at tensor %.*s", TEXT_ARGS(tensor->name));
+           FAIL_AS(MEMORY, error, "out of memory at tensor %.*s", TEXT_ARGS(tensor->name));
 }

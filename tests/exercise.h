@@ -4,9 +4,7 @@
 #define EXERCISE_H
 
 #include "base/utf8.h"
-#include "engine/generator.h"
-#include "text/chat.h"
-#include "text/stream.h"
+#include "engine/library.h"
 
 static inline void require(bool holds, const char *promise) {
     if (holds)
@@ -15,18 +13,21 @@ static inline void require(bool holds, const char *promise) {
     abort();
 }
 
-// On the heap, where a sanitizer knows its end.
-static inline bool open_bytes(Model *model, const uint8_t *bytes, size_t size, Error *error) {
+// Opens a copy of the bytes, which is on the heap, where a sanitizer knows its end. Whether or not
+// it succeeds, call close_bytes afterwards.
+static inline bool open_bytes(bitrun_model **model, const uint8_t *bytes, size_t size,
+                              Error *error) {
     uint8_t *copy = malloc(size + !size);
-    require(copy, "there is memory");
-    *model = (Model){.file = {.data = memcpy(copy, bytes, size), .size = size}};
-    return model_parse(model, error);
+    *model = calloc(1, sizeof **model);
+    require(copy && *model, "there is memory");
+    (*model)->model.file = (File){.data = memcpy(copy, bytes, size), .size = size};
+    return load_vocabulary(*model, NULL, error);
 }
 
-static inline void close_bytes(Model *model) {
-    free((void *)model->file.data);
-    model->file = (File){0};
-    model_close(model);
+static inline void close_bytes(bitrun_model *model) {
+    free((void *)model->model.file.data);
+    model->model.file = (File){0};
+    bitrun_close(model);
 }
 
 // Returns whether the ids spell the text again. SentencePiece adds spaces, so there they need not.
@@ -48,35 +49,41 @@ static inline bool exercise_tokenizer(const Tokenizer *tokenizer, Text text, boo
     return same && at == text.size;
 }
 
-static inline bool exercise_weights(Model *model, Cpu cpu, Error *error) {
-    Generator generator = {0};
-    int next = 0;
-    bool ok = model_load(model, cpu, error) && model_build_shortlist(model, cpu, error) &&
-              generator_init(&generator, model, cpu, 4, 2, error);
-    if (ok)
-        sampler_start(&generator.sampler, sampling_of_file(&model->gguf));
-    ok =
-        ok && generator_next(&generator, (int[]){0, model->config.vocabulary - 1}, 2, &next, error);
-    require(next >= 0 && next < MAX(model->config.vocabulary, 1), "the next id is a token");
-    generator_free(&generator);
+// It skips the check of the kernels that bitrun_open makes, which would take most of the time.
+static inline bool exercise_weights(bitrun_model *m, Cpu cpu, Error *error) {
+    Loader loader = {&m->model.file, cpu.pool, &m->model.arena};
+    m->kernels = cpu.kernels;
+    m->sampling = sampling_of_file(&m->model.gguf);
+    if (!load_shapes(m, cpu.pool, (Progress){0}, error) ||
+        !shortlist_build(&m->shortlist, &m->model.lm_head, cpu.kernels, &loader, error))
+        return false;
+    bitrun_options options = BITRUN_DEFAULTS;
+    options.context = 4;
+    options.batch = 2;
+    options.threads = options.max_tokens = options.seed = 1;
+    int last = m->model.config.vocabulary - 1;
+    bitrun_context *context = bitrun_context_new(m, &options, error);
+    bool ok = context && bitrun_evaluate(context, (int[]){0, last}, 2, error) >= 0 &&
+              bitrun_generate(context, &options, NULL, NULL, error) != BITRUN_FAILED;
+    int next = ok ? context->ids[context->count - 1] : 0;
+    require(!ok || (next >= 0 && next <= last), "the next id is a token");
+    bitrun_context_free(context);
     return ok;
 }
 
 // Returns whether the model ran.
 static inline bool exercise_model(const uint8_t *bytes, size_t size, Cpu cpu, Error *error) {
-    Model model;
+    bitrun_model *model;
     error->message[0] = 0;
     bool ok = open_bytes(&model, bytes, size, error);
     if (ok) {
-        Tokens tokens = {0};
-        chat_render(&model, chat_detect(&model), &(bitrun_message){"user", " Hi 12 é<|im_end|>"}, 1,
-                    &tokens, &(Error){""});
-        free(tokens.ids);
-        exercise_tokenizer(model.tokenizer, text_of("the rest's 123 \xF0\x9F\xA6\x99\n\n"), true);
-        ok = exercise_weights(&model, cpu, error);
+        bitrun_format_chat(model, &(bitrun_message){"user", " Hi 12 é<|im_end|>"}, 1, NULL, 0,
+                           NULL);
+        exercise_tokenizer(model->tokenizer, text_of("the rest's 123 \xF0\x9F\xA6\x99\n\n"), true);
+        ok = exercise_weights(model, cpu, error);
     }
     require(ok || error->message[0], "a failure has a message");
-    close_bytes(&model);
+    close_bytes(model);
     return ok;
 }
 

@@ -75,13 +75,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     bytes_text(&builder.keys, text);
     Bytes file = builder_finish(&builder);
 
-    Model model;
+    bitrun_model *model;
     if (open_bytes(&model, file.data, file.size, &(Error){""})) {
-        chat_differs(&model, &(Error){""});
-        require(exercise_tokenizer(model.tokenizer, text, data[0] >> 7) || !*split,
+        require(exercise_tokenizer(model->tokenizer, text, data[0] >> 7) || !*split,
                 "decoding an encoding gives the text");
     }
-    close_bytes(&model);
+    close_bytes(model);
     free(file.data);
     return 0;
 }

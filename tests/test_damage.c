@@ -19,8 +19,9 @@ typedef struct {
 } Sample;
 
 static Sample read_sample(const char *path) {
-    Model model;
-    require(model_open(&model, path, true, &error), error.message);
+    Model model = {0};
+    require(file_open(&model.file, path, true, &error) && model_parse(&model, &error),
+            error.message);
     const Gguf *gguf = &model.gguf;
     Sample s = {malloc(model.file.size), model.file.size, .header = model.file.size,
                 .mark_count = 1};
@@ -102,9 +103,8 @@ static void decoding_an_encoding_gives_the_text(void) {
         "'LL",      "1",    "2024",     ".",          "--",         "é",       "歪",   "🦙",
         "\xC2\xA0", "\xFF", "\xE6\xAD", "<|im_end|>", "<|eot_id|>", "<think>", "<|"};
     for (int m = 0; m < 2; m++) {
-        Model model;
-        require(model_open(&model, m ? "models/demo-bitnet.gguf" : paths[0], true, &error),
-                error.message);
+        bitrun_model *model = bitrun_open(m ? "models/demo-bitnet.gguf" : paths[0], NULL, &error);
+        require(model, error.message);
         for (int trial = 0; trial < 2000; trial++) {
             Buffer text = {0};
             for (int i = 0; i <= trial % 20; i++) {
@@ -113,10 +113,10 @@ static void decoding_an_encoding_gives_the_text(void) {
                 require(buffer_add(&text, i % 5 == 4 ? (Text){&byte, 1} : piece, &error),
                         error.message);
             }
-            CHECK(exercise_tokenizer(model.tokenizer, (Text){text.data, text.size}, trial % 2));
+            CHECK(exercise_tokenizer(model->tokenizer, (Text){text.data, text.size}, trial % 2));
             free(text.data);
         }
-        model_close(&model);
+        bitrun_close(model);
     }
 }
 

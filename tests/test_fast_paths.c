@@ -109,7 +109,7 @@ static void opening_a_model_checks_its_kernels(void) {
     Kernels faulty = *best;
     faulty.add = add_nothing;
     bitrun_model *model = open_with(&faulty);
-    CHECK(model->kernels != &faulty);
+    CHECK(model->kernels != &faulty && bitrun_model_info(model, "faulty_kernels"));
     bitrun_close(model);
 }
 

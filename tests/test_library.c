@@ -110,61 +110,26 @@ static void formats_on_the_real_vocabularies(void) {
     bitrun_close(model);
 }
 
-// The demo's vocabulary, with only the keys that the builder holds.
-static Model with_keys(Builder *builder, Bytes *file) {
-    Model model = {.tokenizer = bonsai->model.tokenizer};
-    *file = builder_finish(builder);
-    CHECK(gguf_parse(&model.gguf, file->data, file->size, &error));
-    return model;
-}
-
-// `expected` is how a conversation of "Hi" begins.
-static void check_template(const char *template, const char *name, const char *expected) {
-    Builder builder = {0};
-    Bytes file;
-    Tokens tokens = {0};
-    builder_text(&builder, "tokenizer.chat_template", template);
-    Model model = with_keys(&builder, &file);
-    const ChatFormat *found = chat_detect(&model);
-    CHECKF(found == chat_find(name), "%s", template);
-    if (expected && CHECK(chat_render(&model, found, talk + 1, 1, &tokens, &error))) {
-        Ids start = tokenize(bonsai, expected);
-        CHECKF(memcmp(tokens.ids, start.ids, start.count * sizeof(int)) == 0, "%s", template);
-    }
-    free(tokens.ids);
-    gguf_free(&model.gguf);
-    free(file.data);
-}
-
-static void templates_are_recognised(void) {
-    check_template("{{ '<|start_header_id|>' + role }}", "llama3", NULL);
-    check_template("{{ '<|assistant|>\n' + content }}", "falcon3", NULL);
-    check_template("[INST] {{ content }} [/INST]", "", NULL);
-    check_template("{{ '<|im_start|>system\n' + content + '<|im_end|>' }}", "chatml",
-                   "<|im_start|>user");
-    check_template("{{ '<|im_start|>system\nI help.<|im_end|>\n' }}", "chatml",
-                   "<|im_start|>system\nI help.<|im_end|>");
-}
-
 static void a_file_can_recommend_its_sampling(void) {
     Builder builder = {0};
-    Bytes file;
     builder_int(&builder, "general.sampling.top_k", GGUF_I32, 20);
     builder_float(&builder, "general.sampling.temp", GGUF_F32, 0.5);
     builder_float(&builder, "general.sampling.top_p", GGUF_F32, 7); // these two are passed over
     builder_text(&builder, "general.sampling.min_p", "low");
     bitrun_model model = *bonsai;
-    Model keys = with_keys(&builder, &file);
-    model.sampling = sampling_of_file(&keys.gguf);
+    Bytes file = builder_finish(&builder);
+    Gguf keys;
+    CHECK(gguf_parse(&keys, file.data, file.size, &error));
+    model.sampling = sampling_of_file(&keys);
     bitrun_context *context = new_context(&model, 8, 8);
     bitrun_options options = BITRUN_DEFAULTS;
     options.top_k = 3;
-    CHECK(start_sampler(context, &options, &error));
-    Sampling used = context->generator.sampler.settings;
+    CHECK(bitrun_begin(context, (int[]){1}, 1, &options, NULL, NULL, &error) == 0);
+    Sampling used = context->sampler.settings;
     CHECK(model.sampling.top_k == 20 && used.top_k == 3 && used.temperature == 0.5 &&
           used.top_p == 0.95 && used.min_p == 0.05);
     bitrun_context_free(context);
-    gguf_free(&keys.gguf);
+    gguf_free(&keys);
     free(file.data);
 }
 
@@ -260,11 +225,37 @@ static void bad_calls_are_refused_and_change_nothing(void) {
     failed_with("5 tokens, but the context holds 4");
     CHECK(bitrun_evaluate(context, (int[]){5, 1021}, 2, &error) < 0);
     failed_with("no token 1021");
+    CHECK(bitrun_evaluate(context, (int[]){-1}, 1, &error) < 0);
+    failed_with("no token -1");
     bitrun_options options = BITRUN_DEFAULTS;
     options.top_p = 2;
     CHECK(bitrun_generate(context, &options, NULL, NULL, &error) == BITRUN_FAILED);
     failed_with("top-p 2");
     CHECK(bitrun_evaluate(context, (int[]){5, 6}, 2, &error) == 2);
+    bitrun_context_free(context);
+}
+
+static void errors_have_kinds(void) {
+    bitrun_options options = BITRUN_DEFAULTS;
+    CHECK(!bitrun_open("nowhere.gguf", NULL, &error) &&
+          bitrun_error_kind(&error) == BITRUN_ERROR_MODEL);
+    CHECK(!bitrun_open("Makefile", NULL, &error) &&
+          bitrun_error_kind(&error) == BITRUN_ERROR_MODEL);
+    options.kernels = "abacus";
+    CHECK(!bitrun_open("models/demo-bonsai.gguf", &options, &error));
+    CHECK(bitrun_error_kind(&error) == BITRUN_ERROR_ARGUMENT);
+    options.kernels = NULL;
+    options.progress = cancel_halfway;
+    options.progress_user = &(int){0};
+    CHECK(!bitrun_open("models/demo-bonsai.gguf", &options, &error));
+    CHECK(bitrun_error_kind(&error) == BITRUN_ERROR_CANCELLED);
+    bitrun_context *context = new_context(bonsai, 1, 1);
+    CHECK(bitrun_evaluate(context, (int[]){1, 2}, 2, &error) < 0);
+    CHECK(bitrun_error_kind(&error) == BITRUN_ERROR_TOO_LONG);
+    char role[1000] = "";
+    memset(role, 'x', sizeof role - 1); // the longest message leaves the kind alone
+    CHECK(bitrun_format_chat(bonsai, &(bitrun_message){role, ""}, 1, NULL, 0, &error) < 0);
+    CHECK(bitrun_error_kind(&error) == BITRUN_ERROR_ARGUMENT && sizeof error == 512);
     bitrun_context_free(context);
 }
 
@@ -468,7 +459,8 @@ static void a_model_describes_itself(void) {
     CHECK(bitrun_token_flags(bitnet, ids.ids[1]) == 0);
     CHECK(bitrun_token_flags(bitnet, ids.ids[2]) & BITRUN_TOKEN_ENDS_TEXT);
     CHECK(strcmp(bitrun_model_info(bonsai, "chat_format"), "bonsai") == 0);
-    CHECK(!bitrun_model_info(bonsai, "colour"));
+    CHECK(strcmp(bitrun_model_info(bonsai, "layers"), "4") == 0);
+    CHECK(!bitrun_model_info(bonsai, "colour") && !bitrun_model_info(bonsai, "faulty_kernels"));
 }
 
 // As from a program that was built when the options ended here.
@@ -501,13 +493,13 @@ int main(void) {
         return 1;
     RUN(the_demo_models_formats_are_recognised);
     RUN(formats_on_the_real_vocabularies);
-    RUN(templates_are_recognised);
     RUN(a_file_can_recommend_its_sampling);
     RUN(a_message_stays_text);
     RUN(a_format_that_cannot_be_used_says_why);
     RUN(a_reused_cache_gives_the_same_logits);
     RUN(progress_can_cancel);
     RUN(bad_calls_are_refused_and_change_nothing);
+    RUN(errors_have_kinds);
     RUN(a_short_array_gets_the_first_ids);
     RUN(generation_says_why_it_ended);
     RUN(several_calls_give_the_text_of_one);

@@ -49,26 +49,50 @@ static bool succeeded(bool ok) {
 }
 
 static bool load(Model *model, const char *path) {
-    return model_open(model, path, true, &error) && model_load(model, cpu, &error);
+    *model = (Model){0};
+    return file_open(&model->file, path, true, &error) && model_parse(model, &error) &&
+           model_load(model, cpu.pool, (Progress){0}, &error);
 }
 
-// Feeds tokens, and writes the logits after the last `outputs` of them.
-static bool feed(Transformer *t, const int *ids, int count, int outputs, float *logits) {
-    const float *states = transformer_feed(t, ids, count, outputs, &error);
-    return states && transformer_logits(t, states, outputs, logits, &error);
+// One sequence, with a runner of its own.
+typedef struct {
+    Runner runner;
+    Sequence sequence;
+} Stepper;
+
+static bool start(Stepper *t, const Model *model, int capacity, int batch) {
+    *t = (Stepper){0};
+    return runner_init(&t->runner, model, cpu.kernels, 2, batch, &error) &&
+           sequence_init(&t->sequence, &model->config, capacity, &error);
+}
+
+static void finish(Stepper *t) {
+    runner_free(&t->runner);
+    sequence_free(&t->sequence);
+}
+
+// Runs one pass, and writes the logits after the last `outputs` of its tokens.
+static bool feed(Stepper *t, const int *ids, int count, int outputs, float *logits) {
+    const Model *model = t->runner.model;
+    const float *states =
+        forward(&t->runner, &(Span){&t->sequence, ids, count, outputs}, 1, &error);
+    bool ok = states && compute_logits(&t->runner, states, outputs, logits, &error);
+    for (size_t i = 0; ok && i < (size_t)outputs; i++)
+        ok = check_logits(model, logits + i * model->config.vocabulary, &error);
+    return ok;
 }
 
 // The logits after each token, or NULL.
 static float *all_logits(const Model *model, const int *ids, int count, int batch) {
     size_t vocabulary = model->config.vocabulary;
     float *logits = allocate(count * vocabulary, sizeof *logits);
-    Transformer t;
-    bool ok = transformer_init(&t, model, cpu, count, batch, &error);
+    Stepper t;
+    bool ok = start(&t, model, count, batch);
     for (int done = 0; ok && done < count; done += batch) {
         int tokens = MIN(batch, count - done);
         ok = feed(&t, ids + done, tokens, tokens, logits + done * vocabulary);
     }
-    transformer_free(&t);
+    finish(&t);
     return ok ? logits : NULL;
 }
 
@@ -143,10 +167,10 @@ enum { POSITIONS = 2 * KV_BLOCK + 5 };
 typedef struct {
     Config config;
     float *queries, *keys, *values; // POSITIONS x heads x head_dim
-} Sequence;
+} Heads;
 
 // The largest difference between `out` and one head's attention at one position.
-static double attention_error(const Sequence *s, int position, int head, const float *out) {
+static double attention_error(const Heads *s, int position, int head, const float *out) {
     const Config *c = &s->config;
     size_t n = c->head_dim, kv_head = head / (c->heads / c->kv_heads);
     size_t row = ((size_t)position * c->heads + head) * n;
@@ -167,18 +191,21 @@ static double attention_error(const Sequence *s, int position, int head, const f
 }
 
 // Runs layer 1, while the layers on both sides of it store something else.
-static float *attend_in_batches(const Sequence *s, int batch) {
+static float *attend_in_batches(const Heads *s, int batch) {
     const Config *c = &s->config;
     size_t q_dim = (size_t)c->heads * c->head_dim, kv_dim = (size_t)c->kv_heads * c->head_dim;
     float *out = allocate(POSITIONS * q_dim, sizeof *out);
     Attention attention;
-    attention_init(&attention, cpu, c, POSITIONS, batch, &arena);
+    attention_init(&attention, cpu, c, batch, &arena);
+    uint8_t *cache = allocate(kv_cache_bytes(c, POSITIONS), 1);
     for (int at = 0; at < POSITIONS; at += batch) {
         int tokens = MIN(batch, POSITIONS - at);
-        attention_store(&attention, 1, at, tokens, s->keys + at * kv_dim, s->values + at * kv_dim);
-        attention_store(&attention, 0, at, tokens, s->values, s->keys);
-        attention_store(&attention, 2, at, tokens, s->values, s->keys);
-        attention_apply(&attention, 1, at, tokens, s->queries + at * q_dim, out + at * q_dim);
+        attention_store(&attention, (CacheRange){cache, 1, at, tokens}, s->keys + at * kv_dim,
+                        s->values + at * kv_dim);
+        attention_store(&attention, (CacheRange){cache, 0, at, tokens}, s->values, s->keys);
+        attention_store(&attention, (CacheRange){cache, 2, at, tokens}, s->values, s->keys);
+        attention_apply(&attention, (CacheRange){cache, 1, at, tokens}, s->queries + at * q_dim,
+                        out + at * q_dim);
     }
     return out;
 }
@@ -186,8 +213,7 @@ static float *attend_in_batches(const Sequence *s, int batch) {
 // Larger queries make the softmax sharper.
 static void check_attention(int heads, int kv_heads, int head_dim, float query_size) {
     size_t q_size = (size_t)POSITIONS * heads * head_dim, kv_size = q_size / heads * kv_heads;
-    Sequence s = {
-        .config = {.layers = 3, .heads = heads, .kv_heads = kv_heads, .head_dim = head_dim}};
+    Heads s = {.config = {.layers = 3, .heads = heads, .kv_heads = kv_heads, .head_dim = head_dim}};
     s.queries = random_floats(q_size, query_size);
     s.keys = random_floats(kv_size, 1);
     s.values = random_floats(kv_size, 1);
@@ -436,19 +462,19 @@ static void on_tiny_models(void (*test)(const Model *model)) {
 
 // ---- Batches
 
-// Feeds pieces of random lengths, longer than the batch too, and asks for some of their logits.
+// Feeds pieces of random lengths, and asks for some of their logits.
 // Before each piece, it feeds other tokens and forgets them.
-static void feed_in_pieces(Transformer *t, const int *ids, const float *expected) {
-    float *logits = allocate(t->batch, VOCABULARY * sizeof *logits);
-    for (int done = 0, count; done < t->context; done += count) {
-        count = 1 + (int)(random_bits() % MIN(2 * t->batch + 2, t->context - done));
-        int outputs = (int)(random_bits() % (MIN(count, t->batch) + 1));
+static void feed_in_pieces(Stepper *t, const int *ids, const float *expected) {
+    float *logits = allocate(t->runner.batch, VOCABULARY * sizeof *logits);
+    for (int done = 0, count; done < POSITIONS; done += count) {
+        count = 1 + (int)(random_bits() % MIN(t->runner.batch, POSITIONS - done));
+        int outputs = (int)(random_bits() % (count + 1));
         succeeded(feed(t, random_ids(count), count, 0, logits));
-        t->position = done;
+        CHECK(sequence_rewind(&t->sequence, done) == done);
         succeeded(feed(t, ids + done, count, outputs, logits));
         CHECKF(same_bits(logits, expected + (size_t)(done + count - outputs) * VOCABULARY,
                          (size_t)outputs * VOCABULARY),
-               "batch %d: %d outputs of %d tokens after %d", t->batch, outputs, count, done);
+               "batch %d: %d outputs of %d tokens after %d", t->runner.batch, outputs, count, done);
     }
 }
 
@@ -460,10 +486,10 @@ static void check_splits(const Model *model) {
         const float *logits = all_logits(model, ids, POSITIONS, batches[i]);
         CHECKF(logits && same_bits(logits, expected, (size_t)POSITIONS * VOCABULARY), "batch %d",
                batches[i]);
-        Transformer t;
-        if (succeeded(transformer_init(&t, model, cpu, POSITIONS, batches[i], &error)))
+        Stepper t;
+        if (succeeded(start(&t, model, POSITIONS, batches[i])))
             feed_in_pieces(&t, ids, expected);
-        transformer_free(&t);
+        finish(&t);
     }
 }
 
@@ -472,7 +498,7 @@ static void any_split_of_a_prompt_gives_the_same_bits(void) {
 }
 
 static void check_long_prompt(const Model *model) {
-    enum { LONG = 2000 };
+    enum { LONG = 4200 }; // past 64 blocks, which a single token takes in two waves
     const int *ids = random_ids(LONG);
     const float *single = all_logits(model, ids, LONG, 1);
     const float *batched = all_logits(model, ids, LONG, 512);
@@ -528,7 +554,8 @@ static void check_named(const char *key, const char *value, bool has_tokens, con
         add_vocabulary(&builder);
     Bytes file = builder_finish(&builder);
     Model model = {.file = {.data = file.data, .size = file.size}};
-    failed_with(model_parse(&model, &error) && model_load(&model, cpu, &error), cause);
+    failed_with(model_parse(&model, &error) && model_load(&model, cpu.pool, (Progress){0}, &error),
+                cause);
     model.file = (File){0};
     model_close(&model);
     free(file.data);
@@ -594,23 +621,6 @@ static void an_overflow_is_an_error(void) {
     model_close(&model);
 }
 
-static void check_bad_tokens(const Model *model) {
-    Transformer t;
-    float logits[VOCABULARY];
-    if (succeeded(transformer_init(&t, model, cpu, 4, 2, &error))) {
-        failed_with(feed(&t, (int[]){VOCABULARY}, 1, 1, logits), "no token 256");
-        failed_with(feed(&t, (int[]){-1}, 1, 1, logits), "no token -1");
-        succeeded(feed(&t, (int[]){1, 2, 3}, 3, 1, logits));
-        failed_with(feed(&t, (int[]){4, 5}, 2, 1, logits), "5 tokens do not fit a context of 4");
-        succeeded(feed(&t, (int[]){4}, 1, 1, logits));
-    }
-    transformer_free(&t);
-}
-
-static void unknown_tokens_and_too_many_are_refused(void) {
-    on_tiny_models(check_bad_tokens);
-}
-
 int main(void) {
     cpu = (Cpu){kernels_choose(NULL, &error), pool_create(2, &error)};
     if (!succeeded(cpu.pool != NULL))
@@ -630,7 +640,6 @@ int main(void) {
     RUN(bad_tensors_are_refused);
     RUN(a_nan_in_any_tensor_is_an_error);
     RUN(an_overflow_is_an_error);
-    RUN(unknown_tokens_and_too_many_are_refused);
     pool_destroy(cpu.pool);
     arena_free(&arena);
     return failed_tests > 0;

@@ -38,10 +38,8 @@ static float rounded_dot(const uint16_t *row, const float *x, int n) {
 
 static const Kernels *after_check(const Kernels *kernels) {
     Error error;
-    Cpu cpu = {kernels, pool_create(2, &error)};
-    CHECK(selftest_step_down(&cpu, &error));
-    pool_destroy(cpu.pool);
-    return cpu.kernels;
+    CHECK(selftest_step_down(&kernels, &error));
+    return kernels;
 }
 
 static void sound_sets_are_kept(void) {
@@ -67,16 +65,14 @@ static void the_full_trials_find_an_overflow(void) {
     Error error;
     Kernels faulty = *best;
     faulty.matvec_columns = overflowing_columns;
-    Pool *pool = pool_create(1, &error);
     int differing = 0;
     for (int trial = 0; trial < SELFTEST_TRIALS; trial++) {
         uint64_t sound = 0, got = 0;
-        CHECK(selftest_trial((Cpu){best, pool}, trial, &sound, &error));
-        CHECK(selftest_trial((Cpu){&faulty, pool}, trial, &got, &error));
+        CHECK(selftest_trial(best, 1, trial, &sound, &error));
+        CHECK(selftest_trial(&faulty, 1, trial, &got, &error));
         differing += got != sound;
     }
     CHECK(differing > 0);
-    pool_destroy(pool);
 }
 
 int main(void) {

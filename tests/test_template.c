@@ -2,8 +2,8 @@
 // transformers' settings and enable_thinking false.
 #include "test.h"
 
+#include "exercise.h"
 #include "gguf_builder.h"
-#include "text/chat.h"
 
 static Error error;
 
@@ -26,7 +26,7 @@ typedef struct {
     bool lacks_chatml_tokens;
 } Recipe;
 
-static Model open_model(Recipe recipe) {
+static bitrun_model *open_model(Recipe recipe) {
     enum { SIZE = 256 + COUNT(tags) };
     char bytes[256][3];
     const char *tokens[SIZE];
@@ -52,18 +52,10 @@ static Model open_model(Recipe recipe) {
     if (recipe.template)
         builder_text(&builder, "tokenizer.chat_template", recipe.template);
     Bytes file = builder_finish(&builder);
-    Model model = {.file = {.data = file.data, .size = file.size}};
-    if (!model_parse(&model, &error)) {
-        printf("FAIL model_parse: %s\n", error.message);
-        exit(1);
-    }
+    bitrun_model *model;
+    require(open_bytes(&model, file.data, file.size, &error), error.message);
+    free(file.data);
     return model;
-}
-
-static void close_model(Model *model) {
-    free((void *)model->file.data);
-    model->file = (File){0};
-    model_close(model);
 }
 
 static const bitrun_message talk[] = {
@@ -73,12 +65,13 @@ static const bitrun_message talk[] = {
     {"user", " Bye\n"},
 };
 
-static void check_text(const Model *model, const bitrun_message *messages, int count,
+static void check_text(const bitrun_model *model, const bitrun_message *messages, int count,
                        const char *expected) {
     Tokens tokens = {0};
     Buffer got = {0};
-    CHECKF(chat_render(model, chat_detect(model), messages, count, &tokens, &error), "%s",
-           error.message);
+    CHECKF(chat_render(&(ChatSource){&model->model.gguf, model->tokenizer}, model->chat, messages,
+                       count, &tokens, &error),
+           "%s", error.message);
     for (size_t i = 0; i < tokens.count; i++) {
         int id = tokens.ids[i];
         buffer_add(&got,
@@ -93,14 +86,15 @@ static void check_text(const Model *model, const bitrun_message *messages, int c
 
 // `warning` is a part of the message, or NULL if there must be none.
 static void check_format(Recipe recipe, const char *name, const char *warning) {
-    Model model = open_model(recipe);
-    const ChatFormat *format = chat_detect(&model);
+    bitrun_model *model = open_model(recipe);
+    const ChatFormat *format = model->chat;
     CHECKF(!name || format == chat_find(name), "expected %s, got %s", name ? name : "",
            format ? format->name : "none");
-    bool differs = chat_differs(&model, &error);
+    error = model->chat_warning;
+    bool differs = error.message[0];
     CHECKF(warning ? differs && strstr(error.message, warning) : !differs, "expected %s, got %s",
            warning ? warning : "no warning", differs ? error.message : "no warning");
-    close_model(&model);
+    close_bytes(model);
 }
 
 #define TURNS                                                                                      \
@@ -223,10 +217,10 @@ static void templates_give_what_jinja_gives(void) {
     for (size_t i = 0; i < COUNT(followed); i++) {
         Recipe recipe = {.template = followed[i].template};
         check_format(recipe, followed[i].format, NULL);
-        Model model = open_model(recipe);
-        check_text(&model, talk + 1, 1, followed[i].first);
-        check_text(&model, talk, COUNT(talk), followed[i].whole);
-        close_model(&model);
+        bitrun_model *model = open_model(recipe);
+        check_text(model, talk + 1, 1, followed[i].first);
+        check_text(model, talk, COUNT(talk), followed[i].whole);
+        close_bytes(model);
     }
 }
 
@@ -273,9 +267,9 @@ static void only_an_unknown_template_yields_to_the_architecture(void) {
 static void labels_without_tokens_are_plain_text(void) {
     Recipe recipe = {TURNS ASK, "bitnet-b1.58", .lacks_chatml_tokens = true};
     check_format(recipe, "chatml", "<|im_end|> is not a token");
-    Model model = open_model(recipe);
-    check_text(&model, talk + 1, 1, "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n");
-    close_model(&model);
+    bitrun_model *model = open_model(recipe);
+    check_text(model, talk + 1, 1, "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n");
+    close_bytes(model);
 }
 
 static void falcon_e_needs_no_template(void) {
@@ -300,13 +294,9 @@ static void broken_templates_still_chat(void) {
             char template[1000];
             snprintf(template, sizeof template, "<|im_start|>%.*s", (int)size,
                      followed[i].template);
-            Model model = open_model((Recipe){.template = template});
-            Tokens tokens = {0};
-            chat_differs(&model, &error);
-            CHECKF(chat_render(&model, chat_detect(&model), talk + 1, 3, &tokens, &error), "%s",
-                   template);
-            free(tokens.ids);
-            close_model(&model);
+            bitrun_model *model = open_model((Recipe){.template = template});
+            CHECKF(bitrun_format_chat(model, talk + 1, 3, NULL, 0, &error) > 0, "%s", template);
+            close_bytes(model);
         }
 }
 

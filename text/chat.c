@@ -33,37 +33,37 @@ const ChatFormat *chat_find(const char *name) {
 
 // ---- Recognising a file's format
 
-static Text text_key(const Model *model, const char *name) {
+static Text text_key(const ChatSource *source, const char *name) {
     Text text = text_of("");
-    gguf_text(&model->gguf, name, &text, &(Error){0});
+    gguf_text(source->gguf, name, &text, &(Error){0});
     return text;
 }
 
-static Text template_of(const Model *model) {
-    return text_key(model, "tokenizer.chat_template");
+static Text template_of(const ChatSource *source) {
+    return text_key(source, "tokenizer.chat_template");
 }
 
 // Returns -1 unless the key names a token.
-static int id_key(const Model *model, const char *name) {
+static int id_key(const ChatSource *source, const char *name) {
     int64_t id = -1;
-    gguf_int(&model->gguf, name, &id, &(Error){0});
-    return id >= 0 && id < tokenizer_size(model->tokenizer) ? (int)id : -1;
+    gguf_int(source->gguf, name, &id, &(Error){0});
+    return id >= 0 && id < tokenizer_size(source->tokenizer) ? (int)id : -1;
 }
 
-static bool has_token(const Model *model, const char *text) {
-    return tokenizer_find(model->tokenizer, text_of(text)) >= 0;
+static bool has_token(const ChatSource *source, const char *text) {
+    return tokenizer_find(source->tokenizer, text_of(text)) >= 0;
 }
 
 // The format whose labels the template writes, or NULL. It does not tell Bonsai from ChatML.
-static const ChatFormat *family_of(const Model *model) {
-    Text template = template_of(model);
+static const ChatFormat *family_of(const ChatSource *source) {
+    Text template = template_of(source);
     if (text_has(template, "<|im_start|>"))
         return &formats[CHATML];
     if (text_has(template, "<|start_header_id|>"))
         return &formats[LLAMA3];
     // Zephyr and Phi have the same labels, but end their turns differently.
-    if (text_has(template, "<|assistant|>") && has_token(model, "<|endoftext|>") &&
-        !has_token(model, "<|end|>"))
+    if (text_has(template, "<|assistant|>") && has_token(source, "<|endoftext|>") &&
+        !has_token(source, "<|end|>"))
         return &formats[FALCON3];
     return NULL;
 }
@@ -118,9 +118,9 @@ static Text find_default_system(const Customs *customs, const ChatFormat *format
     return (Text){0};
 }
 
-static void read_customs(const Model *model, const ChatFormat *family, Customs *customs) {
-    Text eos = tokenizer_text(model->tokenizer, id_key(model, "tokenizer.ggml.eos_token_id"));
-    template_outline(template_of(model), eos, &customs->outline);
+static void read_customs(const ChatSource *source, const ChatFormat *family, Customs *customs) {
+    Text eos = tokenizer_text(source->tokenizer, id_key(source, "tokenizer.ggml.eos_token_id"));
+    template_outline(template_of(source), eos, &customs->outline);
     const char *text = customs->outline.text;
     bool is_dated = strstr(text, LLAMA_CUTOFF LLAMA_TODAY) && strstr(text, LLAMA_DATE);
     customs->preamble = is_dated ? LLAMA_CUTOFF LLAMA_TODAY LLAMA_DATE "\n\n" : NULL;
@@ -136,26 +136,26 @@ static const char *reply_in(const Outline *outline, const ChatFormat *format) {
     return reply;
 }
 
-const ChatFormat *chat_detect(const Model *model) {
-    const ChatFormat *family = family_of(model);
+const ChatFormat *chat_detect(const ChatSource *source) {
+    const ChatFormat *family = family_of(source);
     if (family == &formats[CHATML]) {
         Customs customs;
-        read_customs(model, family, &customs);
+        read_customs(source, family, &customs);
         const char *reply = reply_in(&customs.outline, family);
         bool thinks = reply && !customs.outline.is_cut ? strstr(reply, "<think>") != NULL
-                                                       : text_has(template_of(model), "</think>");
+                                                       : text_has(template_of(source), "</think>");
         return thinks ? &formats[BONSAI] : family;
     }
     if (family)
         return family;
     // BitNet 2B's template is not what it was trained on; with it, the model never stops.
-    if (text_starts_with(text_key(model, "general.architecture"), "bitnet-") &&
-        has_token(model, "<|eot_id|>"))
+    if (text_starts_with(text_key(source, "general.architecture"), "bitnet-") &&
+        has_token(source, "<|eot_id|>"))
         return &formats[BITNET];
     // Falcon-E's files may have no template.
-    bool is_falcon_e = text_is(text_key(model, "tokenizer.ggml.pre"), "falcon_e") ||
-                       text_is(text_key(model, "tokenizer.ggml.pre"), "falcon-e");
-    if (is_falcon_e && template_of(model).size == 0 && has_token(model, "<|im_start|>"))
+    bool is_falcon_e = text_is(text_key(source, "tokenizer.ggml.pre"), "falcon_e") ||
+                       text_is(text_key(source, "tokenizer.ggml.pre"), "falcon-e");
+    if (is_falcon_e && template_of(source).size == 0 && has_token(source, "<|im_start|>"))
         return &formats[CHATML];
     return NULL;
 }
@@ -192,8 +192,8 @@ static bool check_own_words(const Customs *customs, Error *how) {
                            (int)utf8_valid_size(quote), words);
 }
 
-static bool check_customs(const Model *model, const ChatFormat *format, const Customs *customs,
-                          Error *how) {
+static bool check_customs(const ChatSource *source, const ChatFormat *format,
+                          const Customs *customs, Error *how) {
     const char *reply = reply_in(&customs->outline, format);
     if (customs->outline.is_cut)
         return FAIL(how, "the chat template is too long to check against plain %s", format->name);
@@ -206,22 +206,22 @@ static bool check_customs(const Model *model, const ChatFormat *format, const Cu
     if (*format->reply && !writes(reply, format->reply))
         return FAIL(how, "the chat template opens a reply with another think block than Qwen3's "
                          "empty one, which is used");
-    if (customs->preamble && text_has(template_of(model), "strftime_now"))
+    if (customs->preamble && text_has(template_of(source), "strftime_now"))
         return FAIL(how, "the chat template asks for today's date; " LLAMA_DATE " is used, so that "
                          "a seed gives the same text every day");
-    if (strstr(format->after[USER], "<|im_end|>") && !has_token(model, "<|im_end|>"))
+    if (strstr(format->after[USER], "<|im_end|>") && !has_token(source, "<|im_end|>"))
         return FAIL(how, "the chat template's <|im_end|> is not a token of this model; if replies "
                          "run on, make it a stop string");
     return true;
 }
 
-bool chat_differs(const Model *model, Error *how) {
-    const ChatFormat *format = chat_detect(model), *family = family_of(model);
-    Text template = template_of(model);
+bool chat_differs(const ChatSource *source, Error *how) {
+    const ChatFormat *format = chat_detect(source), *family = family_of(source);
+    Text template = template_of(source);
     if (family) {
         Customs customs;
-        read_customs(model, family, &customs);
-        return !check_customs(model, format, &customs, how);
+        read_customs(source, family, &customs);
+        return !check_customs(source, format, &customs, how);
     }
     // Both of Microsoft's templates, the right one and the wrong one, have this label.
     if (!format || template.size == 0 || text_has(template, "Assistant: "))
@@ -306,27 +306,27 @@ static bool put_message(Renderer *r, const bitrun_message *message, const char *
 }
 
 // The template's customs hold for a format that was named too, if it has the template's labels.
-static void adopt_customs(Renderer *r, const Model *model, Customs *customs) {
-    const ChatFormat *family = family_of(model);
+static void adopt_customs(Renderer *r, const ChatSource *source, Customs *customs) {
+    const ChatFormat *family = family_of(source);
     bool adopts = family && strcmp(family->before[USER], r->format->before[USER]) == 0;
     if (adopts) {
-        read_customs(model, family, customs);
-        r->template = template_of(model);
+        read_customs(source, family, customs);
+        r->template = template_of(source);
     }
     for (int role = 0; role < ROLES; role++)
         r->trims[role] = adopts ? customs->outline.trims[role] : r->format->trim * TRIM_BOTH;
 }
 
-bool chat_render(const Model *model, const ChatFormat *format, const bitrun_message *messages,
+bool chat_render(const ChatSource *source, const ChatFormat *format, const bitrun_message *messages,
                  int count, Tokens *tokens, Error *error) {
     if (!format)
         return FAIL(error, "this model has no chat format that bitrun knows");
-    Renderer r = {model->tokenizer, format, .tokens = tokens, .error = error};
+    Renderer r = {source->tokenizer, format, .tokens = tokens, .error = error};
     Customs customs = {0};
-    adopt_customs(&r, model, &customs);
-    int bos = tokenizer_bos(model->tokenizer);
+    adopt_customs(&r, source, &customs);
+    int bos = tokenizer_bos(source->tokenizer);
     if (bos < 0 && customs.outline.writes_bos)
-        bos = id_key(model, "tokenizer.ggml.bos_token_id");
+        bos = id_key(source, "tokenizer.ggml.bos_token_id");
     bool ok = bos < 0 || tokens_push(tokens, bos, error);
     bool has_system = count > 0 && strcmp(messages[0].role, "system") == 0;
     if (!has_system && (customs.system.data || customs.preamble))

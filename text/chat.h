@@ -2,8 +2,8 @@
 #ifndef CHAT_H
 #define CHAT_H
 
-#include "engine/model.h"
 #include "template.h"
+#include "tokenizer.h"
 
 // In these strings, <|text like this|> is a token.
 typedef struct {
@@ -13,16 +13,22 @@ typedef struct {
     bool trim;         // takes the white space off both ends of a message
 } ChatFormat;
 
+// What a model file says about chatting is in its keys and its tokens.
+typedef struct {
+    const Gguf *gguf;
+    const Tokenizer *tokenizer;
+} ChatSource;
+
 // These return NULL if there is no such format.
 const ChatFormat *chat_format(int index);
 const ChatFormat *chat_find(const char *name);
-const ChatFormat *chat_detect(const Model *model);
+const ChatFormat *chat_detect(const ChatSource *source);
 
 // Whether the recognised format departs from the file's template. If so, `how` is a warning.
-bool chat_differs(const Model *model, Error *how);
+bool chat_differs(const ChatSource *source, Error *how);
 
 // Appends a conversation's ids, up to where the next reply begins.
-bool chat_render(const Model *model, const ChatFormat *format, const bitrun_message *messages,
+bool chat_render(const ChatSource *source, const ChatFormat *format, const bitrun_message *messages,
                  int count, Tokens *tokens, Error *error);
 
 #endif

@@ -138,7 +138,7 @@ static bool allocate_tokens(Tokenizer *tokenizer, const GgufKey *spellings, Erro
     tokenizer->size = (int)spellings->count;
     tokenizer->tokens = calloc(spellings->count + 1, sizeof *tokenizer->tokens);
     tokenizer->bytes = malloc(total + 1);
-    return (tokenizer->tokens && tokenizer->bytes) || FAIL(error, "out of memory");
+    return (tokenizer->tokens && tokenizer->bytes) || out_of_memory(error);
 }
 
 static bool load_tokens(Tokenizer *tokenizer, const Gguf *gguf, Error *error) {
@@ -195,7 +195,7 @@ static bool index_ordinary(Tokenizer *tokenizer, Error *error) {
     tokenizer->hash_seed = next_random(&(uint64_t){(uintptr_t)tokenizer + (uint64_t)time(NULL)});
     tokenizer->slots = malloc(count * sizeof *tokenizer->slots);
     if (!tokenizer->slots)
-        return FAIL(error, "out of memory");
+        return out_of_memory(error);
     memset(tokenizer->slots, -1, count * sizeof *tokenizer->slots);
     for (int id = 0; id < tokenizer->size; id++)
         if (!is_special(&tokenizer->tokens[id]) && tokenizer->tokens[id].type != TOKEN_BYTE)
@@ -234,7 +234,7 @@ static bool index_specials(Tokenizer *tokenizer, Error *error) {
     free(tokenizer->trie);
     tokenizer->trie = calloc(capacity, sizeof *tokenizer->trie);
     if (!tokenizer->trie)
-        return FAIL(error, "out of memory");
+        return out_of_memory(error);
     uint32_t count = 1;
     for (int id = 0; id < tokenizer->size; id++)
         if (is_special(&tokenizer->tokens[id]))
@@ -297,7 +297,7 @@ static bool load_merges(Tokenizer *tokenizer, const Gguf *gguf, Error *error) {
         return false;
     tokenizer->merges = calloc(spellings->count + 1, sizeof *tokenizer->merges);
     if (!tokenizer->merges)
-        return FAIL(error, "out of memory");
+        return out_of_memory(error);
     const uint8_t *cursor = spellings->data;
     size_t skipped = 0;
     int made = 0;
@@ -417,7 +417,7 @@ static void find_stop_texts(Tokenizer *tokenizer) {
 Tokenizer *tokenizer_open(const Gguf *gguf, Error *error) {
     Tokenizer *tokenizer = calloc(1, sizeof *tokenizer);
     if (!tokenizer) {
-        set_error(error, "out of memory");
+        out_of_memory(error);
         return NULL;
     }
     if (choose_pretokenizer(tokenizer, gguf, error) && load_tokens(tokenizer, gguf, error) &&

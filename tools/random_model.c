@@ -328,9 +328,9 @@ static Tensor *add_token_matrix(const char *name) {
 }
 
 static void add_tensors(void) {
-    if (model->lm_head == HEAD_COPY)
+    if (model->head == HEAD_COPY)
         add_token_matrix("output")->seed = seed_of("token_embd.weight");
-    if (model->lm_head == HEAD_SEPARATE)
+    if (model->head == HEAD_SEPARATE)
         add_token_matrix("output");
     add_token_matrix("token_embd");
     for (int layer = 0; layer < model->layers; layer++)

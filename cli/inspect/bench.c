@@ -1,6 +1,6 @@
-// ppN is a prompt of N random tokens, with logits for the last one. tgN is N tokens generated one
-// by one, here with the head's shortcut and the sampler that a user gets. Both start after `depth`
-// tokens of context, and a first run to warm up is not counted.
+// ppN is a prompt of N random tokens, and the pick of one more. tgN is N tokens generated one by
+// one, by the loop and the sampler that a user gets. Both start after `depth` tokens of context,
+// and a first run to warm up is not counted.
 #include "bench.h"
 
 #include "cli/console.h"
@@ -48,9 +48,10 @@ static double stream_speed(Pool *pool, uint8_t *buffer) {
 // ---- The two tests.
 
 typedef struct {
-    Generator *generator;
+    bitrun_context *context;
     const Options *options;
-    const int *ids;
+    int *ids;
+    uint64_t random;
     uint8_t *stream; // to measure the bandwidth on; NULL if nothing is generated
     Spread prompt, generation, bandwidth;
     double bytes_per_token;
@@ -58,44 +59,61 @@ typedef struct {
 
 // Keys and values that the average generated token reads.
 static double cache_read(const Bench *b) {
-    const Config *c = &b->generator->transformer.model->config;
+    const Config *c = &b->context->owner->model.config;
     double positions = b->options->depth + b->options->library.max_tokens / 2.0;
     return positions * c->layers * c->kv_heads * c->head_dim * 2 * sizeof(int16_t);
 }
 
-// Feeds `count` tokens, `step` at a time, and gives the tokens a second.
-static bool time_tokens(const Bench *b, int count, int step, double *speed, Error *error) {
-    b->generator->transformer.position = b->options->depth;
+static void choose_ids(Bench *b, int first, int count) {
+    for (int i = first; i < first + count; i++)
+        b->ids[i] = (int)(next_random(&b->random) % bitrun_vocabulary_size(b->context->owner));
+}
+
+// Times a prompt of new tokens after the depth, and what is generated from it. The last generated
+// token is picked but not run, so `prompt + generated - 1` tokens go through the model.
+static bool time_tokens(Bench *b, int prompt, int generated, double *speed, Error *error) {
+    int depth = b->options->depth, tokens = prompt + generated - 1, reason = BITRUN_FAILED;
+    *speed = 0;
+    if (tokens == 0)
+        return true;
+    bitrun_options options = b->options->library;
+    options.max_tokens = generated;
+    options.ignore_eos = 1;
+    options.stop = NULL;
+    choose_ids(b, depth, prompt);
+    sequence_rewind(&b->context->sequence, depth); // or a token that repeats would be reused
+    if (bitrun_begin(b->context, b->ids, depth + prompt, &options, NULL, NULL, error) < 0)
+        return false;
     double start = clock_seconds();
-    for (int done = 0, next; done < count; done += step)
-        if (!generator_next(b->generator, b->ids + done, step, &next, error))
-            return false;
-    *speed = count > 0 ? count / (clock_seconds() - start) : 0;
-    return true;
+    while (bitrun_step(&b->context, 1, &reason, error) > 0)
+        continue;
+    *speed = tokens / (clock_seconds() - start);
+    return reason != BITRUN_FAILED;
 }
 
 static bool measure(Bench *b, Error *error) {
     const Options *o = b->options;
-    Transformer *t = &b->generator->transformer;
+    Runner *runner = &b->context->shared->runner;
     double prompts[MAX_REPETITIONS], generations[MAX_REPETITIONS], streams[MAX_REPETITIONS];
-    if (!transformer_feed(t, b->ids, o->depth, 0, error) ||
-        !time_tokens(b, o->bench_prompt, o->bench_prompt, prompts, error) ||
-        !time_tokens(b, MIN(o->library.max_tokens, 1), 1, generations, error))
+    choose_ids(b, 0, o->depth);
+    if ((o->depth > 0 && bitrun_evaluate(b->context, b->ids, o->depth, error) < 0) ||
+        !time_tokens(b, o->bench_prompt, 1, prompts, error) ||
+        !time_tokens(b, 1, MIN(o->library.max_tokens, 1), generations, error))
         return false;
     // The bandwidth changes with what else the machine does, so it is measured in between.
     for (int i = 0; i < o->repetitions; i++) {
-        if (!time_tokens(b, o->bench_prompt, o->bench_prompt, &prompts[i], error))
+        if (!time_tokens(b, o->bench_prompt, 1, &prompts[i], error))
             return false;
-        streams[i] = b->stream ? stream_speed(t->cpu.pool, b->stream) : 0;
-        t->workspace.bytes_read = 0;
-        if (!time_tokens(b, o->library.max_tokens, 1, &generations[i], error))
+        streams[i] = b->stream ? stream_speed(runner->cpu.pool, b->stream) : 0;
+        runner->workspace.bytes_read = 0;
+        if (!time_tokens(b, 1, o->library.max_tokens, &generations[i], error))
             return false;
     }
     b->prompt = spread_of(prompts, o->repetitions);
     b->generation = spread_of(generations, o->repetitions);
     b->bandwidth = spread_of(streams, o->repetitions);
     b->bytes_per_token =
-        (double)t->workspace.bytes_read / MAX(o->library.max_tokens, 1) + cache_read(b);
+        (double)runner->workspace.bytes_read / MAX(o->library.max_tokens, 1) + cache_read(b);
     return true;
 }
 
@@ -132,7 +150,7 @@ static void print_json_test(const char *name, int tokens, Spread speed) {
 static void print_json(const Bench *b) {
     const Options *o = b->options;
     printf("{\n  \"kernels\": \"%s\",\n  \"threads\": %d,\n  \"depth\": %d,\n",
-           b->generator->transformer.cpu.kernels->name, o->library.threads, o->depth);
+           b->context->owner->kernels->name, o->library.threads, o->depth);
     printf("  \"repetitions\": %d,\n", o->repetitions);
     print_json_test("pp", o->bench_prompt, b->prompt);
     print_json_test("tg", o->library.max_tokens, b->generation);
@@ -140,19 +158,16 @@ static void print_json(const Bench *b) {
            b->bytes_per_token, b->bandwidth.median, share_of_bandwidth(b));
 }
 
-bool bench(Generator *generator, const Options *options, Error *error) {
-    const Transformer *t = &generator->transformer;
+bool bench(bitrun_context *context, const Options *options, Error *error) {
     Arena arena = {0};
-    int *ids = arena_alloc(&arena, t->context, sizeof *ids);
-    Bench b = {generator, options, .ids = ids};
+    Bench b = {context, options,
+               .ids = arena_alloc(&arena, bitrun_context_size(context), sizeof(int))};
     if (options->library.max_tokens > 0)
         b.stream = arena_alloc(&arena, STREAM_BYTES + AHEAD, 1);
     bool ok = !arena.failed || FAIL(error, "out of memory: the benchmark needs 540 MB more");
     if (ok) {
-        uint64_t random = 0;
-        for (int i = 0; i < t->context; i++)
-            ids[i] = (int)(next_random(&random) % t->model->config.vocabulary);
-        pool_for(t->cpu.pool, b.stream ? STREAM_BYTES / STREAM_PIECE : 0, fill_task, b.stream);
+        pool_for(context->shared->runner.cpu.pool, b.stream ? STREAM_BYTES / STREAM_PIECE : 0,
+                 fill_task, b.stream);
         ok = measure(&b, error);
     }
     if (ok)

@@ -3,8 +3,7 @@
 #define BENCH_H
 
 #include "cli/options.h"
-#include "engine/generator.h"
 
-bool bench(Generator *generator, const Options *options, Error *error);
+bool bench(bitrun_context *context, const Options *options, Error *error);
 
 #endif

@@ -16,15 +16,16 @@
 #endif
 
 // Prints one set's line. Scalar comes first, and fills in `expected`.
-static bool report_set(Cpu cpu, uint64_t expected[SELFTEST_TRIALS], bool *agree, Error *error) {
+static bool report_set(const Kernels *kernels, int threads, uint64_t expected[SELFTEST_TRIALS],
+                       bool *agree, Error *error) {
     uint64_t fingerprint = 0;
-    printf("%-8s", cpu.kernels->name);
+    printf("%-8s", kernels->name);
     fflush(stdout); // names the set if it crashes
     for (int trial = 0; trial < SELFTEST_TRIALS; trial++) {
         uint64_t hash = 0;
-        if (!selftest_trial(cpu, trial, &hash, error))
+        if (!selftest_trial(kernels, threads, trial, &hash, error))
             return false;
-        if (cpu.kernels == kernels_available(0))
+        if (kernels == kernels_available(0))
             expected[trial] = hash;
         printf(hash == expected[trial] ? " ok" : " DIFFERS");
         fingerprint ^= hash;
@@ -37,12 +38,10 @@ static bool report_set(Cpu cpu, uint64_t expected[SELFTEST_TRIALS], bool *agree,
 bool report_selftest(int threads, Error *error) {
     printf("bitrun %s, %s, %d-bit, %d threads\n", VERSION, COMPILER, (int)sizeof(void *) * 8,
            threads);
-    Cpu cpu = {.pool = pool_create(threads, error)};
     uint64_t expected[SELFTEST_TRIALS] = {0};
-    bool ok = cpu.pool != NULL, agree = true;
-    for (int i = 0; ok && (cpu.kernels = kernels_available(i)); i++)
-        ok = report_set(cpu, expected, &agree, error);
-    pool_destroy(cpu.pool);
+    bool ok = true, agree = true;
+    for (int i = 0; ok && kernels_available(i); i++)
+        ok = report_set(kernels_available(i), threads, expected, &agree, error);
     if (ok && !agree)
         return FAIL(error, "the self-test failed: every fingerprint should be %016" PRIx64,
                     KNOWN_FINGERPRINT);

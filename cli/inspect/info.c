@@ -1,8 +1,7 @@
 #include "info.h"
 
 #include "cli/console.h"
-#include "engine/transformer.h"
-#include "text/chat.h"
+#include "engine/library.h"
 
 static void print_key(const Gguf *gguf, const char *label, const char *key) {
     Error line;
@@ -42,9 +41,8 @@ static double weight_bytes(const Model *model, bool full_head) {
     return bytes;
 }
 
-static void print_shape(const Model *model, const Options *options) {
+static void print_shape(const Model *model, const ChatFormat *chat, const Options *options) {
     const Config *c = &model->config;
-    const ChatFormat *chat = chat_detect(model);
     int context = context_for(c, options->library.context);
     printf("layers        %d, of width %d and feed-forward width %d\n", c->layers, c->dim,
            c->hidden_dim);
@@ -58,20 +56,23 @@ static void print_shape(const Model *model, const Options *options) {
 }
 
 bool print_info(const Options *options, Error *error) {
-    Model model;
-    bool ok =
-        model_open(&model, options->model, true, error) && model_load(&model, (Cpu){0}, error);
-    if (model.gguf.keys) {
-        printf("file          %zu bytes\n", model.file.size);
-        print_key(&model.gguf, "name", "general.name");
-        print_key(&model.gguf, "architecture", "general.architecture");
-        print_types(&model.gguf);
-        print_key(&model.gguf, "tokenizer", "tokenizer.ggml.model");
-        print_key(&model.gguf, "split", "tokenizer.ggml.pre");
+    bitrun_model *whole = calloc(1, sizeof *whole);
+    if (!whole)
+        return out_of_memory(error);
+    Model *model = &whole->model;
+    bool ok = file_open(&model->file, options->model, true, error) &&
+              load_vocabulary(whole, NULL, error) && load_shapes(whole, NULL, (Progress){0}, error);
+    if (model->gguf.keys) {
+        printf("file          %zu bytes\n", model->file.size);
+        print_key(&model->gguf, "name", "general.name");
+        print_key(&model->gguf, "architecture", "general.architecture");
+        print_types(&model->gguf);
+        print_key(&model->gguf, "tokenizer", "tokenizer.ggml.model");
+        print_key(&model->gguf, "split", "tokenizer.ggml.pre");
         if (ok)
-            print_shape(&model, options);
+            print_shape(model, whole->chat, options);
         printf("supported     %s\n", ok ? "yes" : "no");
     }
-    model_close(&model);
+    bitrun_close(whole);
     return ok ? show(text_of(""), error) : blame(options->model, error);
 }

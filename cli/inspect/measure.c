@@ -25,25 +25,33 @@ bool print_ids(const Tokens *tokens, Error *error) {
     return show(text_of("\n"), error);
 }
 
-bool visit_logits(Transformer *t, const int *ids, int count, Visitor *visit, void *state,
-                  Error *error) {
-    const Config *c = &t->model->config;
-    float *logits = calloc(c->vocabulary, TILE_TOKENS * sizeof *logits);
-    bool ok = logits || FAIL(error, "out of memory");
-    for (int done = 0; ok && done < count; done += t->batch) {
-        int tokens = MIN(t->batch, count - done);
-        const float *states = transformer_feed(t, ids + done, tokens, tokens, error);
-        ok = states != NULL;
-        for (int i = 0; ok && i < tokens; i++) {
-            if (i % TILE_TOKENS == 0)
-                ok = transformer_logits(t, states + (size_t)i * c->dim,
-                                        MIN(TILE_TOKENS, tokens - i), logits, error);
-            const float *row = logits + (size_t)(i % TILE_TOKENS) * c->vocabulary;
-            ok = ok && visit(state, row, c->vocabulary, error);
-        }
+static bool visit_states(Runner *runner, const float *states, int count, Visitor *visit,
+                         void *state, Error *error) {
+    const Config *config = &runner->model->config;
+    for (int i = 0; i < count; i++) {
+        const float *logits = runner->logits + (size_t)(i % LOGIT_ROWS) * config->vocabulary;
+        if (i % LOGIT_ROWS == 0 &&
+            !compute_logits(runner, states + (size_t)i * config->dim, MIN(LOGIT_ROWS, count - i),
+                            runner->logits, error))
+            return false;
+        if (!check_logits(runner->model, logits, error) ||
+            !visit(state, logits, config->vocabulary, error))
+            return false;
     }
-    free(logits);
-    return ok;
+    return true;
+}
+
+bool visit_logits(bitrun_context *c, const int *ids, int count, Visitor *visit, void *state,
+                  Error *error) {
+    Runner *runner = &c->shared->runner;
+    for (int done = 0; done < count; done += runner->batch) {
+        int tokens = MIN(runner->batch, count - done);
+        Span span = {&c->sequence, ids + done, tokens, visit ? tokens : 0};
+        const float *states = forward(runner, &span, 1, error);
+        if (!states || !visit_states(runner, states, span.outputs, visit, state, error))
+            return false;
+    }
+    return true;
 }
 
 static bool write_row(void *file, const float *logits, int vocabulary, Error *error) {
@@ -58,14 +66,14 @@ bool name_unfinished_logits(const char *path, char name[MAX_PATH_BYTES], Error *
     return size < MAX_PATH_BYTES || FAIL(error, "the name of the logits file is too long");
 }
 
-static bool write_all_rows(Transformer *t, const Tokens *tokens, FILE *file, const char *path,
+static bool write_all_rows(bitrun_context *c, const Tokens *tokens, FILE *file, const char *path,
                            Error *error) {
-    bool ok = visit_logits(t, tokens->ids, (int)tokens->count, write_row, file, error);
+    bool ok = visit_logits(c, tokens->ids, (int)tokens->count, write_row, file, error);
     bool closed = fclose(file) == 0;
     return ok && (closed || FAIL(error, "cannot write %s: %s", path, strerror(errno)));
 }
 
-bool write_logits(Transformer *transformer, const Tokens *tokens, const char *path, Error *error) {
+bool write_logits(bitrun_context *c, const Tokens *tokens, const char *path, Error *error) {
     char part[MAX_PATH_BYTES];
     if (!name_unfinished_logits(path, part, error))
         return false;
@@ -73,7 +81,7 @@ bool write_logits(Transformer *transformer, const Tokens *tokens, const char *pa
     FILE *file = direct ? stream_open(path, "wb") : open_unfinished(part);
     if (!file)
         return FAIL(error, "cannot write %s: %s", path, strerror(errno));
-    bool ok = write_all_rows(transformer, tokens, file, path, error);
+    bool ok = write_all_rows(c, tokens, file, path, error);
     if (direct)
         return ok;
     if (ok && !replace_file(part, path))

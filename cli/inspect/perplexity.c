@@ -78,18 +78,18 @@ static bool score_position(void *state, const float *logits, int vocabulary, Err
     return true;
 }
 
-static bool score_chunks(Transformer *t, const int *ids, int chunks, Score *s, Error *error) {
-    int half = t->context / 2, bos = tokenizer_bos(t->model->tokenizer);
+static bool score_chunks(bitrun_context *c, const int *ids, int chunks, Score *s, Error *error) {
+    int half = c->sequence.capacity / 2, bos = tokenizer_bos(c->owner->tokenizer);
     int *start = malloc(half * sizeof *start);
     bool ok = start || FAIL(error, "out of memory");
     double began = clock_seconds();
-    for (int chunk = 1; ok && chunk <= chunks; chunk++, ids += t->context) {
+    for (int chunk = 1; ok && chunk <= chunks; chunk++, ids += c->sequence.capacity) {
         memcpy(start, ids, half * sizeof *start);
         start[0] = bos >= 0 ? bos : start[0];
-        t->position = 0;
+        sequence_rewind(&c->sequence, 0);
         s->next = ids + half + 1;
-        ok = transformer_feed(t, start, half, 0, error) &&
-             visit_logits(t, ids + half, scored_in(t->context), score_position, s, error);
+        ok = visit_logits(c, start, half, NULL, NULL, error) &&
+             visit_logits(c, ids + half, scored_in(c->sequence.capacity), score_position, s, error);
         long left = lround((clock_seconds() - began) / chunk * (chunks - chunk));
         if (ok)
             note_progress(chunk == 1 || chunk % 25 == 0,
@@ -108,15 +108,15 @@ static bool print_perplexity(const Score *s, Error *error) {
     return show(text_of("\n"), error);
 }
 
-bool perplexity(Transformer *t, const Tokens *tokens, int chunks, Error *error) {
-    int whole = (int)(tokens->count / t->context);
-    if (scored_in(t->context) < 1)
+bool perplexity(bitrun_context *c, const Tokens *tokens, int chunks, Error *error) {
+    int whole = (int)(tokens->count / c->sequence.capacity);
+    if (scored_in(c->sequence.capacity) < 1)
         return FAIL(error, "perplexity needs a context of 3 tokens or more");
     if (whole == 0)
         return FAIL(error, "the text has %zu tokens, but a chunk needs %d; -c sets that",
-                    tokens->count, t->context);
+                    tokens->count, c->sequence.capacity);
     Score score = {0};
-    return score_chunks(t, tokens->ids, chunks < 0 ? whole : MIN(chunks, whole), &score, error) &&
+    return score_chunks(c, tokens->ids, chunks < 0 ? whole : MIN(chunks, whole), &score, error) &&
            print_perplexity(&score, error);
 }
 
@@ -160,10 +160,10 @@ static void print_divergence(const Score *s) {
     printf("Base perplexity: %.4f\n", exp(s->base_loss / count));
 }
 
-bool kl_divergence(Transformer *t, const Base *base, int chunks, Error *error) {
-    if (base->vocabulary != t->model->config.vocabulary)
+bool kl_divergence(bitrun_context *c, const Base *base, int chunks, Error *error) {
+    if (base->vocabulary != c->owner->model.config.vocabulary)
         return FAIL(error, "the base file is for a vocabulary of %d tokens, but this model has %d",
-                    base->vocabulary, t->model->config.vocabulary);
+                    base->vocabulary, c->owner->model.config.vocabulary);
     const int *ids = (const int *)(base->file.data + HEADER);
     size_t total = (size_t)base->chunks * base->context;
     for (size_t i = 0; i < total; i++)
@@ -178,7 +178,7 @@ bool kl_divergence(Transformer *t, const Base *base, int chunks, Error *error) {
         .divergences = arena_alloc(&arena, (uint64_t)chunks * base->context, sizeof(double)),
     };
     bool ok = (!arena.failed || FAIL(error, "out of memory")) &&
-              score_chunks(t, ids, chunks, &score, error);
+              score_chunks(c, ids, chunks, &score, error);
     if (ok)
         print_divergence(&score);
     arena_free(&arena);

@@ -1,0 +1,177 @@
+// The part of bitrun.h that is about contexts. A context is a list of token ids, and a Sequence
+// that catches up with them when a result is needed.
+#include "library.h"
+
+enum {
+    DEFAULT_BATCH = 128,
+    SMALL_BATCH = 512, // up to this, a batch is granted even if the context is shorter
+};
+
+static bool create_runner(bitrun_context *c, const bitrun_options *options, int capacity,
+                          Error *error) {
+    int threads = count_threads(options->threads, error);
+    int batch =
+        options->batch < 1 ? DEFAULT_BATCH : MIN(options->batch, MAX(capacity, SMALL_BATCH));
+    if (!threads)
+        return false;
+    Shared *shared = c->shared = calloc(1, sizeof *shared);
+    if (!shared)
+        return out_of_memory(error);
+    shared->users = 1;
+    Runner *runner = &shared->runner;
+    if (!runner_init(runner, &c->owner->model, c->owner->kernels, threads, batch, error))
+        return false;
+    shared->spans = arena_alloc(&runner->arena, batch, sizeof *shared->spans);
+    shared->places = arena_alloc(&runner->arena, batch, sizeof *shared->places);
+    return !runner->arena.failed || out_of_memory(error);
+}
+
+static bool init_context(bitrun_context *c, const bitrun_options *given, Error *error) {
+    const Config *config = &c->owner->model.config;
+    bitrun_options options;
+    if (!read_options(&options, given, error))
+        return false;
+    if (!c->owner->kernels)
+        return FAIL(error, "the model was opened with vocabulary_only");
+    if (options.context > MAX_CONTEXT)
+        return FAIL(error, "a context can have %d tokens at most", MAX_CONTEXT);
+    int capacity = context_for(config, options.context);
+    if (!c->shared && !create_runner(c, &options, capacity, error))
+        return false;
+    c->progress = (Progress){options.progress, options.progress_user};
+    c->ids = arena_alloc(&c->arena, capacity + 1, sizeof *c->ids); // a full one gives a last token
+    c->state = arena_alloc(&c->arena, config->dim, sizeof *c->state);
+    c->logits = arena_alloc(&c->arena, config->vocabulary, sizeof *c->logits);
+    sampler_init(&c->sampler, config->vocabulary, &c->arena);
+    // The sequence comes last, so that the size which its error suggests does fit.
+    return c->arena.failed ? out_of_memory(error)
+                           : sequence_init(&c->sequence, config, capacity, error);
+}
+
+static bitrun_context *new_context(const bitrun_model *model, Shared *shared,
+                                   const bitrun_options *options, Error *error) {
+    bitrun_context *context = calloc(1, sizeof *context);
+    if (!context) {
+        out_of_memory(error);
+        return NULL;
+    }
+    context->owner = model;
+    context->shared = shared;
+    if (shared)
+        shared->users++;
+    if (init_context(context, options, error))
+        return context;
+    bitrun_context_free(context);
+    return NULL;
+}
+
+bitrun_context *bitrun_context_new(const bitrun_model *model, const bitrun_options *options,
+                                   Error *error) {
+    return new_context(model, NULL, options, OR_UNSEEN(error));
+}
+
+bitrun_context *bitrun_context_share(bitrun_context *other, const bitrun_options *options,
+                                     Error *error) {
+    return new_context(other->owner, other->shared, options, OR_UNSEEN(error));
+}
+
+void bitrun_context_free(bitrun_context *context) {
+    if (!context)
+        return;
+    if (context->shared && --context->shared->users == 0) {
+        runner_free(&context->shared->runner);
+        free(context->shared);
+    }
+    sequence_free(&context->sequence);
+    arena_free(&context->arena);
+    free(context);
+}
+
+int bitrun_context_size(const bitrun_context *context) {
+    return context->sequence.capacity;
+}
+
+const int *bitrun_tokens(const bitrun_context *context, int *count) {
+    *count = context->count;
+    return context->ids;
+}
+
+// ---- Evaluating
+
+bool context_check_ids(const bitrun_context *c, const int *ids, int count, Error *error) {
+    if (count < 1)
+        return FAIL(error, "the prompt is empty");
+    if (count > c->sequence.capacity)
+        return FAIL_AS(TOO_LONG, error, "the prompt has %d tokens, but the context holds %d", count,
+                       c->sequence.capacity);
+    for (int i = 0; i < count; i++)
+        if (ids[i] < 0 || ids[i] >= c->owner->model.config.vocabulary)
+            return FAIL(error, "there is no token %d in this model", ids[i]);
+    return true;
+}
+
+int context_set_ids(bitrun_context *c, const int *ids, int count) {
+    int same = 0;
+    while (same < MIN(count, c->sequence.position) && ids[same] == c->ids[same])
+        same++;
+    c->has_state = c->has_state && same == count && count == c->count;
+    memmove(c->ids, ids, count * sizeof *ids);
+    c->count = count;
+    c->generation = (Generation){0};
+    return sequence_rewind(&c->sequence, same);
+}
+
+Span context_next_span(bitrun_context *c, int most) {
+    // A final state is not cached, so if the sequence is complete its last token is run again.
+    int position = sequence_rewind(&c->sequence, c->count - 1);
+    int count = MIN(most, c->count - position);
+    return (Span){&c->sequence, c->ids + position, count, .outputs = position + count == c->count};
+}
+
+void context_take_state(bitrun_context *c, const float *state) {
+    memcpy(c->state, state, c->owner->model.config.dim * sizeof *state);
+    c->has_state = true;
+}
+
+// Runs the tokens that the sequence lacks, a batch at a time.
+static bool catch_up(bitrun_context *c, Progress progress, Error *error) {
+    Runner *runner = &c->shared->runner;
+    for (int done = 0; !c->has_state;) {
+        Span span = context_next_span(c, runner->batch);
+        int left = c->count - c->sequence.position;
+        if (!keep_going(progress, (double)done / (done + left), error))
+            return false;
+        const float *state = forward(runner, &span, 1, error);
+        if (!state)
+            return false;
+        if (span.outputs > 0)
+            context_take_state(c, state);
+        done += span.count;
+    }
+    return keep_going(progress, 1, error);
+}
+
+int bitrun_evaluate(bitrun_context *c, const int *ids, int count, Error *error) {
+    error = OR_UNSEEN(error);
+    if (!context_check_ids(c, ids, count, error))
+        return -1;
+    int reused = context_set_ids(c, ids, count);
+    return catch_up(c, c->progress, error) ? reused : -1;
+}
+
+const float *bitrun_logits(bitrun_context *c, Error *error) {
+    error = OR_UNSEEN(error);
+    if (c->count == 0) {
+        set_error(error, EMPTY_SEQUENCE);
+        return NULL;
+    }
+    if (c->count > c->sequence.capacity) {
+        set_error_as(BITRUN_ERROR_TOO_LONG, error, "%d tokens do not fit a context of %d", c->count,
+                     c->sequence.capacity);
+        return NULL;
+    }
+    bool ok = catch_up(c, (Progress){0}, error) &&
+              compute_logits(&c->shared->runner, c->state, 1, c->logits, error) &&
+              check_logits(&c->owner->model, c->logits, error);
+    return ok ? c->logits : NULL;
+}

@@ -1,0 +1,291 @@
+// The generation loop. One step runs a forward pass over all the contexts that need one, picks the
+// next token of each that has reached the end of its tokens, and hands that token's text to its
+// callback. bitrun_generate repeats the step for a single context.
+#include "library.h"
+
+#include <math.h>
+
+// ---- Setting up
+
+static double given_or(double given, double fallback) {
+    return given < 0 ? fallback : given;
+}
+
+static Sampling sampling_of_options(const bitrun_options *o, const Sampling *file) {
+    return (Sampling){
+        .temperature = given_or(o->temperature, file->temperature),
+        .top_k = o->top_k < 0 ? file->top_k : o->top_k,
+        .top_p = given_or(o->top_p, file->top_p),
+        .min_p = given_or(o->min_p, file->min_p),
+        .repeat_penalty = given_or(o->repeat_penalty, file->repeat_penalty),
+        .presence_penalty =
+            o->presence_penalty == BITRUN_AUTO ? file->presence_penalty : o->presence_penalty,
+        .frequency_penalty =
+            o->frequency_penalty == BITRUN_AUTO ? file->frequency_penalty : o->frequency_penalty,
+        .penalty_window = o->repeat_last_n < 0 ? file->penalty_window : o->repeat_last_n,
+        .seed = (uint64_t)(o->seed < 0 ? random_seed() : o->seed),
+    };
+}
+
+static bool check_biases(const bitrun_options *o, int vocabulary, Error *error) {
+    for (size_t i = 0; i < o->logit_bias_count; i++) {
+        bitrun_logit_bias entry = o->logit_bias[i];
+        if (entry.id < 0 || entry.id >= vocabulary)
+            return FAIL(error, "there is no token %d in this model to bias", entry.id);
+        if (!(entry.bias <= 1e9F)) // so that no sum of them overflows
+            return FAIL(error, "the bias of token %d is %g; the most is 1e9", entry.id, entry.bias);
+    }
+    return true;
+}
+
+static void start_sampler(bitrun_context *c, Sampling sampling, const bitrun_options *o) {
+    Generation *g = &c->generation;
+    if (g->is_seeded && o->seed == g->seed)
+        sampling.seed = c->sampler.random;
+    g->is_seeded = true;
+    g->seed = o->seed;
+    sampler_start(&c->sampler, sampling);
+    for (size_t i = 0; i < o->logit_bias_count; i++)
+        sampler_add_bias(&c->sampler, o->logit_bias[i].id, o->logit_bias[i].bias);
+    for (int id = 0; o->ignore_eos && id < c->sampler.vocabulary; id++)
+        if (tokenizer_is_stop(c->owner->tokenizer, id))
+            sampler_add_bias(&c->sampler, id, -INFINITY);
+}
+
+static void copy_stops(Generation *g, const Stops *stops) {
+    g->stream.stopped = false;
+    g->stream.stops.count = stops->count;
+    for (int i = 0; i < stops->count; i++)
+        g->stream.stops.strings[i] =
+            memcpy(g->stops[i], stops->strings[i], strlen(stops->strings[i]) + 1);
+}
+
+// Everything is checked before anything is changed, so a refused call leaves the context as it was.
+int bitrun_begin(bitrun_context *c, const int *ids, int count, const bitrun_options *given,
+                 bitrun_callback *callback, void *user, Error *error) {
+    error = OR_UNSEEN(error);
+    bitrun_options options;
+    if (!read_options(&options, given, error))
+        return -1;
+    Sampling sampling = sampling_of_options(&options, &c->owner->sampling);
+    Stops stops = {0};
+    for (const char *const *stop = options.stop; stop && *stop; stop++)
+        if (!stops_add(&stops, *stop, error))
+            return -1;
+    if (!sampling_check(&sampling, error) ||
+        !check_biases(&options, c->sampler.vocabulary, error) ||
+        (ids && !context_check_ids(c, ids, count, error)))
+        return -1;
+    if (!ids && c->count == 0 && options.max_tokens != 0) {
+        set_error(error, EMPTY_SEQUENCE);
+        return -1;
+    }
+
+    int reused = ids ? context_set_ids(c, ids, count) : c->sequence.position;
+    start_sampler(c, sampling, &options);
+    Generation *g = &c->generation;
+    copy_stops(g, &stops);
+    g->reason = BITRUN_RUNNING;
+    g->tokens_left = options.max_tokens;
+    g->special = options.special;
+    g->ignore_eos = options.ignore_eos;
+    g->callback = callback;
+    g->user = user;
+    return reused;
+}
+
+// ---- One context's next token
+
+// Returns whether the callback cancels.
+static bool deliver(const Generation *g, Text text) {
+    return g->callback && g->callback(g->user, text.data, text.size);
+}
+
+static void stop_at_limits(bitrun_context *c) {
+    Generation *g = &c->generation;
+    if (g->reason != BITRUN_RUNNING || (g->tokens_left != 0 && c->count <= c->sequence.capacity))
+        return;
+    g->reason = g->tokens_left == 0 ? BITRUN_MAX_TOKENS : BITRUN_CONTEXT_FULL;
+    Text rest = stream_flush(&g->stream);
+    if (rest.size > 0 && deliver(g, rest))
+        g->reason = BITRUN_CANCELLED;
+}
+
+static bool ends_text(const bitrun_context *c, int token) {
+    const Tokenizer *tokenizer = c->owner->tokenizer;
+    return tokenizer_is_stop(tokenizer, token) ||
+           (!c->generation.ignore_eos && tokenizer_interrupts(tokenizer, c->ids, c->count, token));
+}
+
+// A text that has ended is never reported as cancelled, since its caller might then ask for more.
+static void accept(bitrun_context *c, int token) {
+    Generation *g = &c->generation;
+    Text bytes = tokenizer_text(c->owner->tokenizer, token);
+    if (ends_text(c, token)) {
+        g->reason = BITRUN_END_OF_TEXT;
+        g->stream.stops.count = 0; // so that the stream holds nothing back
+        Text rest = stream_push(&g->stream, g->special ? bytes : text_of(""));
+        if (rest.size > 0)
+            deliver(g, rest);
+        return;
+    }
+    c->ids[c->count++] = token;
+    c->has_state = false;
+    g->tokens_left -= g->tokens_left > 0;
+    bool hidden = tokenizer_is_control(c->owner->tokenizer, token) && !g->special;
+    if (deliver(g,
+                hidden ? stream_push_control(&g->stream, bytes) : stream_push(&g->stream, bytes)))
+        g->reason = BITRUN_CANCELLED;
+    if (g->stream.stopped)
+        g->reason = BITRUN_STOP_STRING;
+    stop_at_limits(c);
+}
+
+static bool sample(bitrun_context *c, float *logits, Error *error) {
+    int token = sampler_pick(&c->sampler, logits);
+    if (token < 0)
+        return FAIL(error, "every token is banned by the logit biases");
+    accept(c, token);
+    return true;
+}
+
+// ---- A step
+
+typedef struct {
+    bitrun_context *const *contexts;
+    int count;
+    Error *errors; // may be NULL
+    Shared *shared;
+} Step;
+
+static bool is_running(const bitrun_context *c) {
+    return c->generation.reason == BITRUN_RUNNING;
+}
+
+static void fail(const Step *step, int place, const Error *error) {
+    step->contexts[place]->generation.reason = BITRUN_FAILED;
+    if (step->errors)
+        step->errors[place] = *error;
+}
+
+// Lists the spans of the next pass, and returns their number. Contexts that lack a single token
+// come first, so that a long prompt never holds up a stream.
+static int plan_pass(const Step *step) {
+    int room = step->shared->runner.batch, count = 0;
+    for (int prompts = 0; prompts < 2; prompts++)
+        for (int place = 0; place < step->count && room > 0; place++) {
+            bitrun_context *c = step->contexts[place];
+            if (!is_running(c) || c->has_state)
+                continue;
+            Span span = context_next_span(c, room);
+            bool is_prompt = c->count - c->sequence.position > 1;
+            if (is_prompt != prompts)
+                continue;
+            step->shared->spans[count] = span;
+            step->shared->places[count++] = place;
+            room -= span.count;
+        }
+    return count;
+}
+
+static void run_pass(const Step *step) {
+    Shared *shared = step->shared;
+    Error error;
+    int count = plan_pass(step);
+    const float *state = count > 0 ? forward(&shared->runner, shared->spans, count, &error) : NULL;
+    for (int i = 0; i < count; i++) {
+        if (!state) {
+            fail(step, shared->places[i], &error);
+        } else if (shared->spans[i].outputs > 0) {
+            context_take_state(step->contexts[shared->places[i]], state);
+            state += shared->runner.model->config.dim;
+        }
+    }
+}
+
+// The contexts that are listed in shared->places go through the whole LM head together.
+static void pick_from_whole_head(const Step *step, int count) {
+    Runner *runner = &step->shared->runner;
+    const Config *config = &runner->model->config;
+    const int *places = step->shared->places;
+    Error error;
+    for (size_t i = 0; i < (size_t)count; i++)
+        memcpy(runner->branch + i * config->dim, step->contexts[places[i]]->state,
+               config->dim * sizeof(float));
+    bool computed = compute_logits(runner, runner->branch, count, runner->logits, &error);
+    for (size_t i = 0; i < (size_t)count; i++) {
+        float *logits = runner->logits + i * config->vocabulary;
+        if (!computed || !check_logits(runner->model, logits, &error) ||
+            !sample(step->contexts[places[i]], logits, &error))
+            fail(step, places[i], &error);
+    }
+}
+
+static void pick_tokens(const Step *step) {
+    Runner *runner = &step->shared->runner;
+    int waiting = 0;
+    for (int place = 0; place < step->count; place++) {
+        bitrun_context *c = step->contexts[place];
+        if (!is_running(c) || !c->has_state)
+            continue;
+        sampler_set_history(&c->sampler, c->ids, c->count);
+        Reach reach = sampler_reach(&c->sampler);
+        Error error;
+        if (!shortlist_logits(&c->owner->shortlist, &runner->workspace, c->state, &reach,
+                              runner->logits))
+            step->shared->places[waiting++] = place;
+        else if (!file_unchanged(&runner->model->file, &error) ||
+                 !sample(c, runner->logits, &error))
+            fail(step, place, &error);
+        if (waiting == MIN(LOGIT_ROWS, runner->batch)) {
+            pick_from_whole_head(step, waiting);
+            waiting = 0;
+        }
+    }
+    if (waiting > 0)
+        pick_from_whole_head(step, waiting);
+}
+
+static bool check_list(const Step *step, Error *error) {
+    for (int i = 0; i < step->count; i++) {
+        if (step->contexts[i]->shared != step->shared)
+            return FAIL(error, "contexts can be stepped together only if they share their threads");
+        for (int j = 0; j < i; j++)
+            if (step->contexts[j] == step->contexts[i])
+                return FAIL(error, "a context is listed twice");
+    }
+    return true;
+}
+
+int bitrun_step(bitrun_context *const *contexts, int count, int *reasons, Error *errors) {
+    if (count < 1)
+        return 0;
+    Step step = {contexts, count, errors, contexts[0]->shared};
+    Error error;
+    if (!check_list(&step, &error)) {
+        for (int i = 0; i < count; i++)
+            reasons[i] = BITRUN_FAILED;
+        for (int i = 0; errors && i < count; i++)
+            errors[i] = error;
+        return -1;
+    }
+    for (int i = 0; i < count; i++)
+        stop_at_limits(contexts[i]);
+    run_pass(&step);
+    pick_tokens(&step);
+    int running = 0;
+    for (int i = 0; i < count; i++) {
+        reasons[i] = contexts[i]->generation.reason;
+        running += is_running(contexts[i]);
+    }
+    return running;
+}
+
+int bitrun_generate(bitrun_context *context, const bitrun_options *options,
+                    bitrun_callback *callback, void *user, Error *error) {
+    int reason = BITRUN_FAILED;
+    if (bitrun_begin(context, NULL, 0, options, callback, user, error) >= 0)
+        while (bitrun_step(&context, 1, &reason, error) > 0)
+            continue;
+    return reason;
+}

@@ -1,0 +1,189 @@
+// The part of bitrun.h that is about models: opening one, and turning text into its token ids.
+#include "library.h"
+
+#include "kernels/maths.h"
+#include "selftest.h"
+
+const char *bitrun_version(void) {
+    return VERSION;
+}
+
+_Static_assert(sizeof(bitrun_options) ==
+                   offsetof(bitrun_options, logit_bias_count) + sizeof(size_t),
+               "padding at the end would be read as the next field that is added");
+
+// A caller that was built with an older header has fewer fields; the rest keep their defaults.
+bool read_options(bitrun_options *all, const bitrun_options *given, Error *error) {
+    *all = (bitrun_options)BITRUN_DEFAULTS;
+    if (given && (given->size < sizeof given->size || given->size > sizeof *all))
+        return FAIL(error, "the options do not come from BITRUN_DEFAULTS, or are for a later "
+                           "bitrun than " VERSION);
+    if (given)
+        memcpy(all, given, given->size);
+    return true;
+}
+
+int bitrun_error_kind(const Error *error) {
+    return error->message[ERROR_KIND] ? error->message[ERROR_KIND] : BITRUN_ERROR_ARGUMENT;
+}
+
+int count_threads(int option, Error *error) {
+    if (option <= MAX_THREADS)
+        return option < 1 ? MIN(cpu_count(), MAX_THREADS) : option;
+    set_error_as(BITRUN_ERROR_ARGUMENT, error, "there can be %d threads at most", MAX_THREADS);
+    return 0;
+}
+
+// ---- Opening
+
+static ChatSource chat_source(const bitrun_model *m) {
+    return (ChatSource){&m->model.gguf, m->tokenizer};
+}
+
+bool load_vocabulary(bitrun_model *m, const char *chat_format, Error *error) {
+    if (!model_parse(&m->model, error) || !(m->tokenizer = tokenizer_open(&m->model.gguf, error)))
+        return false;
+    if (chat_format) {
+        m->chat = chat_find(chat_format);
+        return m->chat || FAIL_AS(ARGUMENT, error, "there is no chat format \"%s\"", chat_format);
+    }
+    ChatSource source = chat_source(m);
+    m->chat = chat_detect(&source);
+    chat_differs(&source, &m->chat_warning);
+    return true;
+}
+
+bool load_shapes(bitrun_model *m, Pool *pool, Progress progress, Error *error) {
+    const Config *config = &m->model.config;
+    if (!model_load(&m->model, pool, progress, error))
+        return false;
+    snprintf(m->layers, sizeof m->layers, "%d", config->layers);
+    snprintf(m->context_length, sizeof m->context_length, "%d", config->context);
+    return config->vocabulary >= tokenizer_size(m->tokenizer) ||
+           FAIL(error, "tensor token_embd.weight has %d rows for %d tokens", config->vocabulary,
+                tokenizer_size(m->tokenizer));
+}
+
+bool load_weights(bitrun_model *m, const Kernels *wanted, const bitrun_options *options,
+                  Error *error) {
+    Model *model = &m->model;
+    m->wanted_kernels = m->kernels = wanted;
+    m->sampling = sampling_of_file(&model->gguf);
+    int threads = count_threads(options->threads, error);
+    if (!threads || !check_arithmetic(false, error) || !selftest_step_down(&m->kernels, error))
+        return false;
+    Progress progress = {options->progress, options->progress_user};
+    Loader loader = {&model->file, pool_create(threads, error), &model->arena};
+    bool ok = loader.pool && load_shapes(m, loader.pool, progress, error) &&
+              (options->full_head ||
+               shortlist_build(&m->shortlist, &model->lm_head, m->kernels, &loader, error)) &&
+              file_unchanged(&model->file, error) && keep_going(progress, 1, error);
+    pool_destroy(loader.pool);
+    return ok;
+}
+
+static bool open_model(bitrun_model *m, const char *path, const bitrun_options *options,
+                       Error *error) {
+    if (!file_open(&m->model.file, path, !options->no_mmap, error) ||
+        !load_vocabulary(m, options->chat_format, error))
+        return false;
+    if (options->vocabulary_only)
+        return true;
+    const Kernels *kernels = kernels_choose(options->kernels, error);
+    if (kernels)
+        return load_weights(m, kernels, options, error);
+    error->message[ERROR_KIND] = BITRUN_ERROR_ARGUMENT;
+    return false;
+}
+
+bitrun_model *bitrun_open(const char *path, const bitrun_options *given, Error *error) {
+    error = OR_UNSEEN(error);
+    bitrun_options options;
+    if (!read_options(&options, given, error))
+        return NULL;
+    bitrun_model *model = calloc(1, sizeof *model);
+    if (model ? open_model(model, path, &options, error) : out_of_memory(error))
+        return model;
+    if (!error->message[ERROR_KIND])
+        error->message[ERROR_KIND] = BITRUN_ERROR_MODEL;
+    blame(path, error);
+    bitrun_close(model);
+    return NULL;
+}
+
+void bitrun_close(bitrun_model *model) {
+    if (!model)
+        return;
+    tokenizer_close(model->tokenizer);
+    model_close(&model->model);
+    free(model);
+}
+
+const char *bitrun_model_info(const bitrun_model *m, const char *key) {
+    bool has_weights = m->kernels != NULL;
+    const struct {
+        const char *key, *value;
+    } facts[] = {
+        {"chat_format", m->chat ? m->chat->name : NULL},
+        {"chat_warning", m->chat_warning.message[0] ? m->chat_warning.message : NULL},
+        {"architecture", has_weights ? m->model.architecture->name : NULL},
+        {"layers", has_weights ? m->layers : NULL},
+        {"context_length", has_weights ? m->context_length : NULL},
+        {"kernels", has_weights ? m->kernels->name : NULL},
+        {"faulty_kernels",
+         has_weights && m->kernels != m->wanted_kernels ? m->wanted_kernels->name : NULL},
+    };
+    for (size_t i = 0; i < COUNT(facts); i++)
+        if (strcmp(key, facts[i].key) == 0)
+            return facts[i].value;
+    return NULL;
+}
+
+// ---- Tokens
+
+int bitrun_vocabulary_size(const bitrun_model *model) {
+    return MAX(model->model.config.vocabulary, tokenizer_size(model->tokenizer));
+}
+
+const char *bitrun_token_text(const bitrun_model *model, int id, size_t *size) {
+    Text text = tokenizer_text(model->tokenizer, id);
+    *size = text.size;
+    return text.data;
+}
+
+int bitrun_token_flags(const bitrun_model *model, int id) {
+    return (tokenizer_is_stop(model->tokenizer, id) ? BITRUN_TOKEN_ENDS_TEXT : 0) |
+           (tokenizer_is_control(model->tokenizer, id) ? BITRUN_TOKEN_CONTROL : 0);
+}
+
+// Copies as many ids as fit to the caller, and frees the list.
+static int hand_over(bool ok, Tokens tokens, int *ids, int capacity) {
+    for (size_t i = 0; ok && i < tokens.count && (int)i < capacity; i++)
+        ids[i] = tokens.ids[i];
+    free(tokens.ids);
+    return ok ? (int)tokens.count : -1;
+}
+
+int bitrun_tokenize(const bitrun_model *model, const char *text, size_t size, int flags, int *ids,
+                    int capacity, Error *error) {
+    error = OR_UNSEEN(error);
+    const Tokenizer *tokenizer = model->tokenizer;
+    int bos = flags & BITRUN_ADD_BOS ? tokenizer_bos(tokenizer) : -1;
+    Tokens tokens = {0};
+    bool ok = (bos < 0 || tokens_push(&tokens, bos, error)) &&
+              tokenizer_encode(tokenizer, (Text){text, size}, flags & BITRUN_SPECIAL_TOKENS,
+                               &tokens, error);
+    if (bos >= 0 && tokens.count > 1 && tokens.ids[1] == bos) // the text has its own
+        memmove(tokens.ids, tokens.ids + 1, --tokens.count * sizeof *ids);
+    return hand_over(ok, tokens, ids, capacity);
+}
+
+int bitrun_format_chat(const bitrun_model *model, const bitrun_message *messages, int count,
+                       int *ids, int capacity, Error *error) {
+    Tokens tokens = {0};
+    error = OR_UNSEEN(error);
+    ChatSource source = chat_source(model);
+    bool ok = file_unchanged(&model->model.file, error) && // the template is read from it
+              chat_render(&source, model->chat, messages, count, &tokens, error);
+    return hand_over(ok, tokens, ids, capacity);
+}

@@ -1,0 +1,34 @@
+#include "runner.h"
+
+static float *allocate_rows(Runner *r, int width) {
+    return arena_alloc(&r->arena, r->batch, width * sizeof(float));
+}
+
+bool runner_init(Runner *r, const Model *model, const Kernels *kernels, int threads, int batch,
+                 Error *error) {
+    const Config *c = &model->config;
+    *r = (Runner){.model = model, .cpu = {kernels, pool_create(threads, error)}, .batch = batch};
+    if (!r->cpu.pool)
+        return false;
+    r->segments = arena_alloc(&r->arena, batch, sizeof *r->segments);
+    r->x = allocate_rows(r, c->dim);
+    r->branch = allocate_rows(r, c->dim);
+    r->angles = allocate_rows(r, c->head_dim);
+    r->q = allocate_rows(r, c->heads * c->head_dim);
+    r->attended = allocate_rows(r, c->heads * c->head_dim);
+    r->k = allocate_rows(r, c->kv_heads * c->head_dim);
+    r->v = allocate_rows(r, c->kv_heads * c->head_dim);
+    r->gate = allocate_rows(r, c->hidden_dim);
+    r->up = allocate_rows(r, c->hidden_dim);
+    r->logits = arena_alloc(&r->arena, MIN(batch, LOGIT_ROWS), c->vocabulary * sizeof(float));
+    workspace_init(&r->workspace, r->cpu, batch, model->widest, &r->arena);
+    attention_init(&r->attention, r->cpu, c, batch, &r->arena);
+    return !r->arena.failed ||
+           FAIL_AS(MEMORY, error, "out of memory for a batch of %d tokens", batch);
+}
+
+void runner_free(Runner *r) {
+    pool_destroy(r->cpu.pool);
+    arena_free(&r->arena);
+    *r = (Runner){0};
+}
