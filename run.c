@@ -1,32 +1,91 @@
-// bitrun runs 1-bit and ternary language models on a CPU. This is its command line, which uses the
-// library in bitrun.h. A prompt goes through these steps:
+// bitrun runs 1-bit and ternary language models on a CPU. This is its command line, which takes a
+// prompt through the library in bitrun.h in four steps: open, tokenize, evaluate and generate.
 //
-//     load       model.c         a GGUF file (gguf.c) to checked weights
-//     tokenize   tokenizer.c     text to token ids; chat.c does it for a conversation
-//     forward    transformer.c   ids to logits, on the inner loops in kernels/
-//     sample     sampler.c       logits to the next id
-//     print      stream.c        ids to whole characters
+// To learn how the model works, read reference.c, which has all of it in one file of plain C. The
+// library computes the same bits, fast:
 //
-// bitrun_generate, in bitrun.c, repeats the last three.
+//     gguf.c        reads the model file
+//     tokenizer.c   turns text into token ids; text/ has the vocabulary and the chat formats
+//     engine/       the API, the transformer, the KV cache and the sampler
+//     kernels/      the weight formats, and the matrix products for each CPU
+//     base/         errors, memory, threads and the operating system
+//     cli/          the rest of this program: flags, input and output, chat, measurements
 #include "cli/chat.h"
 #include "cli/console.h"
-#include "cli/inspect/reports.h"
+#include "cli/inspect/checks.h"
+#include "cli/inspect/inspect.h"
 #include "cli/protect.h"
 #include "cli/reply.h"
 #include "cli/warnings.h"
-#include "kernels/maths.h"
 
 enum { EXIT_USAGE = 2 };
 
-// -p and --ask
-static bool answer(Session *s, Error *error) {
-    return session_read(s, error) && session_open(s, error) && tokenize_prompt(s, error) &&
-           session_start(s, error) && reply(s, error);
+// Step 1. The model is the weights and the vocabulary of a GGUF file.
+static bool open_model(Session *s, Error *error) {
+    warn_of_slow_storage(&s->options);
+    bitrun_options options = with_progress(s->options.library, "loading");
+    s->model = bitrun_open(s->options.model, &options, error);
+    return s->model ? session_check_model(s, error) : add_flag_hint(error);
 }
 
-static bool run_chat(Session *s, Error *error) {
-    return session_read(s, error) && session_open(s, error) && session_start(s, error) &&
-           chat(s, error);
+// Step 2. The prompt becomes token ids. One id for each byte is nearly always enough room.
+static bool tokenize(Session *s, Error *error) {
+    if (s->options.as_message)
+        return session_format_question(s, error);
+    int flags = BITRUN_ADD_BOS | (s->options.mode == MODE_PERPLEXITY ? 0 : BITRUN_SPECIAL_TOKENS);
+    TokenIds *t = &s->tokens;
+    t->count = (int)s->prompt.size + 1;
+    do {
+        if (!reserve_ids(t, t->count, error))
+            return false;
+        t->count = bitrun_tokenize(s->model, s->prompt.data, s->prompt.size, flags, t->ids,
+                                   t->capacity, error);
+    } while (t->count > t->capacity);
+    return t->count >= 0;
+}
+
+// A context holds one sequence of tokens, its KV cache, and the threads that work on it.
+static bool new_context(Session *s, Error *error) {
+    bitrun_options options = with_progress(s->options.library, "reading the prompt");
+    s->context = bitrun_context_new(s->model, &options, error);
+    return s->context ? session_check_context(s, error) : add_flag_hint(error);
+}
+
+// Step 3, the prefill. All the prompt's tokens go through the transformer and fill the KV cache.
+static bool evaluate(Session *s, Reply *reply, Error *error) {
+    double start = clock_seconds();
+    int reused = bitrun_evaluate(s->context, s->tokens.ids, s->tokens.count, error);
+    if (reused < 0)
+        return false;
+    reply_record_prefill(reply, reused, clock_seconds() - start);
+    return true;
+}
+
+// Step 4. The library samples a token, hands its text to reply_print, runs the token through the
+// transformer, and repeats that until the text ends.
+static bool generate(Session *s, Reply *reply, Error *error) {
+    int reason = bitrun_generate(s->context, &s->options.library, reply_print, reply, error);
+    return reply_record_generation(reply, reason);
+}
+
+// This is all that -p and --ask do.
+static bool answer(Session *s, Error *error) {
+    Reply reply;
+    return open_model(s, error) && tokenize(s, error) && new_context(s, error) &&
+           reply_start(&reply, s, error) && evaluate(s, &reply, error) &&
+           generate(s, &reply, error) && reply_finish(&reply);
+}
+
+// ---- The other modes start with the same steps.
+
+// The base file sets the size of the context.
+static bool compare_with_base(Session *s, Error *error) {
+    Base base = {0};
+    bool ok = base_open(&base, s->options.base_file, error);
+    s->options.library.context = base.context;
+    ok = ok && open_model(s, error) && new_context(s, error) && kl_divergence(s, &base, error);
+    file_close(&base.file);
+    return ok;
 }
 
 static bool run_mode(Session *s, Error *error) {
@@ -35,18 +94,39 @@ static bool run_mode(Session *s, Error *error) {
     case MODE_ASK:
         return answer(s, error);
     case MODE_CHAT:
-        return run_chat(s, error);
+        return open_model(s, error) && new_context(s, error) && chat(s, error);
+    case MODE_TOKENIZE:
+        return open_model(s, error) && tokenize(s, error) && session_print_ids(s, error);
+    case MODE_LOGITS:
+        return open_model(s, error) && tokenize(s, error) && new_context(s, error) &&
+               write_logits(s, error);
+    case MODE_PERPLEXITY:
+        return open_model(s, error) && tokenize(s, error) && new_context(s, error) &&
+               perplexity(s, error);
+    case MODE_DIVERGENCE:
+        return compare_with_base(s, error);
+    case MODE_BENCH:
+        return open_model(s, error) && new_context(s, error) && bench(s, error);
+    case MODE_INFO:
+        return print_info(&s->options, error);
+    case MODE_SELFTEST:
+        return print_selftest(s->options.library.threads, error);
+    case MODE_LIST_KERNELS:
+        return print_kernel_sets(error);
+    case MODE_VERSION:
+        printf("bitrun %s\n", bitrun_version());
+        return flush_output(error);
     default:
-        return report(s, error);
+        return show(text_of(usage), error);
     }
 }
 
 static bool run(Session *s, Error *error) {
-    const Options *o = &s->options;
-    warn_of_ignored_flags(o);
-    if (!check_arithmetic(true, error) || !protect_inputs(o, error) || !run_mode(s, error))
+    warn_of_ignored_flags(&s->options);
+    if (!check_program_arithmetic(error) || !protect_inputs(&s->options, error) ||
+        !session_read_input(s, error) || !run_mode(s, error))
         return false;
-    warn_of_unread_input(o);
+    warn_of_unread_input(&s->options);
     return true;
 }
 
@@ -55,16 +135,15 @@ int main(int argc, char **argv) {
     Arena arena = {0};
     Session session = {0};
     Error error = {"out of memory"};
-    int status = EXIT_FAILURE;
 
     char **arguments = start_program(argv, &arena);
-    if (arguments && !options_parse(&session.options, arguments, &error))
-        status = EXIT_USAGE;
+    bool parsed = arguments && options_parse(&session.options, arguments, &error);
     console_start(session.options.quiet);
-    if (arguments && status != EXIT_USAGE && run(&session, &error))
-        status = EXIT_SUCCESS;
-    else
+    int status = EXIT_SUCCESS;
+    if (!parsed || !run(&session, &error)) {
         warn("error: %s", error.message);
+        status = arguments && !parsed ? EXIT_USAGE : EXIT_FAILURE;
+    }
 
     session_close(&session);
     arena_free(&arena);

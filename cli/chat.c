@@ -1,7 +1,9 @@
-// Each turn renders the whole conversation again. The library reuses the part that is unchanged.
+// Each turn formats and evaluates the whole chat again. The library reuses the KV cache for the
+// part that is unchanged.
 #include "chat.h"
 
 #include "console.h"
+#include "history.h"
 #include "input.h"
 #include "reply.h"
 
@@ -9,21 +11,140 @@ static const char help[] =
     "Enter sends a message. End a line with \\ to go on; pasted lines stay together.\n"
     "Ctrl-C stops a reply, /clear starts again, and Ctrl-D or /exit leaves.";
 
-// At a terminal the user can try again. A script must not lose a message unnoticed.
-static bool excuse(const Error *error) {
-    if (is_terminal(stdin))
-        warn("error: %s", error->message);
-    return is_terminal(stdin);
+typedef struct {
+    Session *session;
+    History history;
+    Reply reply;
+    int tokens_left; // the generation is cancelled after this many; negative for no limit
+    bool has_replied, has_ended;
+} Chat;
+
+// ---- Fitting the history into the context
+
+// Sets the session's tokens to the history, followed by the reply so far, which has `count` tokens.
+static bool format_history(Chat *c, Text reply, int count, Error *error) {
+    Session *s = c->session;
+    TokenIds *t = &s->tokens;
+    if (!session_format_chat(s, c->history.messages, c->history.count, error))
+        return false;
+    if (count == 0)
+        return true;
+    if (!reserve_ids(t, t->count + count, error) ||
+        bitrun_tokenize(s->model, reply.data, reply.size, 0, t->ids + t->count, count, error) < 0)
+        return false;
+    t->count += count;
+    return true;
 }
 
-static bool take_turn(Session *s, const char *message, Error *error) {
-    History *h = &s->history;
+static int count_tokens(void *model, const bitrun_message *messages, int count, Error *error) {
+    return bitrun_format_chat(model, messages, count, NULL, 0, error);
+}
+
+// Forgets old turns, and sets the session's tokens to what is left, followed by the reply so far.
+// Returns their number, or -1. If the context is too small even without any old turn, it changes
+// nothing, and returns the number that would then be needed.
+static int make_room(Chat *c, Text reply, Error *error) {
+    Session *s = c->session;
+    int size = bitrun_context_size(s->context);
+    int reply_count = bitrun_tokenize(s->model, reply.data, reply.size, 0, NULL, 0, error);
+    if (reply_count < 0)
+        return -1;
+    int least = history_trim(&c->history, size - reply_count, count_tokens, s->model, error);
+    if (least < 0)
+        return -1;
+    if (least + reply_count >= size)
+        return least + reply_count;
+    return format_history(c, reply, reply_count, error) ? s->tokens.count : -1;
+}
+
+// Sets the session's tokens for a new message, and returns what make_room does.
+static int tokenize_history(Chat *c, Error *error) {
+    Session *s = c->session;
+    if (!format_history(c, text_of(""), 0, error))
+        return -1;
+    if (s->tokens.count < bitrun_context_size(s->context) || history_turns(&c->history) == 0)
+        return s->tokens.count;
+    return make_room(c, text_of(""), error);
+}
+
+// ---- Replying
+
+static int print_token(void *chat_state, const char *text, size_t size) {
+    Chat *c = chat_state;
+    if (c->tokens_left > 0)
+        c->tokens_left--;
+    return reply_print(&c->reply, text, size) || interrupted || c->tokens_left == 0;
+}
+
+// If forgetting old turns could make room, the generation is cancelled at the last token that the
+// context allows. Letting it end by itself would print the text that the library is holding back,
+// which may be the start of a stop string.
+static int tokens_until_cancel(const Chat *c, int max_tokens) {
+    int room = bitrun_context_size(c->session->context) - c->session->tokens.count + 1;
+    bool ends_in_time = max_tokens >= 0 && max_tokens <= room;
+    return ends_in_time || history_turns(&c->history) == 0 ? -1 : room;
+}
+
+// Ctrl-C ends the reply early, and is not a failure.
+static bool evaluate_and_generate(Chat *c, Error *error) {
+    Session *s = c->session;
+    double start = clock_seconds();
+    int reused = bitrun_evaluate(s->context, s->tokens.ids, s->tokens.count, error);
+    if (reused < 0) {
+        c->reply.reason = BITRUN_CANCELLED;
+        return interrupted;
+    }
+    reply_record_prefill(&c->reply, reused, clock_seconds() - start);
+
+    bitrun_options options = s->options.library;
+    if (options.max_tokens > 0)
+        options.max_tokens -= c->reply.generated;
+    c->tokens_left = tokens_until_cancel(c, options.max_tokens);
+    int reason = bitrun_generate(s->context, &options, print_token, c, error);
+    return reply_record_generation(&c->reply, reason);
+}
+
+// When the context fills, old turns are forgotten and the reply goes on. Each round forgets at
+// least one turn, so the loop ends.
+static bool write_reply(Chat *c, Error *error) {
+    Session *s = c->session;
+    c->has_replied = true;
+    if (!reply_start(&c->reply, s, error))
+        return false;
+    for (;;) {
+        if (!evaluate_and_generate(c, error))
+            return false;
+        if (c->reply.reason != BITRUN_CANCELLED || interrupted)
+            break;
+        int needed = make_room(c, (Text){s->reply.data, s->reply.size}, error);
+        if (needed < 0)
+            return false;
+        if (needed >= bitrun_context_size(s->context)) {
+            c->reply.reason = BITRUN_CONTEXT_FULL;
+            break;
+        }
+    }
+    return reply_finish(&c->reply);
+}
+
+// At a terminal this shows the error and returns true, because the user can try again. Elsewhere
+// it returns false, because a script must not lose a message unnoticed.
+static bool recover_at_terminal(const Error *error) {
+    if (!is_terminal(stdin))
+        return false;
+    warn("error: %s", error->message);
+    return true;
+}
+
+static bool take_turn(Chat *c, const char *message, Error *error) {
+    Session *s = c->session;
+    History *h = &c->history;
     int size = bitrun_context_size(s->context), turns = history_turns(h);
     if (!history_add(h, "user", message, error))
         return false;
-    int needed = tokenize_history(s, text_of(""), false, error);
+    int needed = tokenize_history(c, error);
     bool fits = needed < size;
-    if (needed < 0 || (fits && !reply(s, error)))
+    if (needed < 0 || (fits && !write_reply(c, error)))
         return false;
     s->options.library.seed++;
 
@@ -31,75 +152,79 @@ static bool take_turn(Session *s, const char *message, Error *error) {
     if (forgotten > 0)
         warn("the context of %d tokens ran out, so the oldest %d turn%s forgotten; -c sets it",
              size, forgotten, forgotten == 1 ? " is" : "s are");
-    if (fits && (!interrupted || s->reply.size > 0))
-        return history_add(h, "assistant", s->reply.data, error);
-    history_drop_last(h);
-    if (fits)
+    if (!fits) {
+        history_drop_last(h);
+        set_error(error, "that message needs %d tokens, but the context holds %d; -c sets it",
+                  needed, size);
+        return recover_at_terminal(error);
+    }
+    if (interrupted && s->reply.size == 0) {
+        history_drop_last(h);
         return true;
-    set_error(error, "that message needs %d tokens, but the context holds %d; -c sets it", needed,
-              size);
-    return excuse(error);
+    }
+    return history_add(h, "assistant", s->reply.data, error);
 }
+
+// ---- Commands and the loop
 
 static bool is_blank(const char *text) {
     return !text[strspn(text, " \t\n")];
 }
 
-// Cuts off the spaces after a command. Text such as "/etc/hosts is empty" is a message.
-static bool take_as_command(char *text) {
-    if (text[0] != '/')
-        return false;
-    char *end = text + 1 + strspn(text + 1, "abcdefghijklmnopqrstuvwxyz?");
-    if (!is_blank(end))
-        return false;
-    *end = 0;
-    return true;
+// Returns a command such as "/clear" without the spaces after it. For a message, which may be
+// "/etc/hosts is empty", the result has size 0.
+static Text command_of(const char *input) {
+    size_t size = input[0] == '/' ? 1 + strspn(input + 1, "abcdefghijklmnopqrstuvwxyz?") : 0;
+    return (Text){input, is_blank(input + size) ? size : 0};
 }
 
-static bool obey(History *h, const char *command, bool *more, Error *error) {
-    if (!strcmp(command, "/exit") || !strcmp(command, "/quit") || !strcmp(command, "/bye")) {
-        *more = false;
-    } else if (strcmp(command, "/clear") == 0) {
-        history_clear(h);
+static bool run_command(Chat *c, Text command, Error *error) {
+    if (text_is(command, "/exit") || text_is(command, "/quit") || text_is(command, "/bye")) {
+        c->has_ended = true;
+    } else if (text_is(command, "/clear")) {
+        history_clear(&c->history);
         note("the conversation is cleared");
-    } else if (strcmp(command, "/help") == 0 || strcmp(command, "/?") == 0) {
+    } else if (text_is(command, "/help") || text_is(command, "/?")) {
         warn("%s", help);
     } else {
-        set_error(error, "there is no command %s; /help lists them", command);
-        return excuse(error);
+        set_error(error, "there is no command %.*s; /help lists them", (int)command.size,
+                  command.data);
+        return recover_at_terminal(error);
     }
     return true;
 }
 
+static bool handle_input(Chat *c, Buffer *message, Error *error) {
+    show_input_mark();
+    Input input = read_message(message, error);
+    interrupted = 0;
+    if (input == INPUT_FAILED)
+        return recover_at_terminal(error);
+    if (input == INPUT_INTERRUPTED)
+        note("\nCtrl-D leaves");
+    if (input == INPUT_END)
+        c->has_ended = true;
+    if (input != INPUT_MESSAGE || is_blank(message->data))
+        return true;
+    Text command = command_of(message->data);
+    return command.size > 0 ? run_command(c, command, error) : take_turn(c, message->data, error);
+}
+
 bool chat(Session *s, Error *error) {
+    Chat c = {.session = s};
     Buffer message = {0};
-    bool ok = s->system.size == 0 || history_add(&s->history, "system", s->system.data, error);
-    bool more = true, had_message = false;
+    bool ok = s->system.size == 0 || history_add(&c.history, "system", s->system.data, error);
     if (is_terminal(stdin)) {
         catch_interrupts(&interrupted);
         note("%s", help);
     }
-    while (ok && more) {
-        show_input_mark();
-        Input input = read_message(&message, error);
-        interrupted = 0;
-        if (input == INPUT_FAILED)
-            ok = excuse(error);
-        else if (input == INPUT_INTERRUPTED)
-            note("\nCtrl-D leaves");
-        else if (input == INPUT_END)
-            more = false;
-        else if (take_as_command(message.data))
-            ok = obey(&s->history, message.data, &more, error);
-        else if (!is_blank(message.data))
-            ok = take_turn(s, message.data, error);
-        had_message = s->reply.data != NULL;
-        more = more && !(had_message && s->options.single_turn);
-    }
+    while (ok && !c.has_ended && !(c.has_replied && s->options.single_turn))
+        ok = handle_input(&c, &message, error);
     if (is_terminal(stdin))
         fputc('\n', stderr);
-    else if (ok && !had_message)
+    else if (ok && !c.has_replied)
         warn("warning: the chat got no message on stdin; for one answer, use --ask TEXT");
+    history_free(&c.history);
     free(message.data);
     return ok;
 }

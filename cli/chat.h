@@ -1,4 +1,4 @@
-// --chat: a conversation at the terminal, or with one message on each line of a pipe.
+// --chat: a chat at the terminal, or with one message on each line of a pipe.
 #ifndef CLI_CHAT_H
 #define CLI_CHAT_H
 

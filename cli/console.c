@@ -8,8 +8,9 @@
 #define PLAIN "\033[0m"
 
 atomic_int interrupted;
-static bool quiet, colour, in_progress;
-static bool mid_line; // a terminal shows the start of a line of text, which progress would erase
+static bool quiet, colour;
+static bool progress_is_shown;
+static bool mid_line; // stdout is a terminal with an unfinished line, which progress would erase
 
 void console_start(bool be_quiet) {
     const char *no_colour = getenv("NO_COLOR");
@@ -17,11 +18,7 @@ void console_start(bool be_quiet) {
     colour = !(no_colour && *no_colour) && takes_colour(stderr);
 }
 
-bool show(Text text, Error *error) {
-    end_progress();
-    write_text(stdout, text);
-    if (text.size > 0)
-        mid_line = text.data[text.size - 1] != '\n' && is_terminal(stdout);
+bool flush_output(Error *error) {
     if (fflush(stdout) == 0 && !ferror(stdout))
         return true;
     if (errno == EPIPE)
@@ -29,10 +26,18 @@ bool show(Text text, Error *error) {
     return FAIL(error, "cannot write the output: %s", strerror(errno));
 }
 
+bool show(Text text, Error *error) {
+    end_progress();
+    write_text(stdout, text);
+    if (text.size > 0)
+        mid_line = text.data[text.size - 1] != '\n' && is_terminal(stdout);
+    return flush_output(error);
+}
+
 void end_progress(void) {
-    if (in_progress)
+    if (progress_is_shown)
         fprintf(stderr, "\r%70s\r", "");
-    in_progress = false;
+    progress_is_shown = false;
 }
 
 static void write_note(const char *style, const char *line, const char *end) {
@@ -75,11 +80,11 @@ void note_progress(bool milestone, const char *format, ...) {
     bool terminal = is_terminal(stderr);
     if (!quiet && (terminal || milestone))
         format_note(DIM, format, arguments, terminal ? "" : "\n");
-    in_progress = !quiet && terminal;
+    progress_is_shown = !quiet && terminal;
     va_end(arguments);
 }
 
-int report_progress(void *job_name, double done) {
+static int report_progress(void *job_name, double done) {
     static double began;
     if (done == 0)
         began = clock_seconds();
@@ -88,4 +93,10 @@ int report_progress(void *job_name, double done) {
     else if (clock_seconds() - began > 0.3 && !mid_line)
         note_progress(false, "%s: %.0f%%", (const char *)job_name, 100 * done);
     return interrupted;
+}
+
+bitrun_options with_progress(bitrun_options options, const char *job_name) {
+    options.progress = report_progress;
+    options.progress_user = (void *)job_name;
+    return options;
 }

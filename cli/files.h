@@ -7,7 +7,8 @@
 
 enum { MAX_PATH_BYTES = 4096 };
 
-// All the names of a plain file, and all links to it, have one id. Nothing else has an id.
+// All the names of a plain file, and all links to it, have one id. For a pipe, a device or a
+// missing file, the id is not valid.
 typedef struct {
     bool valid;
     uint64_t device, number;

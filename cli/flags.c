@@ -4,7 +4,7 @@
 
 enum { MAX_NAME = 32 };
 
-// The fewest letters to add, drop, change or swap.
+// Returns the Damerau-Levenshtein distance: how many letters to add, drop, change or swap.
 static size_t edit_distance(const char *a, const char *b) {
     size_t m = strlen(a), n = strlen(b), d[MAX_NAME + 1][MAX_NAME + 1];
     if (m > MAX_NAME || n > MAX_NAME)
@@ -21,7 +21,7 @@ static size_t edit_distance(const char *a, const char *b) {
     return d[m][n];
 }
 
-// Dashes in front are not counted, and an abbreviation is as good as one slip.
+// Leading dashes are not compared, and an abbreviation counts as one typing error.
 void guess_offer(Guess *guess, const char *typed, const char *name) {
     const char *a = typed + strspn(typed, "-"), *b = name + strspn(name, "-");
     size_t distance = edit_distance(a, b);
@@ -31,7 +31,7 @@ void guess_offer(Guess *guess, const char *typed, const char *name) {
         *guess = (Guess){name, distance};
 }
 
-bool flag_number(const Flag *flag, const char *name, const char *value, Error *error) {
+bool flag_store_number(const Flag *flag, const char *name, const char *value, Error *error) {
     char *end;
     double number = strtod(value, &end);
     if (flag->real && *end == ',')
@@ -48,23 +48,42 @@ bool flag_number(const Flag *flag, const char *name, const char *value, Error *e
     return true;
 }
 
-void unescape(char *text) {
+// Returns the byte that the escape at the start of this text stands for, or 0 if there is none.
+static char escaped_byte(const char *text) {
     static const char letters[] = "nrt\\'\"", bytes[] = "\n\r\t\\'\"";
+    if (text[0] != '\\' || !text[1])
+        return 0;
+    const char *letter = strchr(letters, text[1]);
+    if (letter)
+        return bytes[letter - letters];
+    if (text[1] != 'x' || !isxdigit((uint8_t)text[2]) || !isxdigit((uint8_t)text[3]))
+        return 0;
+    char digits[] = {text[2], text[3], 0};
+    return (char)strtol(digits, NULL, 16);
+}
+
+void unescape(char *text) {
     char *to = text;
-    for (const char *from = text; *from; from++) {
-        const char *letter = from[0] == '\\' && from[1] ? strchr(letters, from[1]) : NULL;
-        bool hex = strncmp(from, "\\x", 2) == 0 && isxdigit((uint8_t)from[2]) &&
-                   isxdigit((uint8_t)from[3]);
-        long code = hex ? strtol((char[]){from[2], from[3], 0}, NULL, 16) : 0;
-        *to++ = (char)(letter ? bytes[letter - letters] : code ? code : *from);
-        from += letter ? 1 : code ? 3 : 0;
+    for (const char *from = text; *from;) {
+        char byte = escaped_byte(from);
+        if (byte) {
+            from += from[1] == 'x' ? 4 : 2;
+            *to++ = byte;
+        } else {
+            *to++ = *from++;
+        }
     }
     *to = 0;
 }
 
-// ---- Cutting the arguments into flags and their values
+void append_to_list(char *list, size_t capacity, const char *item) {
+    size_t used = strlen(list);
+    snprintf(list + used, capacity - used, "%s%s", used > 0 ? ", " : "", item);
+}
 
-// One flag with its value, or else an operand, which has only a value.
+// ---- Splitting the arguments into flags and their values
+
+// An argument is one flag with its value, or else an operand, which has only a value.
 typedef struct {
     char typed[2 * MAX_NAME];
     const Flag *flag;  // NULL if it is unknown
@@ -108,7 +127,7 @@ static bool is_value_of(const Flag *flag, const char *next) {
     return flag->ignored == IGNORED_WITH_SWITCH ? is_switch_word(next) : !stands_alone(flag);
 }
 
-// Returns the arguments that are left.
+// Reads one argument into *a, and returns the arguments that are left.
 static char **next_argument(const Parser *parser, char **arguments, Argument *a) {
     const char *first = *arguments++;
     *a = (Argument){.value = first};
@@ -124,7 +143,7 @@ static char **next_argument(const Parser *parser, char **arguments, Argument *a)
     return arguments;
 }
 
-// ---- Flags that cannot be obeyed
+// ---- Flags that are refused
 
 // Numbers are compared as numbers, so that 1.0 is 1.
 static bool is_neutral(const char *value, const char *neutral) {
@@ -134,38 +153,46 @@ static bool is_neutral(const char *value, const char *neutral) {
            (equal && *value && !*value_end && *neutral && !*neutral_end);
 }
 
-// Describes the argument if it is an unknown flag, or has a value that is not the neutral one.
-static bool is_refused(const Argument *a, bool alone, Error *description) {
-    if (!a->typed[0])
-        return false;
-    if (!a->flag && a->name)
-        set_error(description, alone ? "%s; did you mean %s?" : "%s (did you mean %s?)", a->typed,
-                  a->name);
-    else if (!a->flag)
-        set_error(description, alone ? "%s; see --help" : "%s", a->typed);
-    else if (a->flag->neutral && a->value && !is_neutral(a->value, a->flag->neutral))
-        set_error(description, "%s %.20s (only \"%s\" is accepted)", a->typed, a->value,
-                  a->flag->neutral);
-    else
-        return false;
-    return true;
+// A flag is refused if it is unknown, or if it turns on a feature that bitrun lacks.
+static bool is_refused(const Argument *a) {
+    if (!a->flag)
+        return a->typed[0] != 0;
+    return a->flag->neutral && a->value && !is_neutral(a->value, a->flag->neutral);
 }
 
-static bool check_known(const Parser *parser, char **arguments, Error *error) {
-    Error list = {""}, description;
-    Argument a, last;
+static void list_refused(char *list, size_t capacity, const Argument *a) {
+    char item[256];
+    if (a->flag)
+        snprintf(item, sizeof item, "%s %.20s (only \"%s\" is accepted)", a->typed, a->value,
+                 a->flag->neutral);
+    else if (a->name)
+        snprintf(item, sizeof item, "%s (did you mean %s?)", a->typed, a->name);
+    else
+        snprintf(item, sizeof item, "%s", a->typed);
+    append_to_list(list, capacity, item);
+}
+
+static bool check_none_refused(const Parser *parser, char **arguments, Error *error) {
+    char list[512] = "";
+    Argument a, refused = {0};
     int count = 0;
     while (*arguments) {
         arguments = next_argument(parser, arguments, &a);
-        if (!is_refused(&a, false, &description))
-            continue;
-        Error earlier = list;
-        set_error(&list, "%s%s%s", earlier.message, count++ ? ", " : "", description.message);
-        last = a;
+        if (is_refused(&a)) {
+            list_refused(list, sizeof list, &a);
+            refused = a;
+            count++;
+        }
     }
-    if (count == 1 && is_refused(&last, true, &description))
-        return FAIL(error, "there is no option %s", description.message);
-    return count == 0 || FAIL(error, "there are no options %s; see --help", list.message);
+    if (count == 0)
+        return true;
+    if (count > 1)
+        return FAIL(error, "there are no options %s; see --help", list);
+    if (refused.flag)
+        return FAIL(error, "there is no option %s", list);
+    if (refused.name)
+        return FAIL(error, "there is no option %s; did you mean %s?", refused.typed, refused.name);
+    return FAIL(error, "there is no option %s; see --help", refused.typed);
 }
 
 // ---- Storing the values
@@ -194,12 +221,12 @@ static bool store(const Flag *flag, const char *name, const char *value, Error *
     if (value && flag->list)
         return add_to_list(flag, name, value, error);
     if (value && (flag->integer || flag->real))
-        return flag_number(flag, name, value, error);
+        return flag_store_number(flag, name, value, error);
     return true;
 }
 
 bool flags_parse(const Parser *parser, char **arguments, Error *error) {
-    if (!check_known(parser, arguments, error))
+    if (!check_none_refused(parser, arguments, error))
         return false;
     while (*arguments) {
         Argument a;

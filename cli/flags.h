@@ -1,4 +1,4 @@
-// A table of flags, and how arguments are matched against it. It knows none of bitrun's own.
+// Parses arguments by tables of flags. bitrun's own table is in options.c.
 #ifndef FLAGS_H
 #define FLAGS_H
 
@@ -26,12 +26,12 @@ typedef struct {
 
     double min, max;
 
-    // The parser does not read these two.
-    unsigned modes; // those in which the flag has an effect; 0 for all
-    bool once;      // a second use loses the first one's input
+    // The parser does not read these two; they are for its caller's warnings.
+    unsigned modes; // the modes in which the flag has an effect; 0 for all
+    bool once;      // giving it twice loses the first value
 } Flag;
 
-// Is told of each flag as it is read, and of the name by which it was given.
+// The parser calls this for each flag that it reads, with the name by which the flag was given.
 typedef void FlagObserver(void *user, const Flag *flag, const char *name);
 
 typedef struct {
@@ -44,10 +44,14 @@ typedef struct {
 // A value may follow its flag or an = sign. In a long name, an underscore counts as a dash. One
 // error names all the flags that are unknown.
 bool flags_parse(const Parser *parser, char **arguments, Error *error);
-bool flag_number(const Flag *flag, const char *name, const char *value, Error *error);
+// Checks a value against the range of a flag, and stores it.
+bool flag_store_number(const Flag *flag, const char *name, const char *value, Error *error);
 
-// In place: \n, \r, \t, \\, quotes and \xHH. Any other backslash stays.
+// Replaces \n, \r, \t, \\, escaped quotes and \xHH in place. Any other backslash stays.
 void unescape(char *text);
+
+// Adds an item to a comma-separated list for a message, as far as `capacity` bytes allow.
+void append_to_list(char *list, size_t capacity, const char *item);
 
 // Finds the name that a typing error most likely meant. Start it zeroed, and offer all the names.
 typedef struct {

@@ -3,15 +3,15 @@
 bool history_add(History *h, const char *role, const char *text, Error *error) {
     bitrun_message *messages = realloc(h->messages, (h->count + 1) * sizeof *messages);
     if (!messages)
-        return FAIL(error, "out of memory");
+        return out_of_memory(error);
     h->messages = messages;
     size_t size = strlen(text) + 1;
     char *copy = malloc(size);
     if (!copy)
-        return FAIL(error, "out of memory");
+        return out_of_memory(error);
     messages[h->count++] = (bitrun_message){role, memcpy(copy, text, size)};
     if (strcmp(role, "system") == 0)
-        h->first = h->count;
+        h->first_turn = h->count;
     return true;
 }
 
@@ -28,7 +28,7 @@ void history_drop_last(History *h) {
 }
 
 void history_clear(History *h) {
-    forget(h, h->first, h->count - h->first);
+    forget(h, h->first_turn, h->count - h->first_turn);
 }
 
 void history_free(History *h) {
@@ -37,30 +37,32 @@ void history_free(History *h) {
 }
 
 int history_turns(const History *h) {
-    return (h->count - h->first) / 2;
+    return (h->count - h->first_turn) / 2;
 }
 
 // Forgetting makes the KV cache useless, so it should be rare: the turns that stay may take only
 // half of the room that the system prompt and the new message leave.
 int history_trim(History *h, int size, TokenCounter *counter, void *user, Error *error) {
-    bitrun_message kept_anyway[] = {h->messages[0], h->messages[h->count - 1]};
-    int least =
-        h->first ? counter(user, kept_anyway, 2, error) : counter(user, kept_anyway + 1, 1, error);
+    bitrun_message system_and_last[] = {h->messages[0], h->messages[h->count - 1]};
+    int least = h->first_turn > 0 ? counter(user, system_and_last, 2, error)
+                                  : counter(user, system_and_last + 1, 1, error);
     if (least < 0 || least >= size)
         return least;
-    int frame = counter(user, h->messages, 0, error); // what every chat has, such as BOS
-    if (frame < 0)
+    int overhead = counter(user, h->messages, 0, error); // an empty chat has tokens, such as BOS
+    if (overhead < 0)
         return -1;
 
-    int forgotten = history_turns(h);
-    for (int room = (size - least) / 2; forgotten > 1; forgotten--) {
-        int tokens = counter(user, h->messages + h->first + 2 * (forgotten - 1), 2, error);
+    // Turns are kept from the newest back, for as long as they fit.
+    int room = (size - least) / 2, oldest_kept = history_turns(h);
+    while (oldest_kept > 1) {
+        int tokens = counter(user, h->messages + h->first_turn + 2 * (oldest_kept - 1), 2, error);
         if (tokens < 0)
             return -1;
-        room -= tokens - frame;
+        room -= tokens - overhead;
         if (room < 0)
             break;
+        oldest_kept--;
     }
-    forget(h, h->first, 2 * forgotten);
+    forget(h, h->first_turn, 2 * oldest_kept);
     return least;
 }

@@ -4,12 +4,12 @@
 
 #include "base/common.h"
 
-// The system prompt, if any, and then the user's and the assistant's messages in turn. Start it
-// zeroed.
+// A history holds the system prompt, if any, and then turns: a user's message and its reply. Start
+// it zeroed.
 typedef struct {
     bitrun_message *messages;
     int count;
-    int first; // the index after the system prompt
+    int first_turn; // the index of the first message after the system prompt
 } History;
 
 // Copies the text.
@@ -18,7 +18,7 @@ void history_drop_last(History *h);
 // Keeps only the system prompt.
 void history_clear(History *h);
 void history_free(History *h);
-// The number of messages that have been answered.
+// Returns the number of complete turns.
 int history_turns(const History *h);
 
 // Returns the number of tokens that these messages take as a chat, or -1.
@@ -26,7 +26,7 @@ typedef int TokenCounter(void *user, const bitrun_message *messages, int count, 
 
 // Forgets the oldest turns, and at least one, of a history that ends with a user's message and has
 // outgrown `size` tokens. Returns the tokens that the system prompt and that message take alone, or
-// -1. If even those do not fit, nothing is forgotten. No message is counted more than once.
+// -1. If even those do not fit, nothing is forgotten. The work is linear in what is kept.
 int history_trim(History *h, int size, TokenCounter *counter, void *user, Error *error);
 
 #endif

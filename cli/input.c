@@ -22,8 +22,9 @@ bool check_encoding(Text text, const char *name, Error *error) {
     return true;
 }
 
-// Undoes what editors add: a byte-order mark, carriage returns, and the last line's end.
-static bool tidy(Buffer *buffer, const char *name, Error *error) {
+// Checks the encoding, and removes what editors add: a byte-order mark, carriage returns, and the
+// last newline.
+static bool clean_text(Buffer *buffer, const char *name, Error *error) {
     Text text = {buffer->data, buffer->size};
     if (!check_encoding(text, name, error))
         return false;
@@ -31,7 +32,9 @@ static bool tidy(Buffer *buffer, const char *name, Error *error) {
     for (size_t i = text_starts_with(text, "\xEF\xBB\xBF") ? 3 : 0; i < text.size; i++)
         if (text.data[i] != '\r' || text.data[i + 1] != '\n')
             buffer->data[size++] = text.data[i];
-    buffer->size = size - (size > 0 && buffer->data[size - 1] == '\n');
+    if (size > 0 && buffer->data[size - 1] == '\n')
+        size--;
+    buffer->size = size;
     buffer->data[buffer->size] = 0;
     return true;
 }
@@ -43,7 +46,7 @@ static bool add_bytes(Buffer *buffer, const char *bytes, size_t size, const char
     return buffer_add(buffer, (Text){bytes, size}, error);
 }
 
-// A file, or for NULL stdin.
+// Reads a whole file, or stdin if the path is NULL.
 static bool read_all(const char *path, Buffer *text, Error *error) {
     const char *name = path ? path : "the piped input";
     FILE *file = path ? stream_open(path, "rb") : stdin;
@@ -58,7 +61,7 @@ static bool read_all(const char *path, Buffer *text, Error *error) {
     } while (ok && !feof(file));
     if (path)
         fclose(file);
-    return ok && tidy(text, name, error);
+    return ok && clean_text(text, name, error);
 }
 
 // Reads the file or the pipe whose text follows the question of --ask.
@@ -77,6 +80,7 @@ static bool add_document(const char *path, Buffer *question, Error *error) {
     return ok;
 }
 
+// Takes the text that was typed as an argument, or if that is NULL reads the file or stdin.
 static bool read_text(const char *typed, const char *path, Buffer *text, Error *error) {
     if (!typed)
         return read_all(path, text, error);
@@ -104,33 +108,39 @@ bool read_system_prompt(const Options *o, Buffer *system, Error *error) {
 
 // ---- Chat messages
 
-static int read_piped(char *to, int size) {
-    int count = 0;
-    for (int byte = 0; count < size && byte != '\n' && (byte = getchar()) != EOF;)
+static int read_piped_line(char *to, int size) {
+    int count = 0, byte = 0;
+    while (count < size && byte != '\n' && (byte = getchar()) != EOF)
         to[count++] = (char)byte;
     return count;
 }
 
-// Takes a backslash off the end of the last line, and tells whether there was one.
-static bool is_continued(Buffer *message) {
-    char *end = message->data + message->size - 1;
-    end -= end > message->data && end[-1] == '\r';
-    if (end == message->data || end[-1] != '\\')
+// Returns what terminal_read does. Once a line is complete, only pasted text can add to it.
+static int read_more(char *to, int size, bool line_is_complete) {
+    if (is_terminal(stdin))
+        return terminal_read(to, size, line_is_complete);
+    return line_is_complete ? 0 : read_piped_line(to, size);
+}
+
+// If the last line, which is complete, ends with a backslash, removes that and returns true.
+static bool remove_continuation(Buffer *message) {
+    size_t length = message->size - 1; // without the newline
+    if (length > 0 && message->data[length - 1] == '\r')
+        length--;
+    if (length == 0 || message->data[length - 1] != '\\')
         return false;
-    message->size = (size_t)(end - message->data);
-    end[-1] = '\n';
+    message->data[length - 1] = '\n';
+    message->size = length;
     return true;
 }
 
 Input read_message(Buffer *message, Error *error) {
     enum { TERMINAL_LINE = 4096 }; // Linux drops what is typed past this
-    bool terminal = is_terminal(stdin), whole = false;
+    bool line_is_complete = false;
     message->size = 0;
     for (;;) {
         char bytes[4 * TERMINAL_LINE];
-        int size = terminal ? terminal_read(bytes, sizeof bytes, whole)
-                   : whole  ? 0
-                            : read_piped(bytes, sizeof bytes);
+        int size = read_more(bytes, sizeof bytes, line_is_complete);
         if (ferror(stdin)) {
             set_error(error, "the piped input: %s", strerror(errno));
             return INPUT_FAILED;
@@ -139,15 +149,15 @@ Input read_message(Buffer *message, Error *error) {
             return INPUT_INTERRUPTED;
         if (size == 0 && message->size == 0)
             return INPUT_END;
-        if (size == 0 && !(whole && is_continued(message)))
-            return tidy(message, "the message", error) ? INPUT_MESSAGE : INPUT_FAILED;
-        if (terminal && !whole && size == TERMINAL_LINE) {
+        if (size == 0 && !(line_is_complete && remove_continuation(message)))
+            return clean_text(message, "the message", error) ? INPUT_MESSAGE : INPUT_FAILED;
+        if (is_terminal(stdin) && !line_is_complete && size == TERMINAL_LINE) {
             set_error(error,
                       "the terminal cut that line short; use --ask with -f FILE for long text");
             return INPUT_FAILED;
         }
         if (!add_bytes(message, bytes, size, "the message", error))
             return INPUT_FAILED;
-        whole = size > 0 && bytes[size - 1] == '\n';
+        line_is_complete = size > 0 && bytes[size - 1] == '\n';
     }
 }

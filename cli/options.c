@@ -1,51 +1,80 @@
 #include "options.h"
 
-#include "engine/library.h"
+#include "base/platform.h"
+#include "base/pool.h"
+#include "base/utf8.h"
 #include "input.h"
+#include "inspect/checks.h"
 #include "llama_cpp_flags.h"
 #include "terminal.h"
 
 #include <limits.h>
 #include <math.h>
 
+const char usage[] =
+    "Usage: bitrun MODEL.gguf [options]        (./run in the source tree)\n"
+    "  bitrun m.gguf                           chat; also --chat, with --system TEXT\n"
+    "  bitrun m.gguf -p \"Once upon a time\"     continue a text; also -f FILE, a pipe\n"
+    "  cat notes | bitrun m.gguf --ask \"Summarise\"      answer once, and exit\n"
+    "\n"
+    "  -n N   tokens to generate (no limit)    -t N   threads (one a fast core)\n"
+    "  -c N   context (4096; 0 for the most)   -b N   prompt tokens a pass (128)\n"
+    "  -s N   seed (random)                    -e     turn \\n in text into a newline\n"
+    "  --temp X (0.8; 0 is greedy)  --top-k N (40)  --top-p X (0.95)\n"
+    "  --min-p X (0.05)  --repeat-penalty X (1)     (the file may set other defaults)\n"
+    "  --presence-penalty X (0)  --frequency-penalty X (0)  --repeat-last-n N (64)\n"
+    "  --logit-bias ID+X  --ignore-eos  --stop TEXT  --special  --no-display-prompt\n"
+    "  --chat-template NAME   bitnet, chatml, bonsai, llama3 or falcon3\n"
+    "  -sysf FILE   --kernels NAME|list   --no-mmap   --full-head   -q, --quiet\n"
+    "  Flags of llama.cpp that change no result, such as -ngl, are ignored.\n"
+    "\n"
+    "  --info                 what the file holds and needs\n"
+    "  --tokenize             print the prompt's ids    --logits FILE   write logits\n"
+    "  --perplexity -f FILE [-c 512] [--chunks N]       --kl-divergence-base FILE\n"
+    "  --bench [-p 512] [-n 128] [-d DEPTH] [-r 5] [--json]\n"
+    "  --selftest    --version    --help                More: man bitrun\n";
+
+// ---- The flags
+
 enum { MAX_FLAGS = 64 }; // rows in the table of read_flags
 
-// What the arguments say, before it is settled what they mean together.
+// These flags do not go straight into Options, because their meaning depends on the others.
 typedef struct {
     int chat, no_chat, interactive, tokenize, perplexity, divergence, bench, info, selftest;
     int help, version, repeat_last_n;
     const char *seed, *model;
-    const char *r_values[MAX_STOPS + 1]; // -r is repetitions with --bench, and else a stop string
+    const char
+        *r_values[MAX_STOP_STRINGS + 1]; // -r is repetitions with --bench, and else a stop string
     const char *biases[MAX_BIASES + 1];
 
-    const Flag *table; // while the flags are being read
+    const Flag *table; // is set while the flags are being read
     struct {
         const char *name; // NULL if the flag was not given
         unsigned modes;
         bool repeated;
     } uses[MAX_FLAGS];
-} Given;
+} RawFlags;
 
-static void record_use(void *given, const Flag *flag, const char *name) {
-    Given *g = given;
+static void record_use(void *user, const Flag *flag, const char *name) {
+    RawFlags *raw = user;
     if (!flag->modes)
         return;
-    ptrdiff_t row = flag - g->table;
-    g->uses[row].repeated = flag->once && g->uses[row].name;
-    g->uses[row].name = name;
-    g->uses[row].modes = flag->modes;
+    ptrdiff_t row = flag - raw->table;
+    raw->uses[row].repeated = flag->once && raw->uses[row].name;
+    raw->uses[row].name = name;
+    raw->uses[row].modes = flag->modes;
 }
 
-// The modes in which a flag has an effect, and whether a second use loses the first one's input.
-#define WRITING .modes = MODES_THAT_WRITE
-#define SAMPLING .modes = (MODES_THAT_WRITE | MODE_BENCH)
+// These say in which modes a flag has an effect, and whether giving it twice deserves a warning.
+#define GENERATING .modes = MODES_THAT_GENERATE
+#define SAMPLING .modes = (MODES_THAT_GENERATE | MODE_BENCH)
 #define ONCE_IN(set) .modes = (set), .once = true
 #define ONCE ONCE_IN(~0U)
 
-static bool read_flags(Options *o, Given *g, char **arguments, Error *error) {
-    bitrun_options *l = &o->library;
+static bool read_flags(Options *o, RawFlags *raw, char **arguments, Error *error) {
+    bitrun_options *lib = &o->library;
     const Flag flags[] = {
-        {{"-m", "--model"}, .text = &g->model, ONCE},
+        {{"-m", "--model"}, .text = &raw->model, ONCE},
         {{"-p", "--prompt"},
          .text = &o->prompt,
          ONCE_IN(MODES_WITH_PROMPT | MODE_CHAT | MODE_BENCH)},
@@ -53,97 +82,101 @@ static bool read_flags(Options *o, Given *g, char **arguments, Error *error) {
         {{"-e", "--escape"}, .on = &o->escape},
         {{"--no-escape"}, .on = &o->no_escape},
         {{"--ask"}, .text = &o->question, ONCE},
-        {{"--chat", "-cnv", "--conversation"}, .on = &g->chat},
-        {{"-no-cnv", "--no-conversation"}, .on = &g->no_chat},
+        {{"--chat", "-cnv", "--conversation"}, .on = &raw->chat},
+        {{"-no-cnv", "--no-conversation"}, .on = &raw->no_chat},
         {{"-st", "--single-turn"}, .on = &o->single_turn},
         {{"-i", "--interactive", "-if", "--interactive-first"},
-         .on = &g->interactive,
+         .on = &raw->interactive,
          .modes = MODE_CHAT},
         {{"--system", "-sys", "--system-prompt"}, .text = &o->system, ONCE},
         {{"-sysf", "--system-prompt-file"}, .text = &o->system_file, ONCE},
-        {{"--chat-template"}, .text = &l->chat_format},
+        {{"--chat-template"}, .text = &lib->chat_format},
 
         {{"-n", "--n-predict", "--predict"},
-         .integer = &l->max_tokens,
+         .integer = &lib->max_tokens,
          .min = -2,
          .max = INT_MAX,
          SAMPLING},
-        {{"--temp", "-temp", "--temperature"}, .real = &l->temperature, .max = 1000, SAMPLING},
-        {{"--top-k"}, .integer = &l->top_k, .max = INT_MAX, SAMPLING},
-        {{"--top-p"}, .real = &l->top_p, .max = 1, SAMPLING},
-        {{"--min-p"}, .real = &l->min_p, .max = 1, SAMPLING},
-        {{"--repeat-penalty"}, .real = &l->repeat_penalty, .min = 0.01, .max = 100, SAMPLING},
-        {{"--presence-penalty"}, .real = &l->presence_penalty, .min = -100, .max = 100, SAMPLING},
-        {{"--frequency-penalty"}, .real = &l->frequency_penalty, .min = -100, .max = 100, SAMPLING},
-        {{"--repeat-last-n"}, .integer = &g->repeat_last_n, .min = -1, .max = INT_MAX, SAMPLING},
-        {{"-l", "--logit-bias"}, .list = g->biases, .max = MAX_BIASES, SAMPLING},
-        {{"--ignore-eos"}, .on = &l->ignore_eos, SAMPLING},
-        {{"-s", "--seed"}, .text = &g->seed, SAMPLING},
-        {{"--stop", "--reverse-prompt"}, .list = o->stops, .max = MAX_STOPS, WRITING},
-        {{"-r"}, .list = g->r_values, .max = MAX_STOPS, SAMPLING},
-        {{"-sp", "--special"}, .on = &l->special, WRITING},
+        {{"--temp", "-temp", "--temperature"}, .real = &lib->temperature, .max = 1000, SAMPLING},
+        {{"--top-k"}, .integer = &lib->top_k, .max = INT_MAX, SAMPLING},
+        {{"--top-p"}, .real = &lib->top_p, .max = 1, SAMPLING},
+        {{"--min-p"}, .real = &lib->min_p, .max = 1, SAMPLING},
+        {{"--repeat-penalty"}, .real = &lib->repeat_penalty, .min = 0.01, .max = 100, SAMPLING},
+        {{"--presence-penalty"}, .real = &lib->presence_penalty, .min = -100, .max = 100, SAMPLING},
+        {{"--frequency-penalty"},
+         .real = &lib->frequency_penalty,
+         .min = -100,
+         .max = 100,
+         SAMPLING},
+        {{"--repeat-last-n"}, .integer = &raw->repeat_last_n, .min = -1, .max = INT_MAX, SAMPLING},
+        {{"-l", "--logit-bias"}, .list = raw->biases, .max = MAX_BIASES, SAMPLING},
+        {{"--ignore-eos"}, .on = &lib->ignore_eos, SAMPLING},
+        {{"-s", "--seed"}, .text = &raw->seed, SAMPLING},
+        {{"--stop", "--reverse-prompt"}, .list = o->stops, .max = MAX_STOP_STRINGS, GENERATING},
+        {{"-r"}, .list = raw->r_values, .max = MAX_STOP_STRINGS, SAMPLING},
+        {{"-sp", "--special"}, .on = &lib->special, GENERATING},
         {{"--no-display-prompt"}, .on = &o->hide_prompt},
         {{"--display-prompt"}, .off = &o->hide_prompt},
         {{"-q", "--quiet", "--log-disable"}, .on = &o->quiet},
 
-        {{"-t", "--threads"}, .integer = &l->threads, .min = -1, .max = MAX_THREADS},
+        {{"-t", "--threads"}, .integer = &lib->threads, .min = -1, .max = MAX_THREADS},
         {{"-c", "--ctx-size"},
-         .integer = &l->context,
-         .max = MAX_CONTEXT,
+         .integer = &lib->context,
+         .max = MAX_CONTEXT_TOKENS,
          .modes = ~(unsigned)MODE_DIVERGENCE},
-        {{"-b", "--batch-size"}, .integer = &l->batch, .min = 1, .max = MAX_CONTEXT},
-        {{"--no-mmap"}, .on = &l->no_mmap},
-        {{"--mmap"}, .off = &l->no_mmap},
-        {{"--kernels"}, .text = &l->kernels, .modes = ~(unsigned)MODE_SELFTEST},
-        {{"--full-head"}, .on = &l->full_head},
+        {{"-b", "--batch-size"}, .integer = &lib->batch, .min = 1, .max = MAX_CONTEXT_TOKENS},
+        {{"--no-mmap"}, .on = &lib->no_mmap},
+        {{"--mmap"}, .off = &lib->no_mmap},
+        {{"--kernels"}, .text = &lib->kernels, .modes = ~(unsigned)MODE_SELFTEST},
+        {{"--full-head"}, .on = &lib->full_head},
 
-        {{"--tokenize"}, .on = &g->tokenize},
+        {{"--tokenize"}, .on = &raw->tokenize},
         {{"--logits"}, .text = &o->logits_file, ONCE},
-        {{"--perplexity"}, .on = &g->perplexity},
+        {{"--perplexity"}, .on = &raw->perplexity},
         {{"--chunks"}, .integer = &o->chunks, .min = 1, .max = INT_MAX},
         {{"--kl-divergence-base"}, .text = &o->base_file, ONCE},
-        {{"--kl-divergence"}, .on = &g->divergence},
-        {{"--bench"}, .on = &g->bench},
-        {{"-d", "--depth"}, .integer = &o->depth, .max = MAX_CONTEXT / 2.0},
+        {{"--kl-divergence"}, .on = &raw->divergence},
+        {{"--bench"}, .on = &raw->bench},
+        {{"-d", "--depth"}, .integer = &o->depth, .max = MAX_CONTEXT_TOKENS / 2.0},
         {{"--repetitions"}, .integer = &o->repetitions, .min = 1, .max = MAX_REPETITIONS},
         {{"--json"}, .on = &o->json},
-        {{"--info"}, .on = &g->info},
-        {{"--selftest"}, .on = &g->selftest},
-        {{"-h", "--help", "--usage"}, .on = &g->help},
-        {{"--version"}, .on = &g->version},
+        {{"--info"}, .on = &raw->info},
+        {{"--selftest"}, .on = &raw->selftest},
+        {{"-h", "--help", "--usage"}, .on = &raw->help},
+        {{"--version"}, .on = &raw->version},
         {.names = {NULL}},
     };
-    _Static_assert(COUNT(flags) <= MAX_FLAGS, "each row needs a place in Given.uses");
-    Parser parser = {{flags, llama_cpp_flags}, &o->model, record_use, g};
-    g->table = flags;
+    _Static_assert(COUNT(flags) <= MAX_FLAGS, "each row needs a place in RawFlags.uses");
+    Parser parser = {{flags, llama_cpp_flags}, &o->model, record_use, raw};
+    raw->table = flags;
     bool ok = !arguments[0] || flags_parse(&parser, arguments + 1, error);
-    g->table = NULL;
-    if (ok && g->model && o->model)
+    raw->table = NULL;
+    if (ok && raw->model && o->model)
         return FAIL(error,
                     "unexpected argument \"%.*s\" beside -m; a prompt goes after -p, in quotes",
                     TEXT_ARGS(text_of(o->model)));
-    o->model = o->model ? o->model : g->model;
+    o->model = o->model ? o->model : raw->model;
     return ok;
 }
 
 // ---- The mode
 
 // Leaves the mode as it is if no flag asks for one.
-static bool take_named_mode(Options *o, const Given *g, Error *error) {
+static bool take_named_mode(Options *o, const RawFlags *raw, Error *error) {
     const struct {
         const char *flag;
         Mode mode;
         bool wanted;
     } modes[] = {
-        {"--ask", MODE_ASK, o->question && !g->tokenize && !o->logits_file},
-        {"--chat", MODE_CHAT, g->chat && !g->no_chat && !o->single_turn},
-        {"--tokenize", MODE_TOKENIZE, g->tokenize},
+        {"--ask", MODE_ASK, o->question && !raw->tokenize && !o->logits_file},
+        {"--chat", MODE_CHAT, raw->chat && !raw->no_chat && !o->single_turn},
+        {"--tokenize", MODE_TOKENIZE, raw->tokenize},
         {"--logits", MODE_LOGITS, o->logits_file != NULL},
-        {"--perplexity", MODE_PERPLEXITY, g->perplexity && !o->base_file},
+        {"--perplexity", MODE_PERPLEXITY, raw->perplexity && !o->base_file},
         {"--kl-divergence-base", MODE_DIVERGENCE, o->base_file != NULL},
-        {"--bench", MODE_BENCH, g->bench},
-        {"--info", MODE_INFO, g->info},
-        {"--selftest", MODE_SELFTEST, g->selftest},
+        {"--bench", MODE_BENCH, raw->bench},
+        {"--info", MODE_INFO, raw->info},
+        {"--selftest", MODE_SELFTEST, raw->selftest},
     };
     const char *chosen = NULL;
     for (size_t i = 0; i < COUNT(modes); i++) {
@@ -157,30 +190,30 @@ static bool take_named_mode(Options *o, const Given *g, Error *error) {
     return true;
 }
 
-// The mode when no flag names one.
-static Mode implied_mode(const Options *o, const Given *g, bool no_prompt) {
-    if (g->no_chat)
+// Returns the mode to use when no flag names one.
+static Mode implied_mode(const Options *o, const RawFlags *raw, bool no_prompt) {
+    if (raw->no_chat)
         return MODE_CONTINUE;
     if (no_prompt)
         return MODE_CHAT;
     if (o->single_turn)
         return MODE_ASK;
-    return g->interactive && is_terminal(stdin) ? MODE_CHAT : MODE_CONTINUE;
+    return raw->interactive && is_terminal(stdin) ? MODE_CHAT : MODE_CONTINUE;
 }
 
-static bool choose_mode(Options *o, const Given *g, Error *error) {
+static bool choose_mode(Options *o, const RawFlags *raw, Error *error) {
     bool list_kernels = o->library.kernels && strcmp(o->library.kernels, "list") == 0;
-    if (g->version || g->help || list_kernels) {
-        o->mode = g->version ? MODE_VERSION : g->help ? MODE_HELP : MODE_LIST_KERNELS;
+    if (raw->version || raw->help || list_kernels) {
+        o->mode = raw->version ? MODE_VERSION : raw->help ? MODE_HELP : MODE_LIST_KERNELS;
         return true;
     }
-    if (g->divergence && !o->base_file)
+    if (raw->divergence && !o->base_file)
         return FAIL(error, "--kl-divergence needs --kl-divergence-base FILE");
     bool no_prompt = !o->prompt && !o->prompt_file && !o->question && is_terminal(stdin);
-    o->mode = implied_mode(o, g, no_prompt);
-    if (!take_named_mode(o, g, error))
+    o->mode = implied_mode(o, raw, no_prompt);
+    if (!take_named_mode(o, raw, error))
         return false;
-    bool single_turn = o->single_turn && !g->no_chat;
+    bool single_turn = o->single_turn && !raw->no_chat;
     o->as_message =
         o->question || (single_turn && o->mode & (MODE_ASK | MODE_TOKENIZE | MODE_LOGITS));
     if (!o->model && !(o->mode & MODES_WITHOUT_MODEL))
@@ -190,34 +223,34 @@ static bool choose_mode(Options *o, const Given *g, Error *error) {
     return true;
 }
 
-static void list_lost_flags(Options *o, const Given *g) {
+static void list_ignored_flags(Options *o, const RawFlags *raw) {
     int repeated = 0, unused = 0;
     for (int row = 0; row < MAX_FLAGS; row++) {
-        if (g->uses[row].repeated && repeated < MAX_UNUSED)
-            o->repeated[repeated++] = g->uses[row].name;
-        if (g->uses[row].name && !(g->uses[row].modes & o->mode) && unused < MAX_UNUSED)
-            o->unused[unused++] = g->uses[row].name;
+        if (raw->uses[row].repeated && repeated < MAX_FLAG_NAMES)
+            o->repeated[repeated++] = raw->uses[row].name;
+        if (raw->uses[row].name && !(raw->uses[row].modes & o->mode) && unused < MAX_FLAG_NAMES)
+            o->unused[unused++] = raw->uses[row].name;
     }
 }
 
-// ---- Texts
+// ---- Prompts and stop strings
 
-static bool settle_stops(Options *o, const Given *g, Error *error) {
+static bool resolve_stops(Options *o, const RawFlags *raw, Error *error) {
     int count = 0;
     while (o->stops[count])
         count++;
-    for (const char *const *value = g->r_values; *value && o->mode != MODE_BENCH; value++) {
-        if (count == MAX_STOPS)
-            return FAIL(error, "--stop and -r can be given %d times at most", MAX_STOPS);
+    for (const char *const *value = raw->r_values; *value && o->mode != MODE_BENCH; value++) {
+        if (count == MAX_STOP_STRINGS)
+            return FAIL(error, "--stop and -r can be given %d times at most", MAX_STOP_STRINGS);
         o->stops[count++] = *value;
     }
-    Stops stops = {0};
-    Error cause;
     for (int i = 0; i < count; i++) {
         if (o->escape)
             unescape((char *)o->stops[i]);
-        if (!stops_add(&stops, o->stops[i], &cause))
-            return FAIL(error, "--%s", cause.message);
+        Text stop = text_of(o->stops[i]);
+        if (stop.size == 0 || stop.size > MAX_STOP_STRING_BYTES ||
+            utf8_valid_size(stop) < stop.size)
+            return FAIL(error, "--stop needs UTF-8 text of 1 to %d bytes", MAX_STOP_STRING_BYTES);
     }
     o->library.stop = o->stops;
     return true;
@@ -241,7 +274,7 @@ static bool check_texts(const Options *o, Error *error) {
     return !o->system || check_encoding(text_of(o->system), "the system prompt", error);
 }
 
-static bool settle_texts(Options *o, Error *error) {
+static bool resolve_texts(Options *o, Error *error) {
     const char *const texts[] = {o->prompt, o->question, o->system};
     for (size_t i = 0; i < COUNT(texts); i++)
         if (o->escape && texts[i])
@@ -257,29 +290,9 @@ static bool settle_texts(Options *o, Error *error) {
     return true;
 }
 
-// ---- Other values
+// ---- Sampling and --bench
 
-static bool check_names(const bitrun_options *l, Error *error) {
-    Guess guess = {0};
-    Error cause;
-    if (l->kernels && !kernels_choose(l->kernels, &cause)) {
-        for (int i = 0; kernels_available(i); i++)
-            guess_offer(&guess, l->kernels, kernels_available(i)->name);
-    } else if (l->chat_format && !chat_find(l->chat_format)) {
-        set_error(
-            &cause,
-            "there is no chat template \"%s\", only bitnet, chatml, bonsai, llama3 and falcon3",
-            l->chat_format);
-        for (int i = 0; chat_format(i); i++)
-            guess_offer(&guess, l->chat_format, chat_format(i)->name);
-    } else {
-        return true;
-    }
-    return guess.name ? FAIL(error, "%s; did you mean %s?", cause.message, guess.name)
-                      : FAIL(error, "%s", cause.message);
-}
-
-// As in llama.cpp, -1 asks for a random one. It is chosen here so that it can be shown.
+// As in llama.cpp, -1 asks for a random seed. The library could pick it, but would not show it.
 static bool choose_seed(int64_t *seed, const char *text, Error *error) {
     size_t digits = strspn(text, "0123456789");
     bool random = strcmp(text, "-1") == 0;
@@ -289,7 +302,7 @@ static bool choose_seed(int64_t *seed, const char *text, Error *error) {
     return true;
 }
 
-// As in llama.cpp: 15043+1, 15043-0.5, or 15043-inf to ban the token.
+// The syntax is llama.cpp's: 15043+1, 15043-0.5, or 15043-inf to ban the token.
 static bool parse_bias(const char *text, bitrun_logit_bias *bias, Error *error) {
     size_t digits = strspn(text, "0123456789");
     const char *sign = text + digits;
@@ -305,58 +318,61 @@ static bool parse_bias(const char *text, bitrun_logit_bias *bias, Error *error) 
     return true;
 }
 
-static bool settle_sampling(Options *o, const Given *g, Error *error) {
-    bitrun_options *l = &o->library;
-    if (g->repeat_last_n != BITRUN_AUTO)
-        l->repeat_last_n = g->repeat_last_n == -1 ? INT_MAX : g->repeat_last_n; // -1 is everything
-    l->logit_bias = o->biases;
-    for (const char *const *text = g->biases; *text; text++)
-        if (!parse_bias(*text, &o->biases[l->logit_bias_count++], error))
+static bool resolve_sampling(Options *o, const RawFlags *raw, Error *error) {
+    bitrun_options *lib = &o->library;
+    if (raw->repeat_last_n != BITRUN_AUTO)
+        lib->repeat_last_n =
+            raw->repeat_last_n == -1 ? INT_MAX : raw->repeat_last_n; // -1 is the whole context
+    lib->logit_bias = o->biases;
+    for (const char *const *text = raw->biases; *text; text++)
+        if (!parse_bias(*text, &o->biases[lib->logit_bias_count++], error))
             return false;
-    return choose_seed(&l->seed, g->seed, error);
+    return choose_seed(&lib->seed, raw->seed, error);
 }
 
-static bool settle_bench(Options *o, const Given *g, Error *error) {
-    bitrun_options *l = &o->library;
+static bool resolve_bench(Options *o, const RawFlags *raw, Error *error) {
+    bitrun_options *lib = &o->library;
+    if (o->mode != MODE_BENCH && (o->depth || o->repetitions || o->json))
+        return FAIL(error, "-d, --repetitions and --json go with --bench");
     if (o->mode != MODE_BENCH)
-        return !(o->depth || o->repetitions || o->json) ||
-               FAIL(error, "-d, --repetitions and --json go with --bench");
-    if (l->context >= 0)
+        return true;
+    if (lib->context >= 0)
         return FAIL(error, "--bench takes its context from -p, -n and -d, not from -c");
-    if (l->max_tokens < 0)
-        l->max_tokens = 128;
-    if (l->max_tokens > MAX_CONTEXT / 2)
-        return FAIL(error, "--bench generates %d tokens at most", MAX_CONTEXT / 2);
+    if (lib->max_tokens < 0)
+        lib->max_tokens = 128;
+    if (lib->max_tokens > MAX_CONTEXT_TOKENS / 2)
+        return FAIL(error, "--bench generates %d tokens at most", MAX_CONTEXT_TOKENS / 2);
     if (o->repetitions == 0)
         o->repetitions = 5;
     Flag repetitions = {.integer = &o->repetitions, .min = 1, .max = MAX_REPETITIONS};
-    for (const char *const *value = g->r_values; *value; value++)
-        if (!flag_number(&repetitions, "with --bench, -r", *value, error))
+    for (const char *const *value = raw->r_values; *value; value++)
+        if (!flag_store_number(&repetitions, "with --bench, -r", *value, error))
             return false;
-    Flag tokens = {.integer = &o->bench_prompt, .max = MAX_CONTEXT / 2.0};
-    if (!flag_number(&tokens, "with --bench, -p", o->prompt ? o->prompt : "512", error))
+    Flag tokens = {.integer = &o->bench_prompt, .max = MAX_CONTEXT_TOKENS / 2.0};
+    if (!flag_store_number(&tokens, "with --bench, -p", o->prompt ? o->prompt : "512", error))
         return false;
-    l->context = MAX(o->depth + MAX(o->bench_prompt, l->max_tokens), 1);
+    lib->context = MAX(o->depth + MAX(o->bench_prompt, lib->max_tokens), 1);
     return true;
 }
 
 bool options_parse(Options *o, char **arguments, Error *error) {
     *o = (Options){.library = BITRUN_DEFAULTS, .chunks = -1};
-    Given given = {.seed = "-1", .repeat_last_n = BITRUN_AUTO};
-    if (!read_flags(o, &given, arguments, error) || !choose_mode(o, &given, error))
+    RawFlags raw = {.seed = "-1", .repeat_last_n = BITRUN_AUTO};
+    if (!read_flags(o, &raw, arguments, error) || !choose_mode(o, &raw, error))
         return false;
     if (o->mode & MODES_ABOUT_BITRUN)
         return true;
-    list_lost_flags(o, &given);
+    list_ignored_flags(o, &raw);
 
-    bitrun_options *l = &o->library;
-    l->vocabulary_only = o->mode == MODE_TOKENIZE;
+    bitrun_options *lib = &o->library;
+    lib->vocabulary_only = o->mode == MODE_TOKENIZE;
     if (o->mode & MODES_WITH_ALL_LOGITS)
-        l->full_head = 1;
-    if (o->mode == MODE_PERPLEXITY && l->context < 0)
-        l->context = 512;
-    if (l->threads < 1)
-        l->threads = MIN(cpu_count(), MAX_THREADS);
-    return settle_texts(o, error) && settle_stops(o, &given, error) && check_names(l, error) &&
-           settle_bench(o, &given, error) && settle_sampling(o, &given, error);
+        lib->full_head = 1;
+    if (o->mode == MODE_PERPLEXITY && lib->context < 0)
+        lib->context = 512;
+    if (lib->threads < 1)
+        lib->threads = MIN(cpu_count(), MAX_THREADS);
+    return resolve_texts(o, error) && resolve_stops(o, &raw, error) &&
+           check_names(&o->library, error) && resolve_bench(o, &raw, error) &&
+           resolve_sampling(o, &raw, error);
 }

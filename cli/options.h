@@ -1,10 +1,13 @@
-// The command line. Flags have the names that they have in llama.cpp and bitnet.cpp.
+// bitrun's flags, and the mode that they choose. They have the names of llama.cpp and bitnet.cpp.
 #ifndef OPTIONS_H
 #define OPTIONS_H
 
-#include "text/stream.h"
+#include "base/common.h"
 
-enum { MAX_REPETITIONS = 100, MAX_BIASES = 1024, MAX_UNUSED = 16 };
+enum { MAX_REPETITIONS = 100, MAX_BIASES = 1024, MAX_FLAG_NAMES = 16 };
+
+// The library has these limits too. They are checked here so that they count as wrong usage.
+enum { MAX_CONTEXT_TOKENS = 1 << 20, MAX_STOP_STRINGS = 16, MAX_STOP_STRING_BYTES = 256 };
 
 // Each mode is a bit, so that modes can be put into sets.
 typedef enum {
@@ -24,7 +27,7 @@ typedef enum {
 } Mode;
 
 enum {
-    MODES_THAT_WRITE = MODE_CONTINUE | MODE_ASK | MODE_CHAT,
+    MODES_THAT_GENERATE = MODE_CONTINUE | MODE_ASK | MODE_CHAT,
     MODES_WITH_PROMPT = MODE_CONTINUE | MODE_ASK | MODE_TOKENIZE | MODE_LOGITS | MODE_PERPLEXITY,
     MODES_WITH_ALL_LOGITS = MODE_LOGITS | MODE_PERPLEXITY | MODE_DIVERGENCE,
     // These print a fixed text, whatever the other flags are.
@@ -32,13 +35,13 @@ enum {
     MODES_WITHOUT_MODEL = MODES_ABOUT_BITRUN | MODE_SELFTEST,
 };
 
-// The names of some flags, without duplicates, and then NULL.
-typedef const char *FlagNames[MAX_UNUSED + 1];
+// A list of flags has no duplicates, and ends with NULL.
+typedef const char *FlagNames[MAX_FLAG_NAMES + 1];
 
 typedef struct {
     Mode mode;
     bitrun_options library;
-    const char *stops[MAX_STOPS + 1];
+    const char *stops[MAX_STOP_STRINGS + 1];
     bitrun_logit_bias biases[MAX_BIASES];
     const char *model;
     const char *prompt, *prompt_file, *question;
@@ -50,11 +53,13 @@ typedef struct {
     int hide_prompt, quiet, json;
     int chunks;                           // for perplexity and divergence; -1 for all
     int bench_prompt, depth, repetitions; // for --bench, where -p and -n are numbers of tokens
-    FlagNames repeated;                   // only the last use of each counts
-    FlagNames unused;                     // these have no effect in this mode
+    FlagNames repeated;                   // flags of which only the last use counts
+    FlagNames unused;                     // flags that have no effect in this mode
 } Options;
 
-// The options point into the arguments, and -e changes those.
+extern const char usage[]; // the text of --help
+
+// The options point into the arguments, which -e unescapes in place.
 bool options_parse(Options *options, char **arguments, Error *error);
 
 #endif

@@ -1,6 +1,11 @@
 #include "protect.h"
 
-#include "cli/inspect/measure.h"
+#include "base/platform.h"
+
+bool name_unfinished_logits(const char *path, char name[MAX_PATH_BYTES], Error *error) {
+    int size = snprintf(name, MAX_PATH_BYTES, is_special_file(path) ? "%s" : "%s.part", path);
+    return size < MAX_PATH_BYTES || FAIL(error, "the name of the logits file is too long");
+}
 
 static bool check_output(const Options *o, const char *path, Error *error) {
     const struct {
@@ -25,7 +30,7 @@ bool protect_inputs(const Options *o, Error *error) {
                            ? "error: the model file has changed, or the base file has, or one of "
                              "them cannot be read\n"
                            : "error: the model file has changed, or can no longer be read\n");
-    // Text may be added to a prompt file with >>, but would only damage these two.
+    // Text may be added to a prompt file with >>, but would only damage the model or the base file.
     FileId output = id_of_stream(stdout);
     if (is_same_file(output, id_of_path(o->model)) ||
         is_same_file(output, id_of_path(o->base_file)))

@@ -1,12 +1,28 @@
-// Generating text onto the screen.
+// Prints generated text as it arrives, and afterwards why it ended and how fast it was.
 #ifndef REPLY_H
 #define REPLY_H
 
 #include "session.h"
 
-// Evaluates s->tokens and prints what the model adds, which is also left in s->reply, without any
-// control tokens. If a chat's context fills, old turns are forgotten and the reply goes on. Ctrl-C,
-// where it is caught, ends the reply early and is no failure.
-bool reply(Session *s, Error *error);
+// A reply is one prefill and one generation, or several of each if a chat's context fills.
+typedef struct {
+    Session *session;         // whose `reply` collects the text
+    Error *error;             // where all the functions below report a failure
+    bool failed;              // reply_print has failed
+    bool echo_is_due;         // the prompt has yet to be printed
+    size_t recorded;          // the bytes of text from earlier generations
+    int reason;               // why the latest generation ended
+    int evaluated, generated; // numbers of tokens
+    double prefill_seconds, first_token_time, last_token_time;
+} Reply;
+
+bool reply_start(Reply *reply, Session *session, Error *error);
+// Takes what bitrun_evaluate returned for the session's tokens, and the time that it took.
+void reply_record_prefill(Reply *reply, int reused, double seconds);
+// This is the callback for bitrun_generate.
+int reply_print(void *reply, const char *text, size_t size);
+// Takes what bitrun_generate returned, and fails if the generation or the printing did.
+bool reply_record_generation(Reply *reply, int reason);
+bool reply_finish(Reply *reply);
 
 #endif

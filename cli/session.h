@@ -1,33 +1,43 @@
-// A model and a context as the command line uses them, and what its modes share.
+// The state of one run of the program, and the checks and messages around the steps in run.c.
 #ifndef SESSION_H
 #define SESSION_H
 
-#include "history.h"
 #include "options.h"
 
+typedef struct {
+    int *ids;
+    int count, capacity;
+} TokenIds;
+
+bool reserve_ids(TokenIds *tokens, int capacity, Error *error);
+
+// Start it zeroed.
 typedef struct {
     Options options;
     bitrun_model *model;
     bitrun_context *context;
-    History history; // of a chat
     Buffer system;   // the system prompt; it has no data if none was given
-    Buffer prompt;   // as it was given
-    Tokens tokens;   // of the prompt, or of the whole conversation
-    Buffer reply;    // the last one
+    Buffer prompt;   // the text to continue, or the question
+    TokenIds tokens; // the ids of the prompt, or of the whole chat
+    Buffer reply;    // the text of the latest reply, without control tokens
 } Session;
 
-// Reads the system prompt and, except in a chat, the prompt.
-bool session_read(Session *s, Error *error);
-bool session_open(Session *s, Error *error);
-// Makes the context, and says what will run.
-bool session_start(Session *s, Error *error);
+// Reads the system prompt and the prompt, in the modes that take them.
+bool session_read_input(Session *s, Error *error);
+// Checks that the model that was just opened can serve the mode, and warns of its problems.
+bool session_check_model(Session *s, Error *error);
+// Checks that the prompt fits the context that was just made, and tells the user what will run.
+bool session_check_context(const Session *s, Error *error);
 void session_close(Session *s);
 
-// These two set s->tokens.
-bool tokenize_prompt(Session *s, Error *error);
-// The history, and then what has been written of the reply. Old turns are forgotten if that leaves
-// no room for another token, or if the context is known to be `full`. Returns the number of tokens
-// that are needed, or -1. Unless that is less than the context's size, s->tokens is of no use.
-int tokenize_history(Session *s, Text begun, bool full, Error *error);
+// Sets s->tokens to these messages in the model's chat format.
+bool session_format_chat(Session *s, const bitrun_message *messages, int count, Error *error);
+// Does the same for the system prompt, if there is one, and the prompt as the user's message.
+bool session_format_question(Session *s, Error *error);
+// Prints s->tokens on one line, for --tokenize.
+bool session_print_ids(const Session *s, Error *error);
+
+// The library's messages name no flags, so this adds the flag that would help. Returns false.
+bool add_flag_hint(Error *error);
 
 #endif

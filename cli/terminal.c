@@ -38,9 +38,10 @@ char **start_program(char **argv, Arena *arena) {
     return argv;
 }
 
-// Leaving line mode for a moment makes a pasted last line readable although it has no end.
+// In canonical mode a last pasted line without a newline cannot be read, so that mode is turned off
+// for a moment.
 int terminal_read(char *to, int size, bool pasted) {
-    struct termios lines, bytes;
+    struct termios canonical, raw;
     struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
     if (!pasted) {
         if (poll(&input, 1, -1) < 0 && errno == EINTR)
@@ -48,16 +49,16 @@ int terminal_read(char *to, int size, bool pasted) {
         ssize_t got = read(STDIN_FILENO, to, size);
         return (int)MAX(got, 0);
     }
-    if (tcgetattr(STDIN_FILENO, &lines) != 0)
+    if (tcgetattr(STDIN_FILENO, &canonical) != 0)
         return 0;
-    bytes = lines;
-    bytes.c_lflag &= ~(tcflag_t)ICANON;
-    bytes.c_cc[VMIN] = 0;
-    bytes.c_cc[VTIME] = 0;
-    tcsetattr(STDIN_FILENO, TCSANOW, &bytes);
+    raw = canonical;
+    raw.c_lflag &= ~(tcflag_t)ICANON;
+    raw.c_cc[VMIN] = 0;
+    raw.c_cc[VTIME] = 0;
+    tcsetattr(STDIN_FILENO, TCSANOW, &raw);
     poll(&input, 1, 20);
     ssize_t got = read(STDIN_FILENO, to, size);
-    tcsetattr(STDIN_FILENO, TCSANOW, &lines);
+    tcsetattr(STDIN_FILENO, TCSANOW, &canonical);
     return (int)MAX(got, 0);
 }
 
@@ -68,7 +69,7 @@ static void on_interrupt(int signal) {
     *interrupted = 1;
 }
 
-// A write that is waiting goes on, while a poll returns.
+// SA_RESTART resumes an interrupted write. It never resumes a poll, so terminal_read sees Ctrl-C.
 void catch_interrupts(atomic_int *flag) {
     interrupted = flag;
     sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = SA_RESTART},

@@ -8,9 +8,9 @@
 #include <stdatomic.h>
 
 bool is_terminal(FILE *stream);
-// Whether stdin is a pipe or a plain file, and not a device.
+// Tells whether stdin is a pipe or a plain file, and not a device.
 bool input_is_pipe_or_file(void);
-// Whether a pipe or a file at stdin has bytes to read now. It neither waits nor takes any.
+// Tells whether a pipe or a file at stdin has bytes to read now, without waiting or reading any.
 bool input_is_waiting(void);
 
 // Writes whole UTF-8 characters.
@@ -18,8 +18,8 @@ void write_text(FILE *stream, Text text);
 // Makes the standard streams pass bytes unchanged, and returns the arguments as UTF-8, or NULL.
 char **start_program(char **argv, Arena *arena);
 
-// Reads from the terminal at stdin: up to a line's end, or with `pasted` only what is waiting
-// already. Returns the bytes read, 0 at the end or if none wait, and -1 after Ctrl-C.
+// Reads a line from the terminal at stdin, or with `pasted` only the text that is waiting already.
+// Returns the number of bytes, which is 0 at the end of input or if none wait, or -1 after Ctrl-C.
 int terminal_read(char *to, int size, bool pasted);
 // From now on Ctrl-C sets the flag instead of ending the program.
 void catch_interrupts(atomic_int *flag);

@@ -73,7 +73,7 @@ static bool keys_are_waiting(HANDLE console) {
     return false;
 }
 
-// Ctrl-Z or Ctrl-D at the start of a line is the end.
+// Ctrl-Z or Ctrl-D at the start of a line ends the input.
 int terminal_read(char *to, int size, bool pasted) {
     HANDLE console = console_of(stdin);
     wchar_t wide[4096];

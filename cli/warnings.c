@@ -2,20 +2,20 @@
 
 #include "console.h"
 #include "files.h"
+#include "flags.h"
 
 static void warn_of_unused(const Options *o) {
-    Error list = {""};
-    for (const char *const *name = o->unused; *name; name++) {
-        Error earlier = list;
-        set_error(&list, "%s%s%s", earlier.message, name == o->unused ? "" : ", ", *name);
-    }
-    // Of all flags, only -i has no effect when text is written.
-    if (o->unused[0] && o->mode & MODES_THAT_WRITE)
+    if (!o->unused[0])
+        return;
+    char list[512] = "";
+    for (const char *const *name = o->unused; *name; name++)
+        append_to_list(list, sizeof list, *name);
+    // -i is the only flag that a mode which generates text can ignore.
+    if (o->mode & MODES_THAT_GENERATE)
         warn("warning: %s is ignored, since this run is not a chat at a terminal; use --chat",
-             list.message);
-    else if (o->unused[0])
-        warn("warning: this mode ignores %s; leave %s out", list.message,
-             o->unused[1] ? "them" : "it");
+             list);
+    else
+        warn("warning: this mode ignores %s; leave %s out", list, o->unused[1] ? "them" : "it");
 }
 
 static bool has_escape(const char *text) {
@@ -47,11 +47,19 @@ void warn_of_ignored_flags(const Options *o) {
     warn_of_escapes(o);
 }
 
+void warn_of_slow_storage(const Options *o) {
+    Text path = text_of(o->model);
+    bool shared = text_starts_with(path, "/sdcard/") || text_starts_with(path, "/storage/");
+    if (shared && !o->library.no_mmap && getenv("ANDROID_ROOT"))
+        warn("warning: mapping from Android's shared storage is very slow; add --no-mmap, or move "
+             "the file");
+}
+
 void warn_of_unread_input(const Options *o) {
     static bool warned;
     if (warned || !(o->mode & MODES_WITH_PROMPT) || (!o->prompt && !o->prompt_file))
         return;
-    FileId input = id_of_stream(stdin); // which -f /dev/stdin reads
+    FileId input = id_of_stream(stdin); // -f /dev/stdin does read it
     if (is_same_file(input, id_of_path(o->prompt_file)) ||
         is_same_file(input, id_of_path(o->system_file)) || !input_is_waiting())
         return;

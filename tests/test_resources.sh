@@ -24,6 +24,19 @@ fail_each() {
 # The context is so small that the second turn needs the first to be forgotten.
 each_failure_in_a_chat_is_an_error() { fail_each $bitnet --chat --system Be -n 2 -s 1 -c 32; }
 
+# Only a flag that would help is named: --full-head for the shortlist, and none for threads.
+failures_name_the_flag_that_helps() {
+    FAULT=0 "$BUILD/tests/faulty_run" $bitnet -p A -n 1 -t 2 >/dev/null 2>"$TMP/err"
+    total=$(sed -n 's/^requests \([0-9]*\) held 0$/\1/p' "$TMP/err")
+    while [ "$total" -gt 0 ]; do
+        FAULT=$total "$BUILD/tests/faulty_run" $bitnet -p A -n 1 -t 2 2>&1 >/dev/null || true
+        total=$((total - 1))
+    done >"$TMP/err"
+    noted "shortlist; --full-head needs none$"
+    noted '^error: .*threads'
+    never_noted '^error: .*threads.*; -'
+}
+
 each_failure_elsewhere_is_an_error() {
     fail_each tests/fixtures/qwen3-q2_0-g64.gguf --kernels scalar --no-mmap --logits "$TMP/logits"
     fail_each tests/fixtures/llama-mixed.gguf --kernels scalar --kl-divergence-base tests/fixtures/llama-mixed.kld
@@ -35,8 +48,8 @@ each_failure_elsewhere_is_an_error() {
     a_context_that_does_not_fit_names_one_that_does() {
         ulimit -v 400000
         run $bonsai -p A -n 5 # the default is small
-        refused 1 'context of 1000000 tokens needs 4[0-9]* MB.*-c [0-9]* would' $bonsai -p A -c 1000000
-        run $bonsai -p A -n 5 -c "$(sed 's/.*-c \([0-9]*\).*/\1/' "$TMP/err")"
+        refused 1 'context of 1000000 tokens needs 4[0-9]* MB; one of [0-9]* would fit; -c sets it$' $bonsai -p A -c 1000000
+        run $bonsai -p A -n 5 -c "$(sed 's/.*one of \([0-9]*\).*/\1/' "$TMP/err")"
     }
 
     input_past_a_limit_is_refused_in_little_memory() {
@@ -79,6 +92,7 @@ every_number_at_its_edges() {
 if [ -x "$BUILD/tests/faulty_run" ]; then
     check each_failure_in_a_chat_is_an_error
     check each_failure_elsewhere_is_an_error
+    check failures_name_the_flag_that_helps
 else
     skip each_failure_is_an_error "this needs glibc and a linker with --wrap"
 fi

@@ -1,7 +1,7 @@
-// ppN is a prompt of N random tokens, and the pick of one more. tgN is N tokens generated one by
-// one, by the loop and the sampler that a user gets. Both start after `depth` tokens of context,
-// and a first run to warm up is not counted.
-#include "bench.h"
+// --bench. ppN is a prompt of N random tokens, and the pick of one more. tgN is N tokens generated
+// one by one, by the loop and the sampler that a user gets. Both start after `depth` tokens of
+// context, and a first run to warm up is not counted.
+#include "inspect.h"
 
 #include "cli/console.h"
 #include "measure.h"
@@ -9,7 +9,7 @@
 enum {
     STREAM_BYTES = 1 << 29, // far more than a cache holds
     STREAM_PIECE = 1 << 20,
-    AHEAD = 8192, // of a prefetch
+    PREFETCH_BYTES = 8192, // how far ahead to prefetch
 };
 
 typedef struct {
@@ -28,12 +28,12 @@ static void fill_task(void *buffer, int piece, int thread) {
     memset((uint8_t *)buffer + (size_t)piece * STREAM_PIECE, piece | 1, STREAM_PIECE);
 }
 
-// One word of each cache line brings in all of it.
+// Reading one byte of a cache line loads all of it.
 static void read_task(void *buffer, int piece, int thread) {
     (void)thread;
     const volatile uint8_t *bytes = (uint8_t *)buffer + (size_t)piece * STREAM_PIECE;
     for (size_t i = 0; i < STREAM_PIECE; i += 64) {
-        __builtin_prefetch((const uint8_t *)bytes + i + AHEAD, 0, 2); // as the kernels do
+        __builtin_prefetch((const uint8_t *)bytes + i + PREFETCH_BYTES, 0, 2); // as the kernels do
         (void)bytes[i];
     }
 }
@@ -52,13 +52,13 @@ typedef struct {
     const Options *options;
     int *ids;
     uint64_t random;
-    uint8_t *stream; // to measure the bandwidth on; NULL if nothing is generated
+    uint8_t *stream; // a buffer to measure the bandwidth on; NULL if nothing is generated
     Spread prompt, generation, bandwidth;
     double bytes_per_token;
 } Bench;
 
-// Keys and values that the average generated token reads.
-static double cache_read(const Bench *b) {
+// Returns the bytes of the KV cache that the average generated token reads.
+static double kv_bytes_read(const Bench *b) {
     const Config *c = &b->context->owner->model.config;
     double positions = b->options->depth + b->options->library.max_tokens / 2.0;
     return positions * c->layers * c->kv_heads * c->head_dim * 2 * sizeof(int16_t);
@@ -113,7 +113,7 @@ static bool measure(Bench *b, Error *error) {
     b->generation = spread_of(generations, o->repetitions);
     b->bandwidth = spread_of(streams, o->repetitions);
     b->bytes_per_token =
-        (double)runner->workspace.bytes_read / MAX(o->library.max_tokens, 1) + cache_read(b);
+        (double)runner->workspace.bytes_read / MAX(o->library.max_tokens, 1) + kv_bytes_read(b);
     return true;
 }
 
@@ -158,20 +158,24 @@ static void print_json(const Bench *b) {
            b->bytes_per_token, b->bandwidth.median, share_of_bandwidth(b));
 }
 
-bool bench(bitrun_context *context, const Options *options, Error *error) {
+bool bench(const Session *s, Error *error) {
+    bitrun_context *context = s->context;
+    const Options *options = &s->options;
     Arena arena = {0};
     Bench b = {context, options,
                .ids = arena_alloc(&arena, bitrun_context_size(context), sizeof(int))};
     if (options->library.max_tokens > 0)
-        b.stream = arena_alloc(&arena, STREAM_BYTES + AHEAD, 1);
+        b.stream = arena_alloc(&arena, STREAM_BYTES + PREFETCH_BYTES, 1);
     bool ok = !arena.failed || FAIL(error, "out of memory: the benchmark needs 540 MB more");
     if (ok) {
         pool_for(context->shared->runner.cpu.pool, b.stream ? STREAM_BYTES / STREAM_PIECE : 0,
                  fill_task, b.stream);
         ok = measure(&b, error);
     }
-    if (ok)
-        (options->json ? print_json : print_table)(&b);
+    if (ok && options->json)
+        print_json(&b);
+    else if (ok)
+        print_table(&b);
     arena_free(&arena);
-    return ok && show(text_of(""), error);
+    return ok && flush_output(error);
 }

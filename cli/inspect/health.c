@@ -1,4 +1,5 @@
-#include "health.h"
+// --selftest and --kernels list. The trials themselves are in engine/selftest.c.
+#include "inspect.h"
 
 #include "cli/console.h"
 #include "engine/library.h"
@@ -6,7 +7,7 @@
 
 #include <inttypes.h>
 
-// What every correct build gives, on any machine. docs/porting.md has it too.
+// Every correct build gives this, on any machine. docs/porting.md has it too.
 #define KNOWN_FINGERPRINT UINT64_C(0xb8d51494539100ee)
 
 #ifdef __clang__
@@ -16,8 +17,8 @@
 #endif
 
 // Prints one set's line. Scalar comes first, and fills in `expected`.
-static bool report_set(const Kernels *kernels, int threads, uint64_t expected[SELFTEST_TRIALS],
-                       bool *agree, Error *error) {
+static bool print_set(const Kernels *kernels, int threads, uint64_t expected[SELFTEST_TRIALS],
+                      bool *agree, Error *error) {
     uint64_t fingerprint = 0;
     printf("%-8s", kernels->name);
     fflush(stdout); // names the set if it crashes
@@ -35,15 +36,21 @@ static bool report_set(const Kernels *kernels, int threads, uint64_t expected[SE
     return true;
 }
 
-bool report_selftest(int threads, Error *error) {
+bool print_selftest(int threads, Error *error) {
     printf("bitrun %s, %s, %d-bit, %d threads\n", VERSION, COMPILER, (int)sizeof(void *) * 8,
            threads);
     uint64_t expected[SELFTEST_TRIALS] = {0};
     bool ok = true, agree = true;
     for (int i = 0; ok && kernels_available(i); i++)
-        ok = report_set(kernels_available(i), threads, expected, &agree, error);
+        ok = print_set(kernels_available(i), threads, expected, &agree, error);
     if (ok && !agree)
         return FAIL(error, "the self-test failed: every fingerprint should be %016" PRIx64,
                     KNOWN_FINGERPRINT);
     return ok && show(text_of("passed\n"), error);
+}
+
+bool print_kernel_sets(Error *error) {
+    for (int i = 0; kernels_available(i); i++)
+        puts(kernels_available(i)->name);
+    return flush_output(error);
 }

@@ -1,4 +1,5 @@
-#include "info.h"
+// --info: what a model file holds, and how much memory it needs.
+#include "inspect.h"
 
 #include "cli/console.h"
 #include "engine/library.h"
@@ -8,7 +9,7 @@ static void print_key(const Gguf *gguf, const char *label, const char *key) {
     Text value = {0};
     if (!gguf_text(gguf, key, &value, &line) || !value.data)
         return;
-    set_error(&line, "%-14s%.*s", label, TEXT_ARGS(value)); // which takes out control characters
+    set_error(&line, "%-14s%.*s", label, TEXT_ARGS(value)); // this removes control characters
     puts(line.message);
 }
 
@@ -27,8 +28,8 @@ static void print_types(const Gguf *gguf) {
     putchar('\n');
 }
 
-// Rearranged weights take about as much as in the file. Of an embedding only single rows are read,
-// and in place of a float head there is the shortlist, with 4 bits a weight.
+// Repacked weights take about as much memory as in the file. Only single rows of the embedding are
+// read, and the shortlist, at 4 bits a weight, takes the place of a float LM head.
 static double weight_bytes(const Model *model, bool full_head) {
     const Matrix *head = &model->lm_head;
     double bytes = 0;
@@ -74,5 +75,5 @@ bool print_info(const Options *options, Error *error) {
         printf("supported     %s\n", ok ? "yes" : "no");
     }
     bitrun_close(whole);
-    return ok ? show(text_of(""), error) : blame(options->model, error);
+    return ok ? flush_output(error) : blame(options->model, error);
 }

@@ -1,9 +1,9 @@
 #include "measure.h"
 
-#include "cli/console.h"
+#include "cli/protect.h"
+#include "inspect.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 static int compare_doubles(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
@@ -17,12 +17,6 @@ double quantile(const double *sorted, size_t count, double share) {
     double place = share * (double)(count - 1);
     size_t below = (size_t)place, above = MIN(below + 1, count - 1);
     return sorted[below] + (sorted[above] - sorted[below]) * (place - (double)below);
-}
-
-bool print_ids(const Tokens *tokens, Error *error) {
-    for (size_t i = 0; i < tokens->count; i++)
-        printf(i ? " %d" : "%d", tokens->ids[i]);
-    return show(text_of("\n"), error);
 }
 
 static bool visit_states(Runner *runner, const float *states, int count, Visitor *visit,
@@ -59,21 +53,14 @@ static bool write_row(void *file, const float *logits, int vocabulary, Error *er
            FAIL(error, "cannot write the logits: %s", strerror(errno));
 }
 
-// A failure must not cost an earlier file, so the logits go under another name until they are all
-// written. A link, a pipe or a device is written directly.
-bool name_unfinished_logits(const char *path, char name[MAX_PATH_BYTES], Error *error) {
-    int size = snprintf(name, MAX_PATH_BYTES, is_special_file(path) ? "%s" : "%s.part", path);
-    return size < MAX_PATH_BYTES || FAIL(error, "the name of the logits file is too long");
-}
-
-static bool write_all_rows(bitrun_context *c, const Tokens *tokens, FILE *file, const char *path,
-                           Error *error) {
-    bool ok = visit_logits(c, tokens->ids, (int)tokens->count, write_row, file, error);
+static bool write_all_rows(const Session *s, FILE *file, const char *path, Error *error) {
+    bool ok = visit_logits(s->context, s->tokens.ids, s->tokens.count, write_row, file, error);
     bool closed = fclose(file) == 0;
     return ok && (closed || FAIL(error, "cannot write %s: %s", path, strerror(errno)));
 }
 
-bool write_logits(bitrun_context *c, const Tokens *tokens, const char *path, Error *error) {
+bool write_logits(const Session *s, Error *error) {
+    const char *path = s->options.logits_file;
     char part[MAX_PATH_BYTES];
     if (!name_unfinished_logits(path, part, error))
         return false;
@@ -81,7 +68,7 @@ bool write_logits(bitrun_context *c, const Tokens *tokens, const char *path, Err
     FILE *file = direct ? stream_open(path, "wb") : open_unfinished(part);
     if (!file)
         return FAIL(error, "cannot write %s: %s", path, strerror(errno));
-    bool ok = write_all_rows(c, tokens, file, path, error);
+    bool ok = write_all_rows(s, file, path, error);
     if (direct)
         return ok;
     if (ok && !replace_file(part, path))

@@ -1,8 +1,7 @@
-// --tokenize and --logits, and what the measuring modes share.
+// What the measuring modes share: the logits at every position, and quantiles.
 #ifndef MEASURE_H
 #define MEASURE_H
 
-#include "cli/files.h"
 #include "engine/library.h"
 
 // Receives one position's logits.
@@ -12,14 +11,7 @@ bool visit_logits(bitrun_context *c, const int *ids, int count, Visitor *visit, 
                   Error *error);
 
 void sort_doubles(double *values, size_t count);
-// The value below which this share of the sorted values lies.
+// Returns the value below which this share of the sorted values lies.
 double quantile(const double *sorted, size_t count, double share);
-
-// The ids on one line of stdout.
-bool print_ids(const Tokens *tokens, Error *error);
-// The logits after each token, as little-endian f32: tokens x vocabulary.
-bool write_logits(bitrun_context *c, const Tokens *tokens, const char *path, Error *error);
-// The name that write_logits writes to until it is done.
-bool name_unfinished_logits(const char *path, char name[MAX_PATH_BYTES], Error *error);
 
 #endif

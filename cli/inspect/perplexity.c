@@ -1,7 +1,9 @@
-// The text is cut into chunks of one context, and each is run from an empty cache, with BOS in
+// --perplexity and --kl-divergence-base, by the method of llama.cpp's llama-perplexity.
+//
+// The text is cut into chunks of one context, and each is run from an empty KV cache, with BOS in
 // place of its first token. Only the second half of a chunk is scored, so that each token that
 // counts has at least half a context before it.
-#include "perplexity.h"
+#include "inspect.h"
 
 #include "cli/console.h"
 #include "kernels/maths.h"
@@ -11,16 +13,21 @@
 #include <stdlib.h>
 
 typedef struct {
-    const int *next;       // the token that follows the position being scored
-    size_t count;          // positions so far
-    double loss, loss2;    // the sums of -log p(next), and of its square
-    const Base *base;      // NULL for perplexity alone, as is the rest
-    const uint8_t *stored; // the base's row for this position
-    uint16_t *row;
-    double *divergences, base_loss, change2;
-    size_t same_top;
+    const int *next;    // the token that follows the position being scored
+    size_t count;       // positions so far
+    double loss, loss2; // the sums of -log p(next), and of its square
+
+    // These are for the KL divergence only.
+    const Base *base;      // NULL for perplexity alone
+    const uint8_t *stored; // the base's row for this position, in the file
+    uint16_t *row;         // a copy of that row
+    double *divergences;   // one for each position
+    double base_loss;      // the sum of the base's -log p(next)
+    double change2;        // the sum of the squared differences in p(next)
+    size_t same_top;       // positions at which both models have the same best token
 } Score;
 
+// Returns the number of positions that are scored in each chunk.
 static int scored_in(int context) {
     return context - 1 - context / 2;
 }
@@ -31,7 +38,7 @@ static size_t row_size(int vocabulary) {
     return 2 * sizeof(float) + ROUND_UP((size_t)vocabulary, 2) * sizeof(uint16_t);
 }
 
-// `normalizer` turns a logit into a log-probability.
+// Subtracting `normalizer` turns a logit into a log-probability.
 static bool compare_with_base(Score *s, const float *logits, int top, double normalizer,
                               Error *error) {
     int vocabulary = s->base->vocabulary, base_top = 0;
@@ -47,7 +54,7 @@ static bool compare_with_base(Score *s, const float *logits, int top, double nor
     double divergence = 0;
     for (int id = 0; id < vocabulary; id++) {
         double log_p = scale[0] * (float)levels[id] + scale[1];
-        if (log_p > -16) // the file holds nothing true below this
+        if (log_p > -16) // the file clamps anything lower
             divergence += exp(log_p) * (log_p - (logits[id] - normalizer));
         base_top = levels[id] > levels[base_top] ? id : base_top;
     }
@@ -108,16 +115,21 @@ static bool print_perplexity(const Score *s, Error *error) {
     return show(text_of("\n"), error);
 }
 
-bool perplexity(bitrun_context *c, const Tokens *tokens, int chunks, Error *error) {
-    int whole = (int)(tokens->count / c->sequence.capacity);
+static int chunks_to_score(const Options *options, int available) {
+    return options->chunks < 0 ? available : MIN(options->chunks, available);
+}
+
+bool perplexity(const Session *session, Error *error) {
+    bitrun_context *c = session->context;
+    const TokenIds *tokens = &session->tokens;
+    int chunks = chunks_to_score(&session->options, tokens->count / c->sequence.capacity);
     if (scored_in(c->sequence.capacity) < 1)
         return FAIL(error, "perplexity needs a context of 3 tokens or more");
-    if (whole == 0)
-        return FAIL(error, "the text has %zu tokens, but a chunk needs %d; -c sets that",
+    if (chunks == 0)
+        return FAIL(error, "the text has %d tokens, but a chunk needs %d; -c sets that",
                     tokens->count, c->sequence.capacity);
     Score score = {0};
-    return score_chunks(c, tokens->ids, chunks < 0 ? whole : MIN(chunks, whole), &score, error) &&
-           print_perplexity(&score, error);
+    return score_chunks(c, tokens->ids, chunks, &score, error) && print_perplexity(&score, error);
 }
 
 // ---- The base file: "_logits_", three int32, all the chunks' tokens, then the scored rows.
@@ -160,7 +172,8 @@ static void print_divergence(const Score *s) {
     printf("Base perplexity: %.4f\n", exp(s->base_loss / count));
 }
 
-bool kl_divergence(bitrun_context *c, const Base *base, int chunks, Error *error) {
+bool kl_divergence(const Session *session, const Base *base, Error *error) {
+    bitrun_context *c = session->context;
     if (base->vocabulary != c->owner->model.config.vocabulary)
         return FAIL(error, "the base file is for a vocabulary of %d tokens, but this model has %d",
                     base->vocabulary, c->owner->model.config.vocabulary);
@@ -169,7 +182,7 @@ bool kl_divergence(bitrun_context *c, const Base *base, int chunks, Error *error
     for (size_t i = 0; i < total; i++)
         if (ids[i] < 0 || ids[i] >= base->vocabulary)
             return FAIL(error, "the base file is damaged: there is no token %d", ids[i]);
-    chunks = chunks < 0 ? base->chunks : MIN(chunks, base->chunks);
+    int chunks = chunks_to_score(&session->options, base->chunks);
     Arena arena = {0};
     Score score = {
         .base = base,
