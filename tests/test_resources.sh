@@ -26,12 +26,13 @@ each_failure_in_a_chat_is_an_error() { fail_each $bitnet --chat --system Be -n 2
 
 # Only a flag that would help is named: --full-head for the shortlist, and none for threads.
 failures_name_the_flag_that_helps() {
+    set +x
     FAULT=0 "$BUILD/tests/faulty_run" $bitnet -p A -n 1 -t 2 >/dev/null 2>"$TMP/err"
     total=$(sed -n 's/^requests \([0-9]*\) held 0$/\1/p' "$TMP/err")
     while [ "$total" -gt 0 ]; do
-        FAULT=$total "$BUILD/tests/faulty_run" $bitnet -p A -n 1 -t 2 2>&1 >/dev/null || true
+        FAULT=$total "$BUILD/tests/faulty_run" $bitnet -p A -n 1 -t 2 >/dev/null || true
         total=$((total - 1))
-    done >"$TMP/err"
+    done 2>"$TMP/err"
     noted "shortlist; --full-head needs none$"
     noted '^error: .*threads'
     never_noted '^error: .*threads.*; -'
