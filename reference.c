@@ -12,9 +12,7 @@
 #include <ctype.h>
 #include <float.h>
 #include <math.h>
-#include <stdarg.h>
 #include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,38 +28,16 @@
 #error "Floats must round as in IEEE 754: no -ffast-math, and on 32-bit x86 -msse2 -mfpmath=sse"
 #endif
 
-enum { MAX_LAYERS = 64, MAX_WIDTH = 16384, MAX_HEAD_DIM = 128, MAX_CONTEXT = 4096 };
+enum { MAX_WIDTH = 16384, MAX_HEAD_DIM = 128, MAX_CONTEXT = 4096 };
 
-#define REQUIRE(condition, ...) ((condition) ? (void)0 : fail(__VA_ARGS__))
+#define REQUIRE(condition, ...)                                                                    \
+    ((condition) ? (void)0 : (fprintf(stderr, "error: " __VA_ARGS__), putc('\n', stderr), exit(1)))
 
-static _Noreturn void fail(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    fputs("error: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fputs("\n", stderr);
-    va_end(arguments);
-    exit(1);
-}
-
-static void *allocate(size_t count, size_t size) {
-    void *memory = calloc(count ? count : 1, size);
-    REQUIRE(memory, "out of memory");
+// The spare element of zeros ends a string or a list.
+static void *allocate(uint64_t count, size_t size) {
+    void *memory = count < INT32_MAX ? calloc(count + 1, size) : NULL;
+    REQUIRE(memory, "the model is damaged, or too large for the memory");
     return memory;
-}
-
-// Bytes that need not end in a zero.
-typedef struct {
-    const char *data;
-    int size;
-} Text;
-
-static bool equal(Text a, Text b) {
-    return a.size == b.size && memcmp(a.data, b.data, a.size) == 0;
-}
-
-static bool is(Text text, const char *string) {
-    return equal(text, (Text){string, (int)strlen(string)});
 }
 
 // ---- 1. The file
@@ -73,107 +49,74 @@ enum { KEY_FLOAT = 6, KEY_STRING = 8, KEY_ARRAY = 9 };
 enum { F32 = 0, F16 = 1, I2_S = 36, Q1_0 = 41 };
 
 typedef struct {
-    Text name;
-    uint64_t type, count; // a single value is an array of one
-    uint8_t *values;
+    const char *name, **strings;
+    double *numbers;
+    uint64_t count; // a single value is an array of one
 } Key;
 
 // A matrix has a row for each output, and a column for each input. A vector is one row.
 typedef struct {
-    Text name;
+    const char *name;
     uint64_t type, columns, rows, offset;
-    const uint8_t *data; // NULL until the model asks for this tensor
+    const uint8_t *data;
 } Tensor;
 
-static uint8_t *file, *file_end, *tensor_data, *cursor;
+static FILE *file;
 static Key *keys;
 static Tensor *tensors;
-static int key_count, tensor_count;
+static uint64_t tensor_count, data_start;
 
-// All reading goes through here, so a file that was cut short is always noticed.
-static uint8_t *take(uint64_t size) {
-    REQUIRE(size <= (uint64_t)(file_end - cursor), "the file is cut short or damaged");
-    cursor += size;
-    return cursor - size;
+static void *read_into(void *memory, uint64_t size) {
+    REQUIRE(fread(memory, 1, size, file) == size, "the file is cut short or unreadable");
+    return memory;
 }
 
-static uint64_t take_integer(int size) {
+static uint64_t read_integer(int size) {
     uint64_t value = 0;
-    memcpy(&value, take(size), size);
+    read_into(&value, size);
     return value;
 }
 
-static int take_count(void) {
-    uint64_t count = take_integer(8);
-    REQUIRE(count < 1 << 24, "the file is damaged: it has an impossible size");
-    return (int)count;
+static void *read_bytes(uint64_t size) {
+    return read_into(allocate(size, 1), size);
 }
 
-static Text take_text(void) {
-    int size = take_count();
-    return (Text){(const char *)take(size), size};
-}
-
-static float float_at(const uint8_t *bytes) {
-    float value;
-    memcpy(&value, bytes, sizeof value);
-    return value;
-}
-
-static const int value_sizes[] = {1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8}; // for each type of key
-
-static Key take_key(void) {
-    Key key = {.name = take_text(), .count = 1};
-    key.type = take_integer(4);
-    if (key.type == KEY_ARRAY) {
-        key.type = take_integer(4);
-        key.count = take_count();
+static void read_key(Key *key) {
+    static const int sizes[] = {1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8}; // of each type
+    key->name = read_bytes(read_integer(8));
+    uint64_t outer = read_integer(4), type = outer == KEY_ARRAY ? read_integer(4) : outer;
+    REQUIRE(type <= 12 && type != KEY_ARRAY, "a key has an unknown type");
+    key->count = outer == KEY_ARRAY ? read_integer(8) : 1;
+    key->strings = allocate(key->count, sizeof(char *));
+    key->numbers = allocate(key->count, sizeof(double));
+    for (uint64_t i = 0; i < key->count; i++) {
+        float real;
+        key->strings[i] = type == KEY_STRING ? read_bytes(read_integer(8)) : "";
+        key->numbers[i] =
+            type == KEY_FLOAT ? *(float *)read_into(&real, 4) : (double)read_integer(sizes[type]);
     }
-    REQUIRE(key.type <= 12 && key.type != KEY_ARRAY, "a key has an unknown type");
-    key.values = take(key.count * value_sizes[key.type]);
-    for (uint64_t i = 0; key.type == KEY_STRING && i < key.count; i++)
-        take_text();
-    return key;
 }
 
-static Tensor take_tensor(void) {
-    Tensor tensor = {.name = take_text()};
-    uint64_t dimensions = take_integer(4);
-    REQUIRE(dimensions == 1 || dimensions == 2, "a tensor is neither a vector nor a matrix");
-    tensor.columns = take_count();
-    tensor.rows = dimensions == 2 ? take_count() : 1;
-    tensor.type = take_integer(4);
-    tensor.offset = take_integer(8);
-    return tensor;
-}
-
-// Finds the key "group.name", and moves the cursor to its values.
-static const Key *find_key(const char *group, const char *name) {
+// Finds the key "group.name". One that is missing has no values.
+static Key find_key(const char *group, const char *name) {
     char full[100];
     snprintf(full, sizeof full, "%s.%s", group, name);
-    for (int i = 0; i < key_count; i++)
-        if (is(keys[i].name, full)) {
-            cursor = keys[i].values;
-            return &keys[i];
-        }
-    return NULL;
+    const Key *key = keys;
+    while (key->name && strcmp(key->name, full) != 0)
+        key++;
+    return *key;
 }
 
-static Text key_text(const char *group, const char *name) {
-    const Key *key = find_key(group, name);
-    return key && key->type == KEY_STRING ? take_text() : (Text){"", 0};
+static const char *key_string(const char *group, const char *name, const char *fallback) {
+    Key key = find_key(group, name);
+    return key.count ? key.strings[0] : fallback;
 }
 
 static double key_number(const char *group, const char *name, double fallback) {
-    const Key *key = find_key(group, name);
-    if (!key)
-        return fallback;
-    REQUIRE(key->count == 1 && key->type < KEY_STRING, "key %s is not a 32-bit number", name);
-    return key->type == KEY_FLOAT ? float_at(take(4))
-                                  : (double)take_integer(value_sizes[key->type]);
+    Key key = find_key(group, name);
+    return key.count ? key.numbers[0] : fallback;
 }
 
-// A fallback of 0 means that the file must have the key.
 static int key_size(const char *group, const char *name, int fallback, int limit) {
     double size = key_number(group, name, fallback);
     REQUIRE(size >= 1 && size <= limit, "key %s must be from 1 to %d", name, limit);
@@ -181,247 +124,201 @@ static int key_size(const char *group, const char *name, int fallback, int limit
 }
 
 static void read_gguf(const char *path) {
-    FILE *stream = fopen(path, "rb");
-    REQUIRE(stream && getc(stream) != EOF && fseek(stream, 0, SEEK_END) == 0, "cannot read %s",
-            path);
-    long size = ftell(stream);
-    rewind(stream);
-    cursor = file = allocate(size, 1);
-    file_end = file + fread(file, 1, size, stream);
-    fclose(stream);
-
-    REQUIRE(memcmp(take(8), "GGUF\3\0\0\0", 8) == 0, "%s is not a GGUF file of version 3", path);
-    tensor_count = take_count();
-    key_count = take_count();
+    file = fopen(path, "rb");
+    REQUIRE(file, "cannot read %s", path);
+    // The file begins with the letters GGUF and the version.
+    REQUIRE(read_integer(8) == 0x346554747, "%s is not a GGUF file of version 3", path);
+    tensor_count = read_integer(8);
+    uint64_t key_count = read_integer(8);
     keys = allocate(key_count, sizeof *keys);
+    for (uint64_t i = 0; i < key_count; i++)
+        read_key(&keys[i]);
     tensors = allocate(tensor_count, sizeof *tensors);
-    for (int i = 0; i < key_count; i++)
-        keys[i] = take_key();
-    for (int i = 0; i < tensor_count; i++)
-        tensors[i] = take_tensor();
-    ptrdiff_t header = cursor - file, alignment = key_size("general", "alignment", 32, 1 << 16);
-    cursor = file;
-    take((header + alignment - 1) / alignment * alignment);
-    tensor_data = cursor;
+    for (Tensor *t = tensors; t < tensors + tensor_count; t++) {
+        t->name = read_bytes(read_integer(8));
+        uint64_t dimensions = read_integer(4);
+        REQUIRE(dimensions == 1 || dimensions == 2, "a tensor is neither a vector nor a matrix");
+        t->columns = read_integer(8);
+        t->rows = dimensions == 2 ? read_integer(8) : 1;
+        t->type = read_integer(4);
+        t->offset = read_integer(8);
+    }
+    uint64_t alignment = key_size("general", "alignment", 32, 1 << 16);
+    data_start = (ftell(file) + alignment - 1) / alignment * alignment;
 }
 
-// Finds a tensor of a layer, or one outside the layers for -1, and checks its shape and type.
-static const Tensor *find_tensor(int layer, const char *name, int columns, int rows) {
+// Finds a layer's tensor, or for -1 one outside the layers. Its first use reads the weights.
+static const Tensor *tensor(int layer, const char *name, uint64_t rows, uint64_t columns) {
     char full[100];
     if (layer < 0)
         snprintf(full, sizeof full, "%s.weight", name);
     else
         snprintf(full, sizeof full, "blk.%d.%s.weight", layer, name);
     Tensor *t = tensors;
-    while (t < tensors + tensor_count && !is(t->name, full))
+    while (t->name && strcmp(t->name, full) != 0)
         t++;
-    REQUIRE(t < tensors + tensor_count, "tensor %s is missing", full);
-    REQUIRE(t->type == F32 || t->type == F16 || t->type == I2_S || t->type == Q1_0,
+    REQUIRE(t->name, "tensor %s is missing", full);
+    REQUIRE(t->type <= F16 || t->type == I2_S || t->type == Q1_0,
             "tensor %s is not I2_S, Q1_0, F16 or F32", full);
-    REQUIRE(t->columns == (uint64_t)columns && t->rows == (uint64_t)rows && columns <= MAX_WIDTH &&
-                columns % (t->type <= F16 ? 16 : 128) == 0,
+    REQUIRE(t->rows == rows && t->columns == columns && columns % (t->type <= F16 ? 16 : 128) == 0,
             "tensor %s has an unsupported shape", full);
-    uint64_t n = t->columns * t->rows;
-    cursor = tensor_data;
-    take(t->offset);
-    t->data = take(t->type == I2_S   ? n / 4 + 32
-                   : t->type == Q1_0 ? n / 128 * 18
-                                     : n * (t->type == F16 ? 2 : 4));
+    if (!t->data) {
+        uint64_t n = rows * columns, floats = n * (t->type == F16 ? 2 : 4);
+        REQUIRE(fseek(file, (long)(data_start + t->offset), SEEK_SET) == 0, "cannot find %s", full);
+        t->data = read_bytes(t->type == I2_S   ? n / 4 + 32
+                             : t->type == Q1_0 ? n / 128 * 18
+                                               : floats);
+    }
     return t;
+}
+
+static const char *arch;
+static bool bitnet;                   // or else Bonsai, which is a Qwen3
+static int dim, hidden_dim;           // 2560 and 6912: the widths of x and of the feed-forward
+static int heads, kv_heads, head_dim; // 20, 5 and 128
+static int layers, context;           // 30 and 4096
+static float epsilon;
+
+static void read_sizes(void) {
+    arch = key_string("general", "architecture", "");
+    bitnet = strcmp(arch, "bitnet-b1.58") == 0 || strcmp(arch, "bitnet-25") == 0;
+    REQUIRE(bitnet || strcmp(arch, "qwen3") == 0, "architecture \"%s\" is not supported", arch);
+    layers = key_size(arch, "block_count", 0, 64);
+    dim = key_size(arch, "embedding_length", 0, MAX_WIDTH);
+    hidden_dim = key_size(arch, "feed_forward_length", 0, MAX_WIDTH);
+    heads = key_size(arch, "attention.head_count", 0, MAX_WIDTH / MAX_HEAD_DIM);
+    kv_heads = key_size(arch, "attention.head_count_kv", heads, heads);
+    head_dim = key_size(arch, "attention.key_length", dim / heads, MAX_HEAD_DIM);
+    context = (int)fmin(key_size(arch, "context_length", 0, INT32_MAX), MAX_CONTEXT);
+    epsilon = (float)key_number(arch, "attention.layer_norm_rms_epsilon", 0);
+    REQUIRE(heads % kv_heads == 0 && head_dim % 16 == 0 && epsilon > 0,
+            "the heads' shape or RMSNorm's epsilon is not supported");
+    // Each layer has 11 tensors. One more, such as a bias, means a step that this program lacks.
+    REQUIRE(tensor_count <= 11U * layers + 3, "the model has tensors that are not supported");
 }
 
 // ---- 2. The tokenizer
 //
 // Byte-pair encoding (BPE): the text is split into words, each word starts as single bytes, and
-// neighbours are joined in the order of the file's list of merges.
+// neighbours are joined in the order of the file's list of merges. BitNet has the tokenizer of
+// Llama 3, and Bonsai that of Qwen. A prompt with a special token in it is refused.
 
 enum { CONTROL = 3, USER_DEFINED = 4 }; // the special tokens, such as <|im_start|> and <think>
 enum { LETTER = 1, DIGIT = 2, SPACE = 4, NEWLINE = 8, SYMBOL = 16 };
 
-typedef struct {
-    Text text;
-    int type;
-} Token;
-
-typedef struct {
-    Text left, right;
-} Merge;
-
-static Token *vocabulary;
-static Merge *merges;
-static int vocabulary_size, merge_count;
-static bool llama3; // BitNet has the tokenizer of Llama 3, and Bonsai that of Qwen
+static Key vocabulary, token_types, merges;
+static char spellings[256][3];
 static int prompt[MAX_CONTEXT], prompt_size;
 
-// The file spells each byte as a visible character, in UTF-8. Most stand for themselves; bytes 0 to
-// 32, 127 to 160 and 173 are moved to U+0100 and up. This undoes that, in place.
-static Text unspell(Text spelling) {
-    uint8_t *bytes = (uint8_t *)spelling.data;
-    int size = 0;
-    for (int i = 0; i < spelling.size; i++) {
-        int code = bytes[i];
-        if (code >= 0xc0 && i + 1 < spelling.size)
-            code = (code & 31) << 6 | (bytes[++i] & 63);
-        if (code >= 0x100)
-            code = code <= 0x120 ? code - 0x100 : code <= 0x142 ? code - 0x121 + 127 : 173;
-        bytes[size++] = (uint8_t)code;
-    }
-    return (Text){spelling.data, size};
-}
-
-// Moves the cursor to the strings of a list, and returns their number.
-static int find_list(const char *name) {
-    const Key *key = find_key("tokenizer.ggml", name);
-    REQUIRE(key && key->type == KEY_STRING, "the tokenizer has no %s", name);
-    return (int)key->count;
-}
-
 static void load_tokenizer(void) {
-    Text split = key_text("tokenizer.ggml", "pre"); // the published BitNet file lacks this key
-    llama3 = is(split, "llama-bpe") || (is(split, "") && !find_key("qwen3", "block_count"));
-    REQUIRE(is(key_text("tokenizer.ggml", "model"), "gpt2") && (llama3 || is(split, "qwen2")),
-            "the tokenizer is not that of Llama 3 or Qwen");
-
-    vocabulary_size = find_list("tokens");
-    vocabulary = allocate(vocabulary_size, sizeof *vocabulary);
-    for (int id = 0; id < vocabulary_size; id++)
-        vocabulary[id].text = take_text();
-    REQUIRE(find_key("tokenizer.ggml", "token_type"), "the tokenizer has no token_type");
-    for (Token *token = vocabulary; token < vocabulary + vocabulary_size; token++) {
-        token->type = (int)take_integer(4);
-        if (token->type != CONTROL && token->type != USER_DEFINED)
-            token->text = unspell(token->text);
-    }
-
-    merge_count = find_list("merges");
-    merges = allocate(merge_count, sizeof *merges);
-    for (int rank = 0; rank < merge_count; rank++) {
-        Text both = take_text(); // "left right"
-        const char *space = memchr(both.data, ' ', both.size);
-        REQUIRE(space, "merge %d is not two tokens", rank);
-        int left = (int)(space - both.data);
-        merges[rank].left = unspell((Text){both.data, left});
-        merges[rank].right = unspell((Text){space + 1, both.size - left - 1});
+    const char *split = bitnet ? "llama-bpe" : "qwen2";
+    vocabulary = find_key("tokenizer.ggml", "tokens");
+    token_types = find_key("tokenizer.ggml", "token_type");
+    merges = find_key("tokenizer.ggml", "merges");
+    REQUIRE(strcmp(key_string("tokenizer.ggml", "pre", split), split) == 0 && merges.count &&
+                token_types.count == vocabulary.count,
+            "the tokenizer is not %s", split);
+    // Tokens spell each byte as a visible character in UTF-8. Invisible ones move to U+0100 and up.
+    for (int byte = 0, moved = 0x100; byte < 256; byte++) {
+        int code = byte <= 32 || (byte >= 127 && byte <= 160) || byte == 173 ? moved++ : byte;
+        spellings[byte][0] = (char)(code < 128 ? code : 0xc0 | code >> 6);
+        spellings[byte][1] = (char)(code < 128 ? 0 : 0x80 | (code & 63));
     }
 }
 
-static int find_token(Text text) {
-    for (int id = 0; id < vocabulary_size; id++)
-        if (equal(vocabulary[id].text, text))
-            return id;
-    return -1;
+static void print_token(int id) {
+    for (const char *at = vocabulary.strings[id]; *at; at++)
+        for (int byte = 0; byte < 256; byte++)
+            if (strncmp(at, spellings[byte], strlen(spellings[byte])) == 0)
+                putchar(byte);
+    fflush(stdout);
 }
 
-static void push(int id) {
-    REQUIRE(id >= 0 && id < vocabulary_size, "the vocabulary lacks a token for the prompt");
-    REQUIRE(prompt_size < MAX_CONTEXT, "the prompt does not fit the context");
-    prompt[prompt_size++] = id;
+// Appends a token to the prompt. Returns whether the vocabulary has it.
+static bool push(const char *token) {
+    REQUIRE(prompt_size < context, "the prompt does not fit the context");
+    for (int id = 0; id < (int)vocabulary.count; id++)
+        if (strcmp(vocabulary.strings[id], token) == 0) {
+            prompt[prompt_size++] = id;
+            return true;
+        }
+    return false;
 }
 
-// All bytes outside ASCII count as letters here. The engine has Unicode's tables, so it may split
-// differently around other scripts' digits, spaces and punctuation.
+// All bytes outside ASCII count as letters here, so the engine may split such text differently.
 static int class_of(uint8_t byte) {
     if (isspace(byte))
         return byte == '\n' || byte == '\r' ? NEWLINE : SPACE;
     return isalpha(byte) || byte >= 128 ? LETTER : isdigit(byte) ? DIGIT : SYMBOL;
 }
 
-static int skip(Text text, int at, int classes) {
-    while (at < text.size && class_of(text.data[at]) & classes)
+static int skip(const char *text, int at, int classes) {
+    while (text[at] && class_of(text[at]) & classes)
         at++;
     return at;
 }
 
 // The size of the first word. The models define this by a regular expression, whose alternatives
 // are tried here in the same order.
-static int word_size(Text text) {
+static int word_size(const char *text) {
     static const char *const endings[] = {"'s", "'t", "'re", "'ve", "'m", "'ll", "'d"};
     for (int i = 0; i < 7; i++)
-        for (int at = 0; at < text.size && tolower((uint8_t)text.data[at]) == endings[i][at]; at++)
+        for (int at = 0; tolower((uint8_t)text[at]) == endings[i][at]; at++)
             if (!endings[i][at + 1])
                 return at + 1;
     // Letters, with one space or symbol before them.
-    int start = class_of(text.data[0]) & (SPACE | SYMBOL) ? 1 : 0, end = skip(text, start, LETTER);
+    int start = class_of(text[0]) & (SPACE | SYMBOL) ? 1 : 0, end = skip(text, start, LETTER);
     if (end > start)
         return end;
     // Up to three digits, or for Qwen only one.
-    int digits = skip(text, 0, DIGIT), most = llama3 ? 3 : 1;
+    int digits = skip(text, 0, DIGIT), most = bitnet ? 3 : 1;
     if (digits > 0)
         return digits < most ? digits : most;
     // Symbols, with one space before them and the newlines after them.
-    start = text.data[0] == ' ' ? 1 : 0;
+    start = text[0] == ' ' ? 1 : 0;
     end = skip(text, start, SYMBOL);
     if (end > start)
         return skip(text, end, NEWLINE);
     // White space up to its last newline, or else all but a space that goes with the next word.
     end = skip(text, 0, SPACE | NEWLINE);
     for (int at = end; at > 0; at--)
-        if (class_of(text.data[at - 1]) == NEWLINE)
+        if (class_of(text[at - 1]) == NEWLINE)
             return at;
-    return end > 1 && end < text.size ? end - 1 : end;
+    return end > 1 && text[end] ? end - 1 : end;
 }
 
-// Joins the two neighbours that come first in the list of merges. Returns whether any are in it.
-static bool merge_once(Text *parts, int count) {
-    for (const Merge *merge = merges; merge < merges + merge_count; merge++)
-        for (int i = 0; i + 1 < count; i++)
-            if (equal(parts[i], merge->left) && equal(parts[i + 1], merge->right)) {
-                parts[i].size += parts[i + 1].size;
-                memmove(&parts[i + 1], &parts[i + 2], (count - i - 2) * sizeof *parts);
-                return true;
-            }
-    return false;
-}
-
-static void encode_word(Text word) {
-    if (llama3 && find_token(word) >= 0) { // Llama 3 takes a word that is a token as it is
-        push(find_token(word));
+// A word is held with spaces around its tokens, as in " t h e ". The first merge that occurs in it,
+// such as "h e", loses its space, and the search starts again.
+static void encode_word(const char *text, int size) {
+    char whole[1024] = "", word[1024] = " ", pair[1024];
+    REQUIRE(size <= 300, "a word of the prompt is too long");
+    for (int i = 0; i < size; i++) {
+        snprintf(strchr(whole, 0), 3, "%.2s", spellings[(uint8_t)text[i]]);
+        snprintf(strchr(word, 0), 4, "%.2s ", spellings[(uint8_t)text[i]]);
+    }
+    if (bitnet && push(whole)) // Llama 3 takes a word that is a token as it is
         return;
+    for (uint64_t rank = 0; rank < merges.count;) {
+        snprintf(pair, sizeof pair, " %s ", merges.strings[rank++]);
+        if (strstr(word, pair)) {
+            char *space = strchr(strstr(word, pair) + 1, ' ');
+            memmove(space, space + 1, strlen(space));
+            rank = 0;
+        }
     }
-    int count = word.size;
-    Text *parts = allocate(count, sizeof *parts);
-    for (int i = 0; i < count; i++)
-        parts[i] = (Text){word.data + i, 1};
-    while (merge_once(parts, count))
-        count--;
-    for (int i = 0; i < count; i++)
-        push(find_token(parts[i]));
-    free(parts);
+    for (char *token = strtok(word, " "); token; token = strtok(NULL, " "))
+        REQUIRE(push(token), "the vocabulary lacks the token %s", token);
 }
 
-// The special token with which the text begins, or -1.
-static int special_at(const char *text) {
-    for (int id = 0; id < vocabulary_size; id++) {
-        Token token = vocabulary[id];
-        if ((token.type == CONTROL || token.type == USER_DEFINED) && token.text.size > 0 &&
-            strlen(text) >= (size_t)token.text.size &&
-            equal(token.text, (Text){text, token.text.size}))
-            return id;
-    }
-    return -1;
-}
-
-// Special tokens are taken whole, and what lies between them is split into words.
 static void tokenize(const char *text) {
-    if (key_number("tokenizer.ggml", "add_bos_token", llama3) != 0) {
-        int first = key_size("tokenizer.ggml", "bos_token_id", 0, vocabulary_size);
-        if (special_at(text) != first)
-            push(first);
-    }
-    while (*text) {
-        const char *end = text;
-        while (*end && special_at(end) < 0)
-            end++;
-        while (text < end) {
-            int size = word_size((Text){text, (int)(end - text)});
-            encode_word((Text){text, size});
-            text += size;
-        }
-        if (*text) {
-            push(special_at(text));
-            text += vocabulary[prompt[prompt_size - 1]].text.size;
-        }
-    }
+    for (uint64_t id = 0; id < vocabulary.count; id++)
+        if (token_types.numbers[id] == CONTROL || token_types.numbers[id] == USER_DEFINED)
+            REQUIRE(!strstr(text, vocabulary.strings[id]), "the prompt has a special token");
+    if (key_number("tokenizer.ggml", "add_bos_token", bitnet) != 0)
+        REQUIRE(push("<|begin_of_text|>"), "the vocabulary lacks <|begin_of_text|>");
+    for (; *text; text += word_size(text))
+        encode_word(text, word_size(text));
+    REQUIRE(prompt_size > 0, "the prompt is empty");
 }
 
 // ---- 3. Arithmetic that is the same on every machine
@@ -503,31 +400,30 @@ static float half_at(const uint8_t *bytes) {
     return exponent == 31 ? NAN : size * (bytes[1] >> 7 ? -0x1p-25F : 0x1p-25F);
 }
 
+static float float_at(const uint8_t *bytes) {
+    float value;
+    memcpy(&value, bytes, sizeof value);
+    return value;
+}
+
 // I2_S stores weight + 1 in two bits. Byte j of a group's 32 holds its weights j, j + 32, j + 64
 // and j + 96, highest bits first. One F32 scale for the whole matrix follows the last group.
-static int ternary_at(const Tensor *w, uint64_t i) {
-    return (w->data[i / 128 * 32 + i % 32] >> (6 - i % 128 / 32 * 2) & 3) - 1;
-}
-
-static float ternary_scale(const Tensor *w) {
-    return float_at(w->data + w->rows * w->columns / 4);
-}
-
 // A group of Q1_0 has 18 bytes: an F16 scale, then a bit for each weight, 1 for +1 and 0 for -1.
-static int sign_at(const Tensor *w, uint64_t i) {
+static int integer_at(const Tensor *w, uint64_t i) {
+    if (w->type == I2_S)
+        return (w->data[i / 128 * 32 + i % 32] >> (6 - i % 128 / 32 * 2) & 3) - 1;
     return (w->data[i / 128 * 18 + 2 + i % 128 / 8] >> i % 8 & 1) * 2 - 1;
 }
 
-static float sign_scale(const Tensor *w, uint64_t i) {
+static float scale_at(const Tensor *w, uint64_t i) {
+    if (w->type == I2_S)
+        return float_at(w->data + w->rows * w->columns / 4);
     return half_at(w->data + i / 128 * 18);
 }
 
-// The number that a weight stands for.
 static float weight_at(const Tensor *w, uint64_t i) {
-    if (w->type == I2_S)
-        return (float)ternary_at(w, i) * ternary_scale(w);
-    if (w->type == Q1_0)
-        return (float)sign_at(w, i) * sign_scale(w, i);
+    if (w->type == I2_S || w->type == Q1_0)
+        return (float)integer_at(w, i) * scale_at(w, i);
     return w->type == F16 ? half_at(w->data + 2 * i) : float_at(w->data + 4 * i);
 }
 
@@ -547,40 +443,33 @@ static float absmax(const float *x, int n) {
     return largest;
 }
 
-// BitNet's product. The input becomes int8, as it did in training. Each weight then adds its input,
-// subtracts it or leaves it out, and one multiplication a row restores both scales.
-static void bitlinear_ternary(float *out, const Tensor *w, const float *x) {
+// The input is rounded to integers. Each weight then adds its input, subtracts it or leaves it out,
+// and one multiplication restores both scales. BitNet rounds the whole input to int8, as it did in
+// training. Bonsai was not trained so, and a few of its inputs are far larger than the rest, so
+// each group of 128 gets its own step. 128 values of up to 255 add up within an int16.
+static void bitlinear(float *out, const Tensor *w, const float *x) {
     static int16_t q[MAX_WIDTH];
-    int n = (int)w->columns;
-    float step = quantize(q, x, n, absmax(x, n), 127);
-    for (uint64_t row = 0; row < w->rows; row++) {
-        int32_t total = 0;
-        for (int i = 0; i < n; i++)
-            total += ternary_at(w, row * n + i) * q[i];
-        out[row] = (float)total * (ternary_scale(w) * step);
-    }
-}
-
-// Bonsai's product. It was not trained on rounded inputs, and a few of them are far larger than the
-// rest, so each group of 128 gets its own step. 128 values of up to 255 add up within an int16.
-static void bitlinear_binary(float *out, const Tensor *w, const float *x) {
+    int n = w->type == I2_S ? (int)w->columns : 128;
     memset(out, 0, w->rows * sizeof *out);
-    for (uint64_t group = 0; group < w->columns; group += 128) {
-        int16_t q[128];
-        float step = quantize(q, x + group, 128, absmax(x + group, 128), 255);
+    for (uint64_t group = 0; group < w->columns; group += n) {
+        float step = quantize(q, x + group, n, absmax(x + group, n), w->type == I2_S ? 127 : 255);
         for (uint64_t row = 0; row < w->rows; row++) {
             uint64_t first = row * w->columns + group;
             int32_t total = 0;
-            for (int i = 0; i < 128; i++)
-                total += sign_at(w, first + i) * q[i];
-            out[row] += (float)total * (sign_scale(w, first) * step);
+            for (int i = 0; i < n; i++)
+                total += integer_at(w, first + i) * q[i];
+            out[row] += checked((float)total * (scale_at(w, first) * step));
         }
     }
 }
 
-// An ordinary product, for BitNet's LM head.
-static void linear(float *out, const Tensor *w, const float *x) {
+// out[rows] = w[rows][columns] times x[columns]. BitNet's LM head is an ordinary product of floats.
+static void matvec(float *out, const Tensor *w, const float *x) {
     static float weights[MAX_WIDTH];
+    if (w->type == I2_S || w->type == Q1_0) {
+        bitlinear(out, w, x);
+        return;
+    }
     for (uint64_t row = 0; row < w->rows; row++) {
         for (uint64_t i = 0; i < w->columns; i++)
             weights[i] = weight_at(w, row * w->columns + i);
@@ -588,19 +477,7 @@ static void linear(float *out, const Tensor *w, const float *x) {
     }
 }
 
-// out[rows] = w[rows][columns] times x[columns]
-static void matvec(float *out, const Tensor *w, const float *x) {
-    if (w->type == I2_S)
-        bitlinear_ternary(out, w, x);
-    else if (w->type == Q1_0)
-        bitlinear_binary(out, w, x);
-    else
-        linear(out, w, x);
-    for (uint64_t row = 0; row < w->rows; row++)
-        checked(out[row]);
-}
-
-// ---- 5. The model
+// ---- 5. The forward pass
 
 // One head's query, key or value. With integers, attention's products are exact sums too.
 typedef struct {
@@ -608,33 +485,28 @@ typedef struct {
     int16_t q[MAX_HEAD_DIM];
 } Head;
 
-typedef struct {
-    const Tensor *attn_norm, *q, *k, *v, *output, *ffn_norm, *gate, *up, *down;
-    const Tensor *attn_sub_norm, *ffn_sub_norm; // only in BitNet
-    const Tensor *q_norm, *k_norm;              // only in Bonsai
-    Head *keys, *values;                        // the KV cache: [kv_heads][context]
-} Layer;
-
-static bool bitnet;
-static int dim, hidden_dim;           // 2560 and 6912: the widths of x and of the feed-forward
-static int heads, kv_heads, head_dim; // 20, 5 and 128
-static int layer_count, context;      // 30 and 4096
-static float epsilon;
-static Layer layers[MAX_LAYERS];
-static const Tensor *embedding, *output_norm, *lm_head;
+static Head *key_cache, *value_cache; // the KV cache: [layers][kv_heads][context]
 static double rope_frequencies[MAX_HEAD_DIM / 2], rope_magnitude;
+
+// RMSNorm scales x to a root mean square of 1, and then each element by a learned weight.
+static void rms_norm(float *out, const float *x, const Tensor *weight) {
+    int n = (int)weight->columns;
+    float scale = 1 / sqrtf(dot(x, x, n) / (float)n + epsilon);
+    for (int i = 0; i < n; i++)
+        out[i] = x[i] * scale * weight_at(weight, i);
+}
 
 // RoPE turns pair i of a head by base^(-2i / head_dim) radians a position. Bonsai stretches its
 // context by `factor` with YaRN: pairs that make less than one turn over the original context are
 // slowed by that factor, those that make more than 32 are kept, and a ramp joins the two.
-static void load_rope(const char *arch) {
-    bool yarn = is(key_text(arch, "rope.scaling.type"), "yarn");
+static void load_rope(void) {
+    bool yarn = strcmp(key_string(arch, "rope.scaling.type", ""), "yarn") == 0;
     double base = key_number(arch, "rope.freq_base", 10000);
-    double factor = key_number(arch, "rope.scaling.factor", 1);
-    int original = key_size(arch, "rope.scaling.original_context_length",
-                            key_size(arch, "context_length", 0, INT32_MAX), INT32_MAX);
+    double factor =
+        key_number(arch, "rope.scaling.factor", key_number(arch, "rope.scale_linear", 1));
+    int longest = key_size(arch, "context_length", 0, INT32_MAX);
+    int original = key_size(arch, "rope.scaling.original_context_length", longest, INT32_MAX);
     REQUIRE(base >= 2 && base < 1e30 && (factor == 1 || (yarn && factor > 1 && factor < 1e6)) &&
-                key_number(arch, "rope.scale_linear", 1) == 1 &&
                 key_number(arch, "rope.scaling.attn_factor", 1) == 1 &&
                 key_number(arch, "rope.dimension_count", head_dim) == head_dim,
             "only plain RoPE and YaRN are supported");
@@ -651,70 +523,6 @@ static void load_rope(const char *arch) {
     rope_magnitude = 1 + 0.1 * portable_log(factor); // YaRN also sharpens the softmax a little
 }
 
-static void load_layer(Layer *layer, int i) {
-    int q_dim = heads * head_dim, kv_dim = kv_heads * head_dim;
-    layer->attn_norm = find_tensor(i, "attn_norm", dim, 1);
-    layer->q = find_tensor(i, "attn_q", dim, q_dim);
-    layer->k = find_tensor(i, "attn_k", dim, kv_dim);
-    layer->v = find_tensor(i, "attn_v", dim, kv_dim);
-    layer->output = find_tensor(i, "attn_output", q_dim, dim);
-    layer->ffn_norm = find_tensor(i, "ffn_norm", dim, 1);
-    layer->gate = find_tensor(i, "ffn_gate", dim, hidden_dim);
-    layer->up = find_tensor(i, "ffn_up", dim, hidden_dim);
-    layer->down = find_tensor(i, "ffn_down", hidden_dim, dim);
-    if (bitnet) {
-        layer->attn_sub_norm = find_tensor(i, "attn_sub_norm", q_dim, 1);
-        layer->ffn_sub_norm = find_tensor(i, "ffn_sub_norm", hidden_dim, 1);
-    } else {
-        layer->q_norm = find_tensor(i, "attn_q_norm", head_dim, 1);
-        layer->k_norm = find_tensor(i, "attn_k_norm", head_dim, 1);
-    }
-    layer->keys = allocate(kv_heads * context, sizeof(Head));
-    layer->values = allocate(kv_heads * context, sizeof(Head));
-}
-
-static void load_model(void) {
-    Text name = key_text("general", "architecture");
-    char arch[32];
-    snprintf(arch, sizeof arch, "%.*s", name.size, name.data);
-    bitnet = is(name, "bitnet-b1.58") || is(name, "bitnet-25");
-    REQUIRE(bitnet || is(name, "qwen3"),
-            "the architecture \"%s\" is not bitnet-b1.58, bitnet-25 or qwen3", arch);
-    layer_count = key_size(arch, "block_count", 0, MAX_LAYERS);
-    dim = key_size(arch, "embedding_length", 0, MAX_WIDTH);
-    hidden_dim = key_size(arch, "feed_forward_length", 0, MAX_WIDTH);
-    heads = key_size(arch, "attention.head_count", 0, MAX_WIDTH);
-    kv_heads = key_size(arch, "attention.head_count_kv", heads, heads);
-    head_dim = key_size(arch, "attention.key_length", dim / heads, MAX_HEAD_DIM);
-    context = (int)fmin(key_size(arch, "context_length", 0, INT32_MAX), MAX_CONTEXT);
-    epsilon = (float)key_number(arch, "attention.layer_norm_rms_epsilon", 0);
-    REQUIRE(heads % kv_heads == 0 && head_dim % 16 == 0, "the heads have an unsupported shape");
-    REQUIRE(epsilon > 0 && epsilon < 1, "RMSNorm's epsilon is missing or impossible");
-    load_rope(arch);
-
-    for (int i = 0; i < layer_count; i++)
-        load_layer(&layers[i], i);
-    output_norm = find_tensor(-1, "output_norm", dim, 1);
-    // Unless the file has an LM head of its own, the embedding serves as that too.
-    lm_head = embedding = find_tensor(-1, "token_embd", dim, vocabulary_size);
-    for (const Tensor *t = tensors; t < tensors + tensor_count; t++) {
-        if (is(t->name, "output.weight"))
-            lm_head = find_tensor(-1, "output", dim, vocabulary_size);
-        // A tensor that nothing reads, such as a bias, means a step that this program lacks.
-        REQUIRE(t->data, "tensor %.*s is not supported", t->name.size, t->name.data);
-    }
-}
-
-// ---- 6. The forward pass
-
-// RMSNorm scales x to a root mean square of 1, and then each element by a learned weight.
-static void rms_norm(float *out, const float *x, const Tensor *weight) {
-    int n = (int)weight->columns;
-    float scale = 1 / sqrtf(dot(x, x, n) / (float)n + epsilon);
-    for (int i = 0; i < n; i++)
-        out[i] = x[i] * scale * weight_at(weight, i);
-}
-
 // RoPE turns elements i and i + head_dim / 2, as a point in the plane, by an angle that grows with
 // the position. The dot product of a query and a key then depends on how far apart they are.
 static void rope(float *head, int position) {
@@ -729,9 +537,9 @@ static void rope(float *head, int position) {
 }
 
 // Its length becomes 32767, so the dot product of any query and key is about 2^30 at most.
-static Head query_or_key(float *x, const Tensor *norm, int position) {
-    if (norm)
-        rms_norm(x, x, norm);
+static Head query_or_key(float *x, int layer, const char *norm, int position) {
+    if (!bitnet) // QK-norm
+        rms_norm(x, x, tensor(layer, norm, 1, head_dim));
     rope(x, position);
     Head head;
     head.step = quantize(head.q, x, head_dim, sqrtf(dot(x, x, head_dim) + 1e-20F), 32767);
@@ -787,53 +595,52 @@ static void attend(float *out, const Head *query, const Head *keys, const Head *
 
 // Attention is the only step in which a token sees those before it, through the KV cache. In
 // grouped-query attention (GQA), several query heads share one head of keys and values.
-static void attention(float *out, const float *x, const Layer *layer, int position) {
+static void attention(float *out, const float *x, int layer, int position) {
     static float in[MAX_WIDTH], q[MAX_WIDTH], k[MAX_WIDTH], v[MAX_WIDTH], mixed[MAX_WIDTH];
-    rms_norm(in, x, layer->attn_norm);
-    matvec(q, layer->q, in); // [heads][head_dim]
-    matvec(k, layer->k, in); // [kv_heads][head_dim]
-    matvec(v, layer->v, in); // [kv_heads][head_dim]
+    rms_norm(in, x, tensor(layer, "attn_norm", 1, dim));
+    matvec(q, tensor(layer, "attn_q", heads * head_dim, dim), in);
+    matvec(k, tensor(layer, "attn_k", kv_heads * head_dim, dim), in);
+    matvec(v, tensor(layer, "attn_v", kv_heads * head_dim, dim), in);
     for (int h = 0; h < kv_heads; h++) {
-        int at = h * head_dim, slot = h * context + position;
-        layer->keys[slot] = query_or_key(k + at, layer->k_norm, position);
-        Head *value = &layer->values[slot];
+        int at = h * head_dim, slot = (layer * kv_heads + h) * context + position;
+        key_cache[slot] = query_or_key(k + at, layer, "attn_k_norm", position);
+        Head *value = &value_cache[slot];
         value->step = quantize(value->q, v + at, head_dim, absmax(v + at, head_dim), 32767);
     }
     for (int h = 0; h < heads; h++) {
-        int at = h * head_dim, shared = h / (heads / kv_heads) * context;
-        Head query = query_or_key(q + at, layer->q_norm, position);
-        attend(mixed + at, &query, layer->keys + shared, layer->values + shared, position + 1);
+        int at = h * head_dim, shared = (layer * kv_heads + h / (heads / kv_heads)) * context;
+        Head query = query_or_key(q + at, layer, "attn_q_norm", position);
+        attend(mixed + at, &query, key_cache + shared, value_cache + shared, position + 1);
     }
     if (bitnet) // it has an RMSNorm before every BitLinear, which its paper calls SubLN
-        rms_norm(mixed, mixed, layer->attn_sub_norm);
-    matvec(out, layer->output, mixed);
+        rms_norm(mixed, mixed, tensor(layer, "attn_sub_norm", 1, heads * head_dim));
+    matvec(out, tensor(layer, "attn_output", dim, heads * head_dim), mixed);
 }
 
-// down(activation(gate) * up), which holds most of the weights. BitNet's activation is squared
-// ReLU, and Bonsai's is SiLU.
-static void feed_forward(float *out, const float *x, const Layer *layer) {
+// down(activation(gate) * up), which holds most of the weights.
+static void feed_forward(float *out, const float *x, int layer) {
     static float in[MAX_WIDTH], gate[MAX_WIDTH], up[MAX_WIDTH], hidden[MAX_WIDTH];
-    rms_norm(in, x, layer->ffn_norm);
-    matvec(gate, layer->gate, in); // [hidden_dim]
-    matvec(up, layer->up, in);     // [hidden_dim]
-    for (int i = 0; i < hidden_dim; i++) {
+    rms_norm(in, x, tensor(layer, "ffn_norm", 1, dim));
+    matvec(gate, tensor(layer, "ffn_gate", hidden_dim, dim), in);
+    matvec(up, tensor(layer, "ffn_up", hidden_dim, dim), in);
+    for (int i = 0; i < hidden_dim; i++)
         if (bitnet)
-            hidden[i] = gate[i] > 0 ? gate[i] * gate[i] * up[i] : 0;
+            hidden[i] = gate[i] > 0 ? gate[i] * gate[i] * up[i] : 0; // squared ReLU
         else
-            hidden[i] = gate[i] / (1 + exp_float(-gate[i])) * up[i];
-    }
+            hidden[i] = gate[i] / (1 + exp_float(-gate[i])) * up[i]; // SiLU
     if (bitnet)
-        rms_norm(hidden, hidden, layer->ffn_sub_norm);
-    matvec(out, layer->down, hidden);
+        rms_norm(hidden, hidden, tensor(layer, "ffn_sub_norm", 1, hidden_dim));
+    matvec(out, tensor(layer, "ffn_down", dim, hidden_dim), hidden);
 }
 
 // The token picks a row of the embedding, and each layer adds two branches to it. The LM head turns
 // the result into a logit for each token of the vocabulary: its score as the next one.
 static void forward(float *logits, int token, int position) {
     static float x[MAX_WIDTH], branch[MAX_WIDTH]; // [dim]; x is the residual stream
+    const Tensor *embedding = tensor(-1, "token_embd", vocabulary.count, dim);
     for (int i = 0; i < dim; i++)
         x[i] = weight_at(embedding, (uint64_t)token * dim + i);
-    for (const Layer *layer = layers; layer < layers + layer_count; layer++) {
+    for (int layer = 0; layer < layers; layer++) {
         attention(branch, x, layer, position);
         for (int i = 0; i < dim; i++)
             x[i] += branch[i];
@@ -841,48 +648,28 @@ static void forward(float *logits, int token, int position) {
         for (int i = 0; i < dim; i++)
             x[i] += branch[i];
     }
-    rms_norm(x, x, output_norm);
-    matvec(logits, lm_head, x);
+    rms_norm(x, x, tensor(-1, "output_norm", 1, dim));
+    bool tied = tensor_count == 11U * layers + 2; // then the embedding is the LM head too
+    matvec(logits, tied ? embedding : tensor(-1, "output", vocabulary.count, dim), x);
 }
 
-// ---- 7. Generating
+// ---- 6. Generating
 
-// BitNet's file names only one of its two ends, so they are known by their text.
-static bool ends_text(int id) {
-    Text text = vocabulary[id].text;
-    return is(text, "<|end_of_text|>") || is(text, "<|eot_id|>") || is(text, "<|endoftext|>") ||
-           is(text, "<|im_end|>");
-}
-
-// The prompt fills the KV cache, which is called prefill. Then greedy decoding takes the token with
-// the highest logit, prints it and feeds it back in, up to `limit` times.
+// Greedy decoding takes the token with the highest logit, prints it and feeds it back in. Any
+// control token, such as <|eot_id|>, ends the text.
 static void generate(float *logits, long limit) {
-    for (int position = 0; position < prompt_size - 1; position++)
-        forward(logits, prompt[position], position);
-    int token = prompt[prompt_size - 1];
-    for (int position = prompt_size - 1; position < context && limit > 0; position++, limit--) {
-        forward(logits, token, position);
-        token = 0;
-        for (int id = 1; id < vocabulary_size; id++)
+    for (int position = prompt_size; limit > 0; position++) {
+        int token = 0;
+        for (int id = 1; id < (int)vocabulary.count; id++)
             if (logits[id] > logits[token])
                 token = id;
-        if (ends_text(token))
+        if (token_types.numbers[token] == CONTROL)
             break;
-        if (vocabulary[token].type != CONTROL)
-            fwrite(vocabulary[token].text.data, 1, vocabulary[token].text.size, stdout);
-        fflush(stdout);
+        print_token(token);
+        if (--limit == 0 || position == context)
+            break;
+        forward(logits, token, position);
     }
-}
-
-// Writes floats as [prompt_size][vocabulary_size].
-static void write_logits(float *logits, const char *path) {
-    FILE *stream = fopen(path, "wb");
-    REQUIRE(stream, "cannot write %s", path);
-    for (int position = 0; position < prompt_size; position++) {
-        forward(logits, prompt[position], position);
-        fwrite(logits, sizeof *logits, vocabulary_size, stream);
-    }
-    REQUIRE(!ferror(stream) && fclose(stream) == 0, "cannot write %s", path);
 }
 
 int main(int argc, char **argv) {
@@ -895,27 +682,34 @@ int main(int argc, char **argv) {
         else if (strcmp(argv[i], "--logits") == 0)
             logits_path = argv[i + 1];
         else
-            fail("unknown option %s", argv[i]);
+            REQUIRE(false, "unknown option %s", argv[i]);
     }
     REQUIRE(text && argc % 2 == 0, "usage: reference MODEL -p TEXT [-n N] [--logits FILE]");
     REQUIRE(*count && !count[strspn(count, "0123456789")], "-n needs a number of tokens");
     REQUIRE(!logits_path || strcmp(logits_path, argv[1]) != 0, "--logits names the model");
 
     read_gguf(argv[1]);
+    read_sizes();
+    load_rope();
     load_tokenizer();
-    load_model();
     tokenize(text);
-    REQUIRE(prompt_size > 0, "the prompt is empty");
-    REQUIRE(prompt_size <= context, "the prompt does not fit the context");
+    key_cache = allocate(layers * kv_heads * context, sizeof(Head));
+    value_cache = allocate(layers * kv_heads * context, sizeof(Head));
+    float *logits = allocate(vocabulary.count, sizeof *logits);
 
-    float *logits = allocate(vocabulary_size, sizeof *logits);
-    if (logits_path) {
-        write_logits(logits, logits_path);
-    } else {
+    FILE *out = logits_path ? fopen(logits_path, "wb") : stdout;
+    REQUIRE(out, "cannot write %s", logits_path);
+    for (int position = 0; position < prompt_size; position++) { // prefill
+        forward(logits, prompt[position], position);
+        if (logits_path)
+            fwrite(logits, sizeof *logits, vocabulary.count, out);
+    }
+    if (!logits_path) {
         fputs(text, stdout);
         generate(logits, strtol(count, NULL, 10));
-        REQUIRE(puts("") >= 0 && fflush(stdout) == 0, "cannot write the text");
+        puts("");
     }
     free(logits);
+    REQUIRE(!ferror(out) && fclose(out) == 0, "cannot write the output");
     return 0;
 }

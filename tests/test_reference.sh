@@ -69,10 +69,20 @@ text_is_split_alike() {
     same_logits $bonsai "$text"
 }
 
-special_tokens_are_taken_whole() {
-    same_logits $bitnet "<|begin_of_text|>A <|eot_id|><|eot"
+special_tokens_are_refused() {
+    refused 1 "special token" $bitnet -p "A <|eot_id|>"
+    refused 1 "special token" $bonsai -p "A <think>"
+    same_logits $bitnet "<|eot"
+}
+
+an_empty_prompt_is_the_bos_token() {
     same_logits $bitnet ""
-    same_logits $bonsai "<|im_start|>A  <think>"
+}
+
+long_words_are_refused() {
+    word=$(digits 300 | tr 0 l)
+    same_logits $bonsai "$word"
+    refused 1 "too long" $bonsai -p "${word}l"
 }
 
 greedy_text_is_the_same() {
@@ -101,7 +111,7 @@ cut_files_are_refused() {
 
 other_files_are_refused() {
     refused 1 "cannot read" "$TMP/missing.gguf" -p A
-    refused 1 "cannot read" "$TMP" -p A
+    refused 1 "read" "$TMP" -p A
     refused 1 "not a GGUF file" $prompt -p A
     refused 1 'architecture "llama"' tests/fixtures/llama-i2_s.gguf -p A
     refused 1 'architecture "llama"' tests/fixtures/llama-mixed.gguf -p A
@@ -119,7 +129,7 @@ refused_patch() {
 other_variants_are_refused() {
     refused_patch "tokenizer is not" qwen2 0 gpt-2
     refused_patch "only plain RoPE and YaRN" yarn 0 long
-    refused_patch "tensor blk.1.* is not supported" block_count 15 '\1'
+    refused_patch "tensors that are not supported" block_count 15 '\1'
     refused_patch "tensor blk.2.* is missing" block_count 15 '\3'
     refused_patch "block_count must be from 1" block_count 15 '\0'
     refused_patch "unsupported shape" feed_forward_length 23 '\0'
@@ -151,7 +161,9 @@ check many_blocks_of_attention_give_the_same_logits
 check other_shapes_and_types_give_the_same_logits
 check yarn_gives_the_same_logits
 check text_is_split_alike
-check special_tokens_are_taken_whole
+check special_tokens_are_refused
+check an_empty_prompt_is_the_bos_token
+check long_words_are_refused
 check greedy_text_is_the_same
 check the_context_is_the_limit
 check cut_files_are_refused
