@@ -71,7 +71,7 @@ typedef struct {
 
     // bitrun_open
     int no_mmap;             // if not 0, read the file instead of mapping it
-    int full_head;           // if not 0, do not build the shortcut through the head
+    int full_head;           // if not 0, do not build the LM head's shortlist
     int vocabulary_only;     // if not 0, load no weights: the model can only tokenize
     const char *kernels;     // the name of a kernel set; NULL is the best for this CPU
     const char *chat_format; // bitnet, chatml, bonsai, llama3 or falcon3; NULL recognises it

@@ -17,7 +17,7 @@ enum {
     CHUNK = 1024,  // rows in a task
     MAX_TOP = 256, // for a longer reach, the whole head is as fast
     SAMPLES = 256, // rows that the mean is taken from
-    SEEDS = 4,     // rows that are tried for each place in the reach, to find its lower edge
+    SEEDS = 4,     // exact logits computed for each place in the reach, to find its lower edge
 };
 
 // Pads a vector to the planes' width, and rotates it. `x` needs room for twice that width.
@@ -142,7 +142,7 @@ bool shortlist_build(Shortlist *shortlist, const Matrix *lm_head, const Kernels 
     return !atomic_load(&build.failed) || FAIL(error, "cannot read the head");
 }
 
-// ---- Screening
+// ---- Searching
 
 typedef struct {
     const Shortlist *shortlist;
@@ -150,12 +150,12 @@ typedef struct {
     const float *state;
     const Reach *reach;
     Activations x; // the state, rotated and rounded to int8
-    float step;    // the value of 1 in the product of x and a rotated row
-    float offset;  // matvec_rows takes 1 off each code, and this takes off the other half
+    float step;    // the scale of x's integers
+    float offset;  // half the sum of x: matvec_rows uses code - 1, and a plane code - 1.5
     float base;    // the mean row's logit
-    float margin;  // times a row's error
+    float margin;  // an estimate is trusted to within this times its row's error
     float edge;    // no logit below this is within reach
-    float *logits; // until its turn comes, a row holds the first plane's product
+    float *logits; // a row holds its estimate before the gain, until it is dropped or exact
     Candidate seeds[SEEDS * MAX_TOP];
     atomic_int refined, exact; // rows, for the benchmark
     atomic_bool failed;

@@ -1,7 +1,8 @@
-// A shortcut through the head, which in BitNet 2B is larger than all the layers together.
+// Skips most of the LM head, which in BitNet 2B is larger than all the layers together.
 //
-// A 2-bit copy of the head estimates every logit. Rows that its error could lift into the
-// sampler's reach get two more bits, and those that still could get their exact logit.
+// A 2-bit copy of the head estimates every logit. The rows whose error could lift them into the
+// sampler's reach are estimated again with two more bits. Those that remain are the shortlist, and
+// only they get their exact logit.
 #ifndef SHORTLIST_H
 #define SHORTLIST_H
 
@@ -10,18 +11,19 @@
 
 enum { ROTATION_ROUNDS = 8 };
 
-// Two bits of each weight. The second plane holds what the first one left over.
+// Two bits of each rotated weight. The second plane holds what the first one left over.
 typedef struct {
-    Matrix codes;  // a weight is (code - 1.5) * step
-    float *steps;  // one for each row, like the next two
-    float *gains;  // times this, the planes so far neither shrink nor stretch the row
-    float *errors; // the root mean square of the error that then remains
+    Matrix codes; // a weight is about (code - 1.5) * step
+    // These have a value for each row.
+    float *steps;
+    float *gains;  // scales the planes so far, so that their error is at right angles to the row
+    float *errors; // the root mean square of that error
 } Plane;
 
 typedef struct {
     const File *file;
     const Matrix *lm_head; // NULL if there is no shortlist
-    float *mean;  // of some rows. Trained rows have much in common, and the planes hold the rest
+    float *mean;  // the average row; trained rows share much, so the planes hold only the rest
     float *signs; // of the rotation: ROTATION_ROUNDS x the planes' width, each +-1 / sqrt(8)
     int shifts[ROTATION_ROUNDS][8];
     Plane planes[2];

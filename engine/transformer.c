@@ -1,8 +1,8 @@
 // The forward pass, for any number of tokens from any number of sequences. Each layer adds two
 // branches to the residual stream x:
 //
-//     x += attn_output(attention(rope(q), rope(k), v))    where q, k and v are projections of
-//     norm(x) x += ffn_down(activation(gate) * up)                where gate and up are too
+//     x += attn_output(attention(rope(q), rope(k), v))    q, k and v are projections of norm(x)
+//     x += ffn_down(activation(gate) * up)                and so are gate and up
 //
 // Only attention knows which sequence a token belongs to. Every other step treats the tokens as
 // independent rows, so they share each read of the weights, and none can change another's bits.

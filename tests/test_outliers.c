@@ -1,4 +1,4 @@
-// The head's shortcut on seeded heads with outlier columns and heavy tails, as trained models have.
+// The LM head's shortlist on seeded heads with outlier columns and heavy tails, as trained models have.
 // With THOROUGH=1 there are 1,200 heads.
 #include "engine/shortlist.h"
 #include "kernels/maths.h"

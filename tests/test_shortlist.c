@@ -1,4 +1,4 @@
-// The head's shortcut against the whole head, on heads and states that are hard to estimate.
+// The LM head's shortlist against the whole head, on heads and states that are hard to estimate.
 #include "engine/shortlist.h"
 #include "kernels/maths.h"
 #include "test.h"
@@ -81,7 +81,7 @@ static bool run_shortlist(Reach reach) {
     return shortlist_logits(&s.shortlist, &s.workspace, s.state, &reach, s.shortlisted);
 }
 
-// Returns the number of rows that the shortcut skipped.
+// Returns the number of rows that the shortlist skipped.
 static int check_reach(Reach reach) {
     int skipped = 0;
     if (!run_shortlist(reach))
