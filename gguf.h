@@ -45,6 +45,7 @@ enum {
     TENSOR_Q1_0 = 41,
     TENSOR_Q2_0 = 42,
     TENSOR_PQ2_0 = 142, // also given to Q2_0 tensors that turn out to have its groups of 128
+    TENSOR_PTQ1_0 = 143,
 };
 
 typedef struct {

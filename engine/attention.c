@@ -31,18 +31,23 @@ typedef struct {
     int first_block, blocks; // of the current wave
 } Job;
 
+static int attention_layers(const Config *config) {
+    return config->layers - config->delta_layers;
+}
+
 static size_t block_size(const Config *config) {
     return sizeof(Block) + sizeof(int16_t) * 2 * KV_BLOCK * config->head_dim;
 }
 
 static Block *block_at(const Job *job, int block, int kv_head) {
     const Config *config = job->attention->config;
-    size_t index = ((size_t)block * config->layers + job->range.layer) * config->kv_heads + kv_head;
+    size_t index =
+        ((size_t)block * attention_layers(config) + job->range.layer) * config->kv_heads + kv_head;
     return (Block *)(job->range.kv_cache + index * block_size(config));
 }
 
 uint64_t kv_cache_bytes(const Config *config, int positions) {
-    return (uint64_t)DIVIDE_UP(positions, KV_BLOCK) * config->layers * config->kv_heads *
+    return (uint64_t)DIVIDE_UP(positions, KV_BLOCK) * attention_layers(config) * config->kv_heads *
            block_size(config);
 }
 

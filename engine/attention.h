@@ -15,7 +15,8 @@ typedef struct {
     Softmax *softmaxes, *merged;
 } Attention;
 
-// Some consecutive positions in one layer of a sequence's KV cache.
+// Some consecutive positions in one layer of a sequence's KV cache. Only layers with attention
+// count.
 typedef struct {
     uint8_t *kv_cache;
     int layer, position, tokens;

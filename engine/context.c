@@ -110,6 +110,42 @@ bool context_check_ids(const bitrun_context *c, const int *ids, int count, Error
     return true;
 }
 
+// Returns the position of the first `id` from `start` on, or 0 if there is none.
+static int find_id(const bitrun_context *c, int id, int start) {
+    for (int i = start; i < c->count; i++)
+        if (c->ids[i] == id)
+            return i;
+    return 0;
+}
+
+// A chat's next prompt has the reply without its think block, or split into other tokens. So it
+// departs from this one after the line "<|im_start|>assistant". Any other prompt may be evaluated
+// again, which runs its last token.
+static int start_of_reply(const bitrun_context *c, int turn_mark) {
+    enum { LONGEST_OPENING = 32 }; // tokens
+    int position = c->count - 1;
+    for (int i = position - 1; i >= MAX(c->count - LONGEST_OPENING, 0); i--) {
+        Text text = tokenizer_text(c->owner->tokenizer, c->ids[i]);
+        if (c->ids[i] == turn_mark)
+            return position;
+        if (text.size > 0 && text.data[text.size - 1] == '\n')
+            position = i + 1;
+    }
+    return c->count - 1;
+}
+
+// Chooses where later prompts are likely to depart from this one. A checkpoint costs a copy of the
+// state and ends a pass early, so it has to save some tokens.
+static void plan_checkpoints(bitrun_context *c, int same) {
+    enum { WORTHWHILE = 16 }; // tokens
+    int reused = c->sequence.position;
+    int turn_mark = tokenizer_find(c->owner->tokenizer, text_of("<|im_start|>"));
+    int second_turn = find_id(c, turn_mark, 1); // which follows the system prompt, if there is one
+    c->returns[0] = second_turn >= WORTHWHILE ? second_turn : 0;
+    c->returns[1] = same - reused >= WORTHWHILE ? same : 0; // prompts have departed here before
+    c->returns[2] = c->count - reused > 1 ? start_of_reply(c, turn_mark) : 0;
+}
+
 int context_set_ids(bitrun_context *c, const int *ids, int count) {
     int same = 0;
     while (same < MIN(count, c->sequence.position) && ids[same] == c->ids[same])
@@ -118,13 +154,24 @@ int context_set_ids(bitrun_context *c, const int *ids, int count) {
     memmove(c->ids, ids, count * sizeof *ids);
     c->count = count;
     c->generation = (Generation){0};
-    return sequence_rewind(&c->sequence, same);
+    int reused = sequence_rewind(&c->sequence, same);
+    if (c->sequence.recurrent && !c->has_state) {
+        reused = sequence_rewind(&c->sequence, count - 1);
+        plan_checkpoints(c, same);
+    }
+    return reused;
 }
 
 Span context_next_span(bitrun_context *c, int most) {
     // A final state is not cached, so if the sequence is complete its last token is run again.
     int position = sequence_rewind(&c->sequence, c->count - 1);
     int count = MIN(most, c->count - position);
+    for (size_t i = 0; i < COUNT(c->returns); i++) {
+        if (c->returns[i] == position)
+            sequence_save_checkpoint(&c->sequence);
+        if (c->returns[i] > position)
+            count = MIN(count, c->returns[i] - position);
+    }
     return (Span){&c->sequence, c->ids + position, count, .outputs = position + count == c->count};
 }
 

@@ -56,7 +56,8 @@ struct bitrun_context {
 
     int *ids, count; // the tokens; the Sequence may not have reached the end of them yet
     Sequence sequence;
-    float *state; // the final state after the last token, if `has_state`
+    int returns[3]; // the positions at which a recurrent state gets a checkpoint; 0 for none
+    float *state;   // the final state after the last token, if `has_state`
     bool has_state;
     float *logits; // for bitrun_logits
 

@@ -1,7 +1,7 @@
+// Recognises a model from the keys of its file, and reads its hyperparameters.
 #include "model.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 static const Architecture architectures[] = {
     {"bitnet", .sub_norms = true},                             // 1bitLLM's models
@@ -11,6 +11,9 @@ static const Architecture architectures[] = {
     {"bitnet-b1.58", .squared_relu = true, .sub_norms = true},
     {"bitnet-25", .squared_relu = true, .sub_norms = true}, // the same model's first upload
     {"qwen3", .qk_norms = true},                            // Bonsai
+    // Bonsai 27B and Bonsai 2
+    {"qwen35", .qk_norms = true, .attention_gate = true, .delta_layers = true,
+     .ffn_norm = "post_attention_norm"},
     {"llama", .adjacent_pairs = true}, // Falcon3, Falcon-E, Llama3-8B-1.58, TriLM
 };
 
@@ -40,31 +43,17 @@ static bool check_is_model(const Gguf *gguf, Error *error) {
     return true;
 }
 
-// Models that would otherwise run wrongly, or be refused for a reason that tells the user nothing.
-static bool check_is_supported(const Gguf *gguf, Error *error) {
+static bool check_is_whole(const Gguf *gguf, Error *error) {
     int64_t parts = 1;
-    Text architecture = text_of("");
-    if (!gguf_int(gguf, "split.count", &parts, error) ||
-        !gguf_text(gguf, "general.architecture", &architecture, error))
-        return false;
-    if (parts > 1)
-        return FAIL(error,
-                    "this is one of %" PRId64 " parts; join them with llama-gguf-split --merge",
-                    parts);
-    for (size_t i = 0; i < gguf->key_count; i++)
-        if (text_starts_with(gguf->keys[i].name, "prism.hadamard."))
-            return FAIL(error, "Bonsai 2's rotated weights (prism.hadamard) are not supported");
-    if (text_is(architecture, "qwen35"))
-        return FAIL(
-            error,
-            "the architecture qwen35 (Bonsai 27B) is not supported: it has recurrent layers");
-    return !gguf_tensor(gguf, "blk.0.attn_q_norm_in.weight") ||
-           FAIL(error, "BitNet-embedding is not supported: it gives vectors, not text");
+    return gguf_int(gguf, "split.count", &parts, error) &&
+           (parts <= 1 ||
+            FAIL(error, "this is one of %" PRId64 " parts; join them with llama-gguf-split --merge",
+                 parts));
 }
 
 bool model_parse(Model *model, Error *error) {
     return gguf_parse(&model->gguf, model->file.data, model->file.size, error) &&
-           check_is_model(&model->gguf, error) && check_is_supported(&model->gguf, error);
+           check_is_model(&model->gguf, error) && check_is_whole(&model->gguf, error);
 }
 
 void model_close(Model *model) {
@@ -155,170 +144,73 @@ static bool read_config(Model *model, Error *error) {
                      error);
 }
 
-// ---- Tensors
-
-typedef struct {
-    Model *model;
-    Loader loader;
-    int layer;  // whose tensors are being read, or -1
-    bool *used; // for each tensor of the file
-    Error *error;
-} Reader;
-
-static void name_tensor(char full[KEY_SIZE], const Reader *reader, const char *name,
-                        const char *suffix) {
-    if (reader->layer < 0)
-        snprintf(full, KEY_SIZE, "%s.%s", name, suffix);
-    else
-        snprintf(full, KEY_SIZE, "blk.%d.%s.%s", reader->layer, name, suffix);
-}
-
-// Marks the tensor as used, and checks its shape.
-static const GgufTensor *claim_tensor(Reader *reader, const char *full, int columns, int rows) {
-    const Gguf *gguf = &reader->model->gguf;
-    const GgufTensor *tensor = gguf_tensor(gguf, full);
-    if (!tensor) {
-        set_error(reader->error, "tensor %s is missing", full);
-        return NULL;
-    }
-    const uint64_t *shape = tensor->shape, expected[] = {columns, rows, 1, 1};
-    if (memcmp(shape, expected, sizeof expected) != 0) {
-        set_error(reader->error,
-                  "tensor %s is %" PRIu64 " x %" PRIu64 ", but the metadata says %d x %d", full,
-                  shape[0], shape[1] * shape[2] * shape[3], columns, rows);
-        return NULL;
-    }
-    reader->used[tensor - gguf->tensors] = true;
-    return tensor;
-}
-
-static const GgufTensor *find_tensor(Reader *reader, const char *name, int columns, int rows) {
-    char full[KEY_SIZE];
-    name_tensor(full, reader, name, "weight");
-    const GgufTensor *tensor = claim_tensor(reader, full, columns, rows);
-    return tensor && tensor_check(tensor, reader->error) ? tensor : NULL;
-}
-
-// Leaves the factors as they are if the file has no such tensor.
-static bool read_factors(Reader *reader, const char *full, float *factors, int count) {
-    if (!gguf_tensor(&reader->model->gguf, full))
-        return true;
-    const GgufTensor *tensor = claim_tensor(reader, full, count, 1);
-    if (tensor && tensor->type != TENSOR_F32)
-        return FAIL(reader->error, "tensor %s is %s, not F32", full, gguf_type_name(tensor->type));
-    if (tensor)
-        memcpy(factors, tensor->data, count * sizeof *factors);
-    return tensor != NULL;
-}
-
-static bool read_rope_factors(Reader *reader) {
-    Rope *rope = &reader->model->rope;
-    float factors[COUNT(rope->frequencies)];
-    for (size_t i = 0; i < COUNT(factors); i++)
-        factors[i] = 1;
-    if (!read_factors(reader, "rope_freqs.weight", factors, rope->pairs))
+// A file may end in draft (MTP) layers, which guess the token after the next. They are not run.
+static bool drop_draft_layers(Model *model, Error *error) {
+    const char *key = KEY(model->architecture->name, "nextn_predict_layers");
+    int64_t drafts = 0;
+    if (!gguf_int(&model->gguf, key, &drafts, error))
         return false;
-    for (int i = 0; i < rope->pairs; i++) {
-        if (!(factors[i] > 1e-3F))
-            return FAIL(reader->error, "tensor rope_freqs.weight has the impossible factor %g",
-                        factors[i]);
-        rope->frequencies[i] /= factors[i];
-    }
+    if (drafts < 0 || drafts >= model->config.layers)
+        return FAIL(error, "key %s is %" PRId64 ", of %d layers", key, drafts,
+                    model->config.layers);
+    model->draft_layers = (int)drafts;
+    model->config.layers -= model->draft_layers;
     return true;
 }
 
-static bool read_norm(Reader *reader, const char *name, int size, const float **norm) {
-    const GgufTensor *tensor = find_tensor(reader, name, size, 1);
-    if (!tensor)
-        return false;
-    float *weights = arena_alloc(reader->loader.arena, 2, size * sizeof *weights);
-    *norm = weights;
-    if (!weights)
-        return out_of_memory(reader->error);
-    return tensor_row(reader->loader.file, tensor, 0, weights, weights + size) ||
-           FAIL(reader->error, "cannot read tensor %.*s", TEXT_ARGS(tensor->name));
+static bool require_size(const Model *model, const char *name, int wanted, Error *error) {
+    int size;
+    return read_size(model, name, &size, wanted, INT32_MAX, error) &&
+           (size == wanted || FAIL(error, "key %s is %d; only %d is supported",
+                                   KEY(model->architecture->name, name), size, wanted));
 }
 
-static bool read_matrix(Reader *reader, const char *name, int columns, int rows, Use use,
-                        Matrix *matrix) {
-    const GgufTensor *tensor = find_tensor(reader, name, columns, rows);
-    char full[KEY_SIZE];
-    name_tensor(full, reader, name, "scale"); // older BitNet files keep it apart
-    float scale = 1;
-    if (!tensor || !matrix_load(matrix, tensor, use, &reader->loader, reader->error) ||
-        (reader->layer >= 0 && !read_factors(reader, full, &scale, 1)))
+static bool read_delta_config(Model *model, Error *error) {
+    Config *c = &model->config;
+    int most = MAX_COLUMNS / DELTA_HEAD;
+    if (!drop_draft_layers(model, error) ||
+        !read_size(model, "ssm.group_count", &c->delta_key_heads, 0, most, error) ||
+        !read_size(model, "ssm.time_step_rank", &c->delta_value_heads, 0, most, error))
         return false;
-    matrix->scale *= scale;
-    reader->model->widest = MAX(reader->model->widest, matrix->columns);
-    return isfinite(matrix->scale) ||
-           FAIL(reader->error, "the scale of tensor %.*s is not finite", TEXT_ARGS(tensor->name));
+    if (c->delta_value_heads % c->delta_key_heads != 0)
+        return FAIL(error, "%d value heads of a delta-net cannot share %d key heads evenly",
+                    c->delta_value_heads, c->delta_key_heads);
+    return require_size(model, "ssm.conv_kernel", CONV_TAPS, error) &&
+           require_size(model, "ssm.state_size", DELTA_HEAD, error) &&
+           require_size(model, "ssm.inner_size", DELTA_HEAD * c->delta_value_heads, error);
 }
 
-static bool read_layer(Reader *r, Layer *layer) {
-    const Config *c = &r->model->config;
-    const Architecture *architecture = r->model->architecture;
-    int q_dim = c->heads * c->head_dim, kv_dim = c->kv_heads * c->head_dim;
-    if (architecture->qk_norms && !(read_norm(r, "attn_q_norm", c->head_dim, &layer->q_norm) &&
-                                    read_norm(r, "attn_k_norm", c->head_dim, &layer->k_norm)))
+// Where there are delta-nets, every `interval`-th layer has attention, unless a list says
+// otherwise.
+static bool read_mixers(Model *model, Error *error) {
+    Config *c = &model->config;
+    const char *key = KEY(model->architecture->name, "attention.recurrent_layers");
+    const GgufKey *list = NULL;
+    int interval = 1;
+    if (model->architecture->delta_layers &&
+        !(read_delta_config(model, error) &&
+          read_size(model, "full_attention_interval", &interval, 4, INT32_MAX, error) &&
+          gguf_array(&model->gguf, key, GGUF_I32, &list, error)))
         return false;
-    if (architecture->sub_norms &&
-        !(read_norm(r, "attn_sub_norm", q_dim, &layer->attn_sub_norm) &&
-          read_norm(r, "ffn_sub_norm", c->hidden_dim, &layer->ffn_sub_norm)))
-        return false;
-    // Squared ReLU makes more than half of the inputs of ffn_down exactly zero.
-    Use down = architecture->squared_relu ? USE_SPARSE_INPUT : USE_DENSE;
-    return read_norm(r, "attn_norm", c->dim, &layer->attn_norm) &&
-           read_matrix(r, "attn_q", c->dim, q_dim, USE_DENSE, &layer->q) &&
-           read_matrix(r, "attn_k", c->dim, kv_dim, USE_DENSE, &layer->k) &&
-           read_matrix(r, "attn_v", c->dim, kv_dim, USE_DENSE, &layer->v) &&
-           read_matrix(r, "attn_output", q_dim, c->dim, USE_DENSE, &layer->output) &&
-           read_norm(r, "ffn_norm", c->dim, &layer->ffn_norm) &&
-           read_matrix(r, "ffn_gate", c->dim, c->hidden_dim, USE_DENSE, &layer->gate) &&
-           read_matrix(r, "ffn_up", c->dim, c->hidden_dim, USE_DENSE, &layer->up) &&
-           read_matrix(r, "ffn_down", c->hidden_dim, c->dim, down, &layer->down);
-}
-
-// Without output.weight, the embedding serves as the LM head too.
-static bool read_ends(Reader *r) {
-    Model *model = r->model;
-    const Config *c = &model->config;
-    bool tied = !gguf_tensor(&model->gguf, "output.weight");
-    model->embedding = find_tensor(r, "token_embd", c->dim, c->vocabulary);
-    return model->embedding && read_norm(r, "output_norm", c->dim, &model->output_norm) &&
-           read_matrix(r, tied ? "token_embd" : "output", c->dim, c->vocabulary,
-                       tied ? USE_EMBEDDING : USE_DENSE, &model->lm_head);
-}
-
-// A tensor that nothing reads, such as a bias, means a step that the forward pass lacks.
-static bool check_all_used(const Reader *reader) {
-    const Gguf *gguf = &reader->model->gguf;
-    for (size_t i = 0; i < gguf->tensor_count; i++)
-        if (!reader->used[i])
-            return FAIL(reader->error, "this variant of %s is not supported: it has a tensor %.*s",
-                        reader->model->architecture->name, TEXT_ARGS(gguf->tensors[i].name));
+    if (list && list->count < (size_t)c->layers)
+        return FAIL(error, "key %s has %zu entries for %d layers", key, list->count, c->layers);
+    if (!(model->layers = arena_alloc(&model->arena, c->layers, sizeof *model->layers)))
+        return out_of_memory(error);
+    for (int i = 0; i < c->layers; i++) {
+        bool is_delta = list ? gguf_int_at(list, i) != 0 : (i + 1) % interval != 0;
+        model->layers[i].mixer = is_delta ? MIXER_DELTA_NET : MIXER_ATTENTION;
+        model->layers[i].slot = is_delta ? c->delta_layers : i - c->delta_layers;
+        c->delta_layers += is_delta;
+    }
     return true;
 }
 
 bool model_load(Model *model, Pool *pool, Progress progress, Error *error) {
     if (model->gguf.tensor_count == 0)
         return FAIL(error, "this is only a vocabulary: it can tokenize, but has no weights to run");
-    if (!find_architecture(model, error) || !read_config(model, error))
-        return false;
-    Reader reader = {
-        .model = model,
-        .loader = {&model->file, pool, &model->arena},
-        .layer = -1,
-        .used = arena_alloc(&model->arena, model->gguf.tensor_count, sizeof(bool)),
-        .error = error,
-    };
-    model->layers = arena_alloc(&model->arena, model->config.layers, sizeof *model->layers);
-    if (model->arena.failed)
-        return out_of_memory(error);
-    if (!read_rope_factors(&reader) || !read_ends(&reader))
-        return false;
-    for (reader.layer = 0; reader.layer < model->config.layers; reader.layer++)
-        if (!keep_going(progress, (double)reader.layer / model->config.layers, error) ||
-            !read_layer(&reader, &model->layers[reader.layer]))
-            return false;
-    return check_all_used(&reader);
+    model->gives_vectors = gguf_tensor(&model->gguf, "blk.0.attn_q_norm_in.weight") != NULL;
+    return find_architecture(model, error) && read_config(model, error) &&
+           read_mixers(model, error) &&
+           rotations_load(&model->rotations, &model->gguf, &model->arena, error) &&
+           model_read_weights(model, pool, progress, error);
 }

@@ -20,8 +20,8 @@ static bool read_settings(Settings *s, const Gguf *gguf, const char *arch, Error
 }
 
 static bool check_settings(const Settings *s, int head_dim, Error *error) {
-    if (s->dimensions != head_dim)
-        return FAIL(error, "RoPE covers %lld of a head's %d elements; only all is supported",
+    if (s->dimensions < 2 || s->dimensions > head_dim || s->dimensions % 2 != 0)
+        return FAIL(error, "RoPE covers %lld of a head's %d elements, which is impossible",
                     (long long)s->dimensions, head_dim);
     if (!(s->base >= 2 && s->base < 1e30))
         return FAIL(error, "the RoPE base %g is impossible", s->base);
@@ -70,7 +70,7 @@ bool rope_load(Rope *rope, const Gguf *gguf, const char *architecture, int head_
     if (!check_settings(&s, head_dim, error))
         return false;
 
-    rope->pairs = head_dim / 2;
+    rope->pairs = (int)s.dimensions / 2;
     for (int i = 0; i < rope->pairs; i++) {
         double frequency = portable_exp(-portable_log(s.base) * i / rope->pairs);
         double share = share_slowed(&s, i);

@@ -5,7 +5,7 @@
 #include "kernels/kernels.h"
 
 typedef struct {
-    int pairs;                            // of elements in a head
+    int pairs;                            // that are turned, at the start of a head
     double frequencies[MAX_HEAD_DIM / 2]; // radians a position, for each pair
     double magnitude;                     // 1, except under YaRN
 } Rope;

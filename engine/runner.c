@@ -15,7 +15,14 @@ bool runner_init(Runner *r, const Model *model, const Kernels *kernels, int thre
     r->branch = allocate_rows(r, c->dim);
     r->angles = allocate_rows(r, c->head_dim);
     r->q = allocate_rows(r, c->heads * c->head_dim);
-    r->attended = allocate_rows(r, c->heads * c->head_dim);
+    int mixed_width = MAX(c->heads * c->head_dim, c->delta_value_heads * DELTA_HEAD);
+    r->mixed = allocate_rows(r, mixed_width);
+    if (model->architecture->attention_gate || c->delta_layers > 0) {
+        r->qkv = allocate_rows(r, MAX(2 * c->heads * c->head_dim, delta_channels(c)));
+        r->mixer_gate = allocate_rows(r, mixed_width);
+        r->alpha = allocate_rows(r, c->delta_value_heads);
+        r->beta = allocate_rows(r, c->delta_value_heads);
+    }
     r->k = allocate_rows(r, c->kv_heads * c->head_dim);
     r->v = allocate_rows(r, c->kv_heads * c->head_dim);
     r->gate = allocate_rows(r, c->hidden_dim);

@@ -27,13 +27,17 @@ typedef struct {
     int segment_count, tokens;
 
     // Activations. Each has a row for each token, of the width given.
-    float *x;            // dim: the residual stream
-    float *branch;       // dim: what goes into a branch, and what comes out of it
-    float *angles;       // head_dim: RoPE's cosines and sines
-    float *q, *attended; // heads * head_dim: the queries, and the values that attention gives them
-    float *k, *v;        // kv_heads * head_dim
-    float *gate, *up;    // hidden_dim
-    float *logits;       // vocabulary, for up to LOGIT_ROWS tokens
+    float *x;         // dim: the residual stream
+    float *branch;    // dim: what goes into a branch, and what comes out of it
+    float *angles;    // 2 * rope.pairs: RoPE's cosines and sines
+    float *q, *k, *v; // heads * head_dim, and twice kv_heads * head_dim
+    float *qkv;       // a delta-net's three in one, or attention's queries with their gates
+    float *alpha,
+        *beta;         // delta_value_heads: what sets a delta-net's decay and its rate of learning
+    float *mixer_gate; // as wide as `mixed`
+    float *mixed;      // attn_output's columns: the result of attention or of a delta-net
+    float *gate, *up;  // hidden_dim
+    float *logits;     // vocabulary, for up to LOGIT_ROWS tokens
 
     Attention attention;
     Workspace workspace;

@@ -1,10 +1,22 @@
 #include "sequence.h"
 
 #include "attention.h"
+#include "deltanet.h"
+
+uint64_t recurrent_state_bytes(const Config *config) {
+    return (uint64_t)config->delta_layers * deltanet_state_size(config) * sizeof(float);
+}
 
 static bool allocate(Sequence *sequence, const Config *config, int capacity) {
     *sequence = (Sequence){.capacity = capacity};
     sequence->kv_cache = arena_alloc(&sequence->arena, kv_cache_bytes(config, capacity), 1);
+    uint64_t bytes = recurrent_state_bytes(config);
+    if (bytes > 0) {
+        sequence->recurrent_bytes = (size_t)bytes;
+        sequence->recurrent = arena_alloc(&sequence->arena, bytes, 1);
+        for (int i = 0; i < CHECKPOINTS; i++)
+            sequence->checkpoints[i].recurrent = arena_alloc(&sequence->arena, bytes, 1);
+    }
     return !sequence->arena.failed;
 }
 
@@ -31,8 +43,39 @@ void sequence_free(Sequence *sequence) {
     arena_free(&sequence->arena);
 }
 
-// Attention never looks past a token's own position, so nothing has to be erased.
-int sequence_rewind(Sequence *sequence, int wanted) {
-    sequence->position = MIN(sequence->position, wanted);
-    return sequence->position;
+// Attention never looks past a token's own position, so nothing is erased from the KV cache.
+int sequence_rewind(Sequence *s, int wanted) {
+    if (wanted >= s->position)
+        return s->position;
+    s->position = wanted;
+    if (!s->recurrent)
+        return s->position;
+    while (s->checkpoint_count > 0 && s->checkpoints[s->checkpoint_count - 1].position > wanted)
+        s->checkpoint_count--;
+    if (s->checkpoint_count == 0) {
+        memset(s->recurrent, 0, s->recurrent_bytes);
+        s->position = 0;
+    } else {
+        const Checkpoint *last = &s->checkpoints[s->checkpoint_count - 1];
+        memcpy(s->recurrent, last->recurrent, s->recurrent_bytes);
+        s->position = last->position;
+    }
+    return s->position;
+}
+
+// When all are in use, the second one goes. The first is usually the end of a system prompt, which
+// every new conversation shares, and the later ones are where the present one will return to.
+void sequence_save_checkpoint(Sequence *s) {
+    int last_position =
+        s->checkpoint_count > 0 ? s->checkpoints[s->checkpoint_count - 1].position : 0;
+    if (!s->recurrent || s->position == last_position)
+        return;
+    if (s->checkpoint_count == CHECKPOINTS) {
+        Checkpoint second = s->checkpoints[1];
+        memmove(&s->checkpoints[1], &s->checkpoints[2], (CHECKPOINTS - 2) * sizeof second);
+        s->checkpoints[--s->checkpoint_count] = second;
+    }
+    Checkpoint *checkpoint = &s->checkpoints[s->checkpoint_count++];
+    checkpoint->position = s->position;
+    memcpy(checkpoint->recurrent, s->recurrent, s->recurrent_bytes);
 }

@@ -5,12 +5,28 @@
 
 #include "model.h"
 
-enum { MAX_CONTEXT = 1 << 20 };
+enum {
+    MAX_CONTEXT = 1 << 20,
+    CHECKPOINTS = 4,
+};
 
+// A copy of the recurrent state as it was at a position.
+typedef struct {
+    int position;
+    float *recurrent;
+} Checkpoint;
+
+// All this memory becomes resident only as it is used.
 typedef struct {
     int capacity;      // the most tokens that it can hold
     int position;      // the tokens so far, and thus the position of the next one
-    uint8_t *kv_cache; // attention.c has its layout; it becomes resident only as it fills
+    uint8_t *kv_cache; // of the layers with attention; attention.c has its layout
+    // The state of the delta-net layers, if there are any. Tokens cannot be taken out of it, so
+    // rewinding needs a checkpoint.
+    float *recurrent;
+    size_t recurrent_bytes;
+    Checkpoint checkpoints[CHECKPOINTS]; // the first `checkpoint_count`, by rising position
+    int checkpoint_count;
     Arena arena;
 } Sequence;
 
@@ -23,7 +39,13 @@ static inline int context_for(const Config *config, int option) {
 bool sequence_init(Sequence *sequence, const Config *config, int capacity, Error *error);
 void sequence_free(Sequence *sequence);
 
-// Forgets the tokens from position `wanted` on. Returns the new position, which is at most that.
+// The bytes of the recurrent state, and of each checkpoint. It is 0 for a model without delta-nets.
+uint64_t recurrent_state_bytes(const Config *config);
+
+// Forgets the tokens from position `wanted` on, and returns the new position. With a recurrent
+// state, that is the last checkpoint up to `wanted`, or 0.
 int sequence_rewind(Sequence *sequence, int wanted);
+// Makes sure that the sequence can be rewound to its present position.
+void sequence_save_checkpoint(Sequence *sequence);
 
 #endif

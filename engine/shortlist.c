@@ -118,7 +118,7 @@ static void build_task(void *argument, int chunk, int thread) {
 
 bool shortlist_build(Shortlist *shortlist, const Matrix *lm_head, const Kernels *kernels,
                      const Loader *loader, Error *error) {
-    if (lm_head->layout != LAYOUT_FLOATS)
+    if (lm_head->layout != LAYOUT_FLOATS || lm_head->input.signs)
         return true;
     int n = ROUND_UP(lm_head->columns, GROUP), rows = lm_head->rows;
     Arena *arena = loader->arena;

@@ -29,7 +29,7 @@ typedef struct {
     Plane planes[2];
 } Shortlist;
 
-// Leaves the shortlist empty if the head is low-bit already.
+// Leaves the shortlist empty if the LM head is low-bit already, or rotated.
 bool shortlist_build(Shortlist *shortlist, const Matrix *lm_head, const Kernels *kernels,
                      const Loader *loader, Error *error);
 

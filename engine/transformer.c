@@ -4,10 +4,12 @@
 //     x += attn_output(attention(rope(q), rope(k), v))    q, k and v are projections of norm(x)
 //     x += ffn_down(activation(gate) * up)                and so are gate and up
 //
-// Only attention knows which sequence a token belongs to. Every other step treats the tokens as
+// In some layers of qwen35, a delta-net (deltanet.c) takes the place of attention. Only these two
+// mixers know which sequence a token belongs to. Every other step treats the tokens as
 // independent rows, so they share each read of the weights, and none can change another's bits.
 #include "transformer.h"
 
+#include "deltanet.h"
 #include "kernels/batch.h"
 
 #include <math.h>
@@ -32,41 +34,125 @@ static void leave_branch(Runner *r, const Matrix *matrix, const float *in) {
     batch_add(r->cpu, r->x, r->branch, r->tokens, r->model->config.dim);
 }
 
-// Computes the queries, and appends the keys and values to the KV caches.
-static void project_qkv(Runner *r, int index) {
-    const Layer *layer = &r->model->layers[index];
-    int head_dim = r->model->config.head_dim, q_dim = layer->q.rows, kv_dim = layer->k.rows;
-    bool adjacent = r->model->architecture->adjacent_pairs;
+// With an attention gate, attn_q gives each head's query and then its gate.
+static void split_queries_and_gates(const Runner *r) {
+    size_t n = r->model->config.head_dim, heads = (size_t)r->tokens * r->model->config.heads;
+    for (size_t head = 0; head < heads; head++) {
+        memcpy(r->q + head * n, r->qkv + 2 * head * n, n * sizeof(float));
+        memcpy(r->mixer_gate + head * n, r->qkv + (2 * head + 1) * n, n * sizeof(float));
+    }
+}
 
-    enter_branch(r, layer->attn_norm);
-    Product qkv[] = {{&layer->q, r->q, NULL}, {&layer->k, r->k, NULL}, {&layer->v, r->v, NULL}};
+// Computes the queries, and appends the keys and values to the KV caches.
+static void project_qkv(Runner *r, const Layer *layer) {
+    const Model *model = r->model;
+    int head_dim = model->config.head_dim, q_dim = model->config.heads * head_dim;
+    int kv_dim = layer->k.rows, pairs = model->rope.pairs;
+    bool adjacent = model->architecture->adjacent_pairs,
+         gated = model->architecture->attention_gate;
+
+    Product qkv[] = {
+        {&layer->q, gated ? r->qkv : r->q, NULL}, {&layer->k, r->k, NULL}, {&layer->v, r->v, NULL}};
     matmul(&r->workspace, r->branch, r->tokens, qkv, 3);
+    if (gated)
+        split_queries_and_gates(r);
     norm_in_place(r, r->q, q_dim, layer->q_norm, head_dim);
     norm_in_place(r, r->k, kv_dim, layer->k_norm, head_dim);
-    batch_rope(r->cpu, r->q, r->tokens, q_dim, r->angles, head_dim, adjacent);
-    batch_rope(r->cpu, r->k, r->tokens, kv_dim, r->angles, head_dim, adjacent);
+    batch_rope(r->cpu, r->q, r->tokens, q_dim, head_dim, r->angles, pairs, adjacent);
+    batch_rope(r->cpu, r->k, r->tokens, kv_dim, head_dim, r->angles, pairs, adjacent);
     for (const Segment *s = r->segments; s < r->segments + r->segment_count; s++) {
-        CacheRange range = {s->sequence->kv_cache, index, s->position, s->tokens};
+        CacheRange range = {s->sequence->kv_cache, layer->slot, s->position, s->tokens};
         size_t start = (size_t)s->row * kv_dim;
         attention_store(&r->attention, range, r->k + start, r->v + start);
     }
 }
 
-static void attend(Runner *r, int index) {
-    const Layer *layer = &r->model->layers[index];
-    int q_dim = layer->q.rows;
-
+// Moves the outputs' rows of an array to its start.
+static void keep_output_rows(const Runner *r, float *rows, size_t width) {
+    float *to = rows;
     for (const Segment *s = r->segments; s < r->segments + r->segment_count; s++) {
-        CacheRange range = {s->sequence->kv_cache, index, s->position, s->tokens};
-        size_t start = (size_t)s->row * q_dim;
-        attention_apply(&r->attention, range, r->q + start, r->attended + start);
+        memmove(to, rows + (s->row + s->tokens - s->outputs) * width,
+                s->outputs * width * sizeof *to);
+        to += s->outputs * width;
     }
-    norm_in_place(r, r->attended, q_dim, layer->attn_sub_norm, q_dim);
-    leave_branch(r, &layer->output, r->attended);
 }
 
-static void feed_forward(Runner *r, int index) {
-    const Layer *layer = &r->model->layers[index];
+// Once the last layer has stored what later tokens need, only the outputs have work left. This
+// drops the other tokens from the pass.
+static void keep_outputs(Runner *r) {
+    keep_output_rows(r, r->x, r->model->config.dim);
+    r->tokens = 0;
+    for (Segment *s = r->segments; s < r->segments + r->segment_count; s++) {
+        int position = s->position + s->tokens - s->outputs;
+        *s = (Segment){s->sequence, position, r->tokens, s->outputs, s->outputs};
+        r->tokens += s->outputs;
+    }
+}
+
+static void mix_by_attention(Runner *r, const Layer *layer, bool is_last) {
+    int q_dim = r->model->config.heads * r->model->config.head_dim;
+    bool gated = r->model->architecture->attention_gate;
+
+    project_qkv(r, layer);
+    if (is_last) {
+        keep_output_rows(r, r->q, q_dim);
+        if (gated)
+            keep_output_rows(r, r->mixer_gate, q_dim);
+        keep_outputs(r);
+    }
+    for (const Segment *s = r->segments; s < r->segments + r->segment_count; s++) {
+        CacheRange range = {s->sequence->kv_cache, layer->slot, s->position, s->tokens};
+        size_t start = (size_t)s->row * q_dim;
+        attention_apply(&r->attention, range, r->q + start, r->mixed + start);
+    }
+    if (gated)
+        batch_gate_sigmoid(r->cpu, r->mixed, r->mixer_gate, r->tokens, q_dim);
+    norm_in_place(r, r->mixed, q_dim, layer->attn_sub_norm, q_dim);
+}
+
+static void mix_by_delta_net(Runner *r, const Layer *layer, bool is_last) {
+    const Config *c = &r->model->config;
+    const DeltaWeights *w = &layer->delta;
+    size_t heads = c->delta_value_heads, width = heads * DELTA_HEAD;
+
+    Product all[] = {{&w->qkv, r->qkv, NULL},
+                     {&w->gate, r->mixer_gate, NULL},
+                     {&w->alpha, r->alpha, NULL},
+                     {&w->beta, r->beta, NULL}};
+    matmul(&r->workspace, r->branch, r->tokens, all, 4);
+    for (const Segment *s = r->segments; s < r->segments + r->segment_count; s++) {
+        size_t row = s->row;
+        DeltaRows rows = {
+            .state = s->sequence->recurrent + layer->slot * deltanet_state_size(c),
+            .tokens = s->tokens,
+            .qkv = r->qkv + row * delta_channels(c),
+            .gate = r->mixer_gate + row * width,
+            .alpha = r->alpha + row * heads,
+            .beta = r->beta + row * heads,
+            .out = r->mixed + row * width,
+        };
+        deltanet_apply(r->cpu, r->model, w, rows);
+    }
+    if (is_last) {
+        keep_output_rows(r, r->mixed, width);
+        keep_outputs(r);
+    }
+}
+
+static void mix_tokens(Runner *r, const Layer *layer, bool is_last) {
+    enter_branch(r, layer->attn_norm);
+    switch (layer->mixer) {
+    case MIXER_ATTENTION:
+        mix_by_attention(r, layer, is_last);
+        break;
+    case MIXER_DELTA_NET:
+        mix_by_delta_net(r, layer, is_last);
+        break;
+    }
+    leave_branch(r, &layer->output, r->mixed);
+}
+
+static void feed_forward(Runner *r, const Layer *layer) {
     int hidden_dim = r->model->config.hidden_dim;
     bool squared_relu = r->model->architecture->squared_relu;
 
@@ -80,6 +166,15 @@ static void feed_forward(Runner *r, int index) {
     leave_branch(r, &layer->down, r->gate);
 }
 
+// Turns a row of a rotated embedding back: x = signs * T(x).
+static void unrotate(const Runner *r, float *x) {
+    const Model *model = r->model;
+    for (int i = 0; i < model->config.dim; i += model->rotations.block)
+        r->cpu.kernels->walsh_hadamard(x + i, model->rotations.block);
+    for (int i = 0; i < model->config.dim; i++)
+        x[i] *= model->embedding_signs[i];
+}
+
 // Gives the span the next rows: each token's embedding, and the RoPE angles of its position.
 static bool embed(Runner *r, Span span, Error *error) {
     const Model *model = r->model;
@@ -91,27 +186,11 @@ static bool embed(Runner *r, Span span, Error *error) {
         float *x = r->x + row * model->config.dim;
         if (!tensor_row(&model->file, model->embedding, span.ids[i], x, r->branch))
             return FAIL_AS(MODEL, error, "the model file can no longer be read");
-        rope_angles(&model->rope, position + i, r->angles + row * model->config.head_dim);
+        if (model->embedding_signs)
+            unrotate(r, x);
+        rope_angles(&model->rope, position + i, r->angles + row * 2 * model->rope.pairs);
     }
     return true;
-}
-
-static void move_rows(float *rows, size_t width, int to, int from, int count) {
-    memmove(rows + to * width, rows + from * width, count * width * sizeof *rows);
-}
-
-// Once the last layer has stored its keys and values, only the outputs have work left. This drops
-// the other tokens' rows.
-static void keep_outputs(Runner *r) {
-    const Config *c = &r->model->config;
-    r->tokens = 0;
-    for (Segment *s = r->segments; s < r->segments + r->segment_count; s++) {
-        int dropped = s->tokens - s->outputs;
-        move_rows(r->x, c->dim, r->tokens, s->row + dropped, s->outputs);
-        move_rows(r->q, (size_t)c->heads * c->head_dim, r->tokens, s->row + dropped, s->outputs);
-        *s = (Segment){s->sequence, s->position + dropped, r->tokens, s->outputs, s->outputs};
-        r->tokens += s->outputs;
-    }
 }
 
 // Reading a mapped file that was cut would end the process, and one that was overwritten would give
@@ -125,12 +204,9 @@ const float *forward(Runner *r, const Span *spans, int count, Error *error) {
         if (!embed(r, spans[i], error))
             return NULL;
 
-    for (int layer = 0; layer < model->config.layers; layer++) {
-        project_qkv(r, layer);
-        if (layer == model->config.layers - 1)
-            keep_outputs(r);
-        attend(r, layer);
-        feed_forward(r, layer);
+    for (int i = 0; i < model->config.layers; i++) {
+        mix_tokens(r, &model->layers[i], i == model->config.layers - 1);
+        feed_forward(r, &model->layers[i]);
     }
     enter_branch(r, model->output_norm);
 

@@ -6,7 +6,8 @@ typedef struct {
     const float *in;
     int n;
     const float *weight;
-    int size; // floats in an attention head, or in one RMSNorm
+    int size;  // floats in an attention head, or in one RMSNorm
+    int pairs; // that RoPE turns in each head
     float epsilon;
     bool squared_relu, adjacent_pairs;
 } Job;
@@ -49,19 +50,36 @@ static void split_pairs(float *head, int pairs) {
 static void rope_task(void *argument, int token, int thread) {
     (void)thread;
     const Job *job = argument;
-    const float *cosines = job->in + (size_t)token * job->size;
+    const float *cosines = job->in + (size_t)token * 2 * job->pairs;
     size_t start = (size_t)token * job->n;
     for (size_t i = start; i < start + job->n; i += job->size) {
         if (job->adjacent_pairs)
-            split_pairs(job->out + i, job->size / 2);
-        job->kernels->rope(job->out + i, cosines, cosines + job->size / 2, job->size / 2);
+            split_pairs(job->out + i, job->pairs);
+        job->kernels->rope(job->out + i, cosines, cosines + job->pairs, job->pairs);
     }
 }
 
-void batch_rope(Cpu cpu, float *heads, int tokens, int n, const float *angles, int head_dim,
-                bool adjacent_pairs) {
-    Job job = {cpu.kernels, heads, angles, n, .size = head_dim, .adjacent_pairs = adjacent_pairs};
+void batch_rope(Cpu cpu, float *heads, int tokens, int n, int head_dim, const float *angles,
+                int pairs, bool adjacent_pairs) {
+    Job job = {cpu.kernels,
+               heads,
+               angles,
+               n,
+               .size = head_dim,
+               .pairs = pairs,
+               .adjacent_pairs = adjacent_pairs};
     pool_for(cpu.pool, tokens, rope_task, &job);
+}
+
+static void sigmoid_task(void *argument, int token, int thread) {
+    (void)thread;
+    const Job *job = argument;
+    size_t start = (size_t)token * job->n;
+    job->kernels->gate_sigmoid(job->out + start, job->in + start, job->n);
+}
+
+void batch_gate_sigmoid(Cpu cpu, float *x, const float *gate, int tokens, int n) {
+    pool_for(cpu.pool, tokens, sigmoid_task, &(Job){cpu.kernels, x, gate, .n = n});
 }
 
 static void gate_task(void *argument, int token, int thread) {

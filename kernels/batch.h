@@ -11,12 +11,14 @@ void batch_add(Cpu cpu, float *x, const float *y, int tokens, int n);
 // be `in`.
 void batch_rms_norm(Cpu cpu, float *out, const float *in, int tokens, int n, const float *weight,
                     int size, float epsilon);
-// Applies RoPE to each attention head. For each token, `angles` holds head_dim / 2 cosines, then as
-// many sines. Element i is paired with i + head_dim / 2, or with `adjacent_pairs` 2i with 2i + 1.
+// Applies RoPE to the first 2 * pairs elements of each attention head. For each token, `angles`
+// holds `pairs` cosines, then as many sines. Element i goes with i + pairs, or 2i with 2i + 1.
 // Adjacent pairs are first moved into the two halves and stay there; queries and keys are permuted
 // alike, so their dot products do not change.
-void batch_rope(Cpu cpu, float *heads, int tokens, int n, const float *angles, int head_dim,
-                bool adjacent_pairs);
+void batch_rope(Cpu cpu, float *heads, int tokens, int n, int head_dim, const float *angles,
+                int pairs, bool adjacent_pairs);
+// The output gate of attention: x = x * sigmoid(gate).
+void batch_gate_sigmoid(Cpu cpu, float *x, const float *gate, int tokens, int n);
 // The feed-forward network's gate: gate = f(gate) * up, where f is SiLU or squared ReLU.
 void batch_gate(Cpu cpu, float *gate, const float *up, int tokens, int n, bool squared_relu);
 

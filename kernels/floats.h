@@ -89,6 +89,12 @@ static void gate_silu(float *restrict gate, const float *restrict up, int n) {
         gate[i] = gate[i] / (1.0F + exp_float(-gate[i])) * up[i];
 }
 
+// The output gate of attention.
+static void gate_sigmoid(float *restrict x, const float *restrict gate, int n) {
+    for (int i = 0; i < n; i++)
+        x[i] /= 1.0F + exp_float(-gate[i]);
+}
+
 // Squared ReLU: gate = max(gate, 0)^2 * up. Where the gate is closed (<= 0), `up` is ignored and
 // need not have been computed.
 static void gate_relu2(float *restrict gate, const float *restrict up, int n) {
@@ -206,6 +212,58 @@ static void hadamard8(float *restrict out, const float *restrict x, const float 
         }
 }
 
+static inline void butterflies(float *restrict low, float *restrict high, size_t n) {
+    for (size_t i = 0; i < n; i += LANES)
+        EACH_LANE (lane)
+            butterfly(&low[i + lane], &high[i + lane]);
+}
+
+// The Walsh-Hadamard transform in Sylvester's order, not normalized: x[i] becomes the sum of
+// (-1)^popcount(i & j) * x[j]. n is a power of two, and at least 16.
+static void walsh_hadamard(float *restrict x, int n) {
+    for (int i = 0; i < n; i += 4)
+        hadamard4(x + i);
+    for (int i = 0; i < n; i += 16)
+        UNROLLED (int j = 0; j < 4; j++) {
+            float v[4] = {x[i + j], x[i + j + 4], x[i + j + 8], x[i + j + 12]};
+            hadamard4(v);
+            UNROLLED (int k = 0; k < 4; k++)
+                x[i + j + 4 * k] = v[k];
+        }
+    for (int distance = 16; distance < n; distance *= 2)
+        for (int i = 0; i < n; i += 2 * distance)
+            butterflies(x + i, x + i + distance, distance);
+}
+
+// Quantizes one group. Each multiplier is the least with which its subgroup fits an int8.
+static void quantize_bytes(ByteGroup *restrict out, const float *restrict x) {
+    enum { PARTS = GROUP / SUBGROUP };
+    float sizes[PARTS], scales[PARTS], largest = largest_magnitude(x, GROUP, 1e-20F);
+    int32_t multipliers[PARTS], sums[LANES] = {0};
+    for (size_t j = 0; j < PARTS; j++)
+        sizes[j] = largest_magnitude(x + j * SUBGROUP, SUBGROUP, 0);
+    out->step = largest / (TERNARY_LIMIT * MAX_MULTIPLIER);
+    for (size_t j = 0; j < PARTS; j++) {
+        // The mask only keeps the multiplier of a NaN in range; the step carries the NaN on.
+        int32_t rounded_up = round_to_int(sizes[j] / largest * MAX_MULTIPLIER + 0.5F) & 0x1ff;
+        multipliers[j] = MIN(MAX(rounded_up, 1), MAX_MULTIPLIER);
+        scales[j] = 1 / (out->step * (float)multipliers[j]);
+        out->multipliers[j].value = multipliers[j];
+        out->multipliers[j].pair = multipliers[j] * 0x10001;
+    }
+    int32_t q[GROUP];
+    for (size_t j = 0; j < PARTS; j++)
+        EACH_LANE (lane) {
+            q[j * SUBGROUP + lane] = (int8_t)round_to_int(x[j * SUBGROUP + lane] * scales[j]);
+            sums[lane] += q[j * SUBGROUP + lane] * multipliers[j];
+        }
+    for (int i = 0; i < GROUP; i++)
+        out->q[i] = (int8_t)q[i];
+    out->sum = 0;
+    for (int lane = 0; lane < LANES; lane++)
+        out->sum += sums[lane];
+}
+
 // Quantizes x for the shortlist to the four levels (code - 1.5) * step. The codes are packed as a
 // row of LAYOUT_ROWS, and x is replaced by the rounding error.
 static void take_codes(uint8_t *restrict codes, float *restrict x, int n, float step) {
@@ -226,6 +284,7 @@ static void take_codes(uint8_t *restrict codes, float *restrict x, int n, float 
     .add = add, .rms_norm = rms_norm, .rope = rope, .gate_silu = gate_silu,                        \
     .gate_relu2 = gate_relu2, .quantize = quantize, .quantize_length = quantize_length,            \
     .softmax = softmax, .blend = blend, .hadamard8 = hadamard8, .take_codes = take_codes,          \
-    .dot_f32 = dot_f32
+    .dot_f32 = dot_f32, .quantize_bytes = quantize_bytes, .walsh_hadamard = walsh_hadamard,        \
+    .gate_sigmoid = gate_sigmoid
 
 #endif

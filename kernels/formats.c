@@ -231,6 +231,13 @@ static uint16_t decode_tq1_0(uint8_t *codes, const uint8_t *block) {
     return half_at(block + 52);
 }
 
+static uint16_t decode_ptq1_0(uint8_t *codes, const uint8_t *block) {
+    take_digits(codes, block, 16, 5);
+    take_digits(codes + 80, block + 16, 8, 5);
+    take_digits(codes + 120, block + 24, 2, 4);
+    return half_at(block + 26);
+}
+
 static const Format formats[] = {
     {TENSOR_F32, 16, 64, .to_floats = decode_f32},
     {TENSOR_F16, 16, 32, .to_floats = decode_f16},
@@ -250,12 +257,14 @@ static const Format formats[] = {
     {TENSOR_I2_S, 128, 32, .to_codes = decode_i2_s},
     {TENSOR_Q2_0, 64, 18, .to_codes = decode_q2_0},
     {TENSOR_PQ2_0, 128, 34, .to_codes = decode_pq2_0},
+    {TENSOR_PTQ1_0, 128, 28, .to_codes = decode_ptq1_0},
     {TENSOR_TQ2_0, 256, 66, .to_codes = decode_tq2_0},
     {TENSOR_TQ1_0, 256, 54, .to_codes = decode_tq1_0},
 };
 
-const char format_names[] = "I2_S, Q1_0, Q2_0, PQ2_0, TQ1_0, TQ2_0, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, "
-                            "IQ4_NL, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, BF16, F16, F32";
+const char format_names[] =
+    "I2_S, Q1_0, Q2_0, PQ2_0, PTQ1_0, TQ1_0, TQ2_0, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, "
+    "IQ4_NL, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, BF16, F16, F32";
 
 const Format *format_of(uint32_t type) {
     for (size_t i = 0; i < COUNT(formats); i++)

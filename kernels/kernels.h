@@ -25,6 +25,12 @@ enum {
     LOOKAHEAD = 16,           // how many rows ahead matvec_rows may prefetch
     MAX_HEAD_DIM = 512,
     KV_BLOCK = 64, // positions in a block of the KV cache
+    // The largest multiplier in a ByteGroup. A group's sum is then at most 128 * 3 * 127 * 255,
+    // which is below 2^24, and so exact as a float.
+    MAX_MULTIPLIER = 255,
+    DELTA_HEAD = 128,   // the size of a delta-net head
+    DELTA_COLUMNS = 32, // the columns of its state that delta_rule takes at once
+    CONV_TAPS = 4,      // of the convolution before it
 };
 
 // The most bytes that prepare_rows and prepare_signs write for n columns.
@@ -37,6 +43,26 @@ typedef struct {
     const float *steps;   // one for each group with LAYOUT_SIGNS, otherwise just one
     const void *prepared; // what this set's prepare_rows or prepare_signs made of q
 } Activations;
+
+// One group of one token's input to LAYOUT_CODES: x[i] is about q[i] * multiplier * step. Each
+// subgroup has its own multiplier, so that it can use the whole range of an int8. That is as
+// precise as a float scale for each subgroup, but the sum over the group stays an integer.
+typedef struct {
+    int8_t q[GROUP];
+    struct {
+        int32_t value;
+        int32_t pair; // the value in both int16 halves
+    } multipliers[GROUP / SUBGROUP];
+    int32_t sum; // of q * multiplier, which turns a sum over codes into one over code - 1
+    float step;
+} ByteGroup;
+
+// One token's input to the delta rule, for one value head.
+typedef struct {
+    const float *query, *key; // DELTA_HEAD floats each
+    const float *value;       // DELTA_COLUMNS floats
+    float decay, beta;
+} DeltaStep;
 
 // One panel of a matrix, and where its results go.
 typedef struct {
@@ -85,6 +111,11 @@ typedef struct {
     void (*blend)(float *out, float keep, const int32_t *sums, float step, int n);
     void (*hadamard8)(float *out, const float *x, const float *signs, int n);
     void (*take_codes)(uint8_t *codes, float *x, int n, float step);
+    void (*quantize_bytes)(ByteGroup *out, const float *x);
+    void (*walsh_hadamard)(float *x, int n);
+    void (*gate_sigmoid)(float *x, const float *gate, int n);
+    void (*convolve)(float *x, float *history, const float *taps);
+    void (*delta_rule)(float *out, float *state, const DeltaStep *step);
     float (*dot_f32)(const float *row, const float *x, int n);
     // Computes dot_f32 of one row with four inputs that lie n floats apart.
     void (*dot_four)(float out[4], const float *row, const float *x, int n);
@@ -107,7 +138,12 @@ typedef struct {
     // applied, but matrix->scale is not.
     void (*matvec_signs)(float *out, const SignBlock *blocks, int groups, const Activations *x);
 
-    // Matmul by lookup tables (LUTs), for every low-bit layout. If it is NULL, matvec is used.
+    // For LAYOUT_CODES, and up to DOT_TOKENS tokens: computes one panel's outputs, tokens x PANEL.
+    // x is groups x tokens. The scratch memory is THREAD_SCRATCH / 2 bytes.
+    void (*matmul_codes)(float *out, const CodeBlock *blocks, int groups, const ByteGroup *x,
+                         int tokens, void *scratch);
+
+    // Matmul by lookup tables (LUTs), for the other low-bit layouts. If it is NULL, matvec is used.
     void (*matmul_lut)(const Tile *tile, void *scratch);
     // The fewest tokens that are worth a tile, which costs as much for 1 token as for 32.
     int lut_from;

@@ -1,6 +1,7 @@
 // Quantizes the activations, picks a kernel, and divides its work among the threads:
 //
 //   LAYOUT_FLOATS                       float dot products, without quantization
+//   LAYOUT_CODES                        matmul_codes, for any number of tokens
 //   ternary, DOT_FROM tokens or more    matmul_dot, if the kernel set has it
 //   otherwise, each 32 tokens           matmul_lut, also for a remainder of lut_from or more
 //   the tokens left, and all of decode  the layout's matvec kernel
@@ -32,6 +33,8 @@ void workspace_init(Workspace *workspace, Cpu cpu, int tokens, int size, Arena *
     uint64_t padded = ROUND_UP(tokens, TILE_TOKENS);
     *workspace = (Workspace){
         .cpu = cpu,
+        .transformed = arena_alloc(arena, tokens, size * sizeof(float)),
+        .bytes = arena_alloc(arena, MIN(tokens, DOT_TOKENS), size / GROUP * sizeof(ByteGroup)),
         .q = arena_alloc(arena, padded * size, sizeof(int16_t)),
         .steps = arena_alloc(arena, padded * DIVIDE_UP(size, GROUP), sizeof(float)),
         .prepared = arena_alloc(arena, DOT_TOKENS, PREPARED_ROWS_SIZE(size)),
@@ -102,6 +105,67 @@ static void prepare(const Job *job, uint8_t *prepared, int index) {
         job->layout == LAYOUT_SIGNS ? job->kernels->prepare_signs : job->kernels->prepare_rows;
     if (kernel)
         kernel(prepared + index * prepared_size(job), q_of(job, job->first + index), job->columns);
+}
+
+// ---- The steps that some matrices apply to their input.
+
+static void transform_task(void *argument, int token, int thread) {
+    (void)thread;
+    const Job *job = argument;
+    const InputSteps *steps = &job->products->matrix->input;
+    int n = job->columns >> job->copy_shift;
+    const float *in = job->in + (size_t)token * n;
+    float *out = job->workspace->transformed + (size_t)token * n;
+    if (steps->norm) {
+        job->kernels->rms_norm(out, in, steps->norm, n, steps->epsilon);
+        in = out;
+    }
+    for (int first = 0; steps->signs && first < n; first += steps->block) {
+        for (int i = first; i < first + steps->block; i++)
+            out[i] = in[i] * steps->signs[i];
+        job->kernels->walsh_hadamard(out + first, steps->block);
+    }
+}
+
+static void transform_input(Job *job) {
+    const InputSteps *steps = &job->products->matrix->input;
+    if (!steps->norm && !steps->signs)
+        return;
+    pool_for(job->workspace->cpu.pool, job->tokens, transform_task, job);
+    job->in = job->workspace->transformed;
+}
+
+// ---- LAYOUT_CODES.
+
+static void quantize_bytes_task(void *argument, int index, int thread) {
+    (void)thread;
+    const Job *job = argument;
+    const float *in = job->in + (size_t)(job->first + index) * job->columns;
+    for (size_t g = 0; g < (size_t)job->columns / GROUP; g++)
+        job->kernels->quantize_bytes(&job->workspace->bytes[g * job->tokens + index],
+                                     in + g * GROUP);
+}
+
+static void codes_task(void *argument, int index, int thread) {
+    const Job *job = argument;
+    Panel panel = panel_at(job, index, job->first);
+    const Matrix *matrix = panel.matrix;
+    const uint8_t *blocks = matrix->data + panel.row / PANEL * matrix->stride;
+    float *results = (float *)scratch_of(job, thread);
+    job->kernels->matmul_codes(results, (const CodeBlock *)blocks, job->columns / GROUP,
+                               job->workspace->bytes, job->tokens, results + job->tokens * PANEL);
+    int rows = MIN(PANEL, matrix->rows - panel.row);
+    for (size_t t = 0; t < (size_t)job->tokens; t++)
+        for (int r = 0; r < rows; r++)
+            panel.out[t * matrix->rows + panel.row + r] = results[t * PANEL + r] * matrix->scale;
+}
+
+static void multiply_codes(Job job) {
+    for (int tokens = job.tokens; job.first < tokens; job.first += job.tokens) {
+        job.tokens = MIN(DOT_TOKENS, tokens - job.first);
+        pool_for(job.workspace->cpu.pool, job.tokens, quantize_bytes_task, &job);
+        pool_for(job.workspace->cpu.pool, job.panels, codes_task, &job);
+    }
 }
 
 // ---- Prefill: matmul by dot products or by lookup tables.
@@ -344,13 +408,20 @@ static void floats_task(void *argument, int index, int thread) {
 // Returns the bytes of weights that the product has just read for a single token.
 static uint64_t bytes_of(const Workspace *workspace, const Product *product) {
     const Matrix *matrix = product->matrix;
-    int lines = matrix->layout == LAYOUT_SIGNS ? panels_in(product) : matrix->rows;
+    bool in_panels = matrix->layout == LAYOUT_SIGNS || matrix->layout == LAYOUT_CODES;
+    int lines = in_panels ? panels_in(product) : matrix->rows;
     if (matrix->layout == LAYOUT_COLUMNS)
         lines = workspace->nonzero_count;
     if (product->gate && matrix->layout == LAYOUT_ROWS)
         for (int r = 0; r < matrix->rows; r++)
             lines -= product->gate[r] <= 0;
     return (uint64_t)lines * matrix->stride;
+}
+
+// Whether two matrices can share their quantized inputs, and the tables made from those.
+static bool take_same_input(const Matrix *a, const Matrix *b) {
+    return a->layout == b->layout && a->layout != LAYOUT_COLUMNS && a->columns == b->columns &&
+           a->input.norm == b->input.norm && a->input.signs == b->input.signs;
 }
 
 void matmul(Workspace *workspace, const float *in, int tokens, const Product *products, int count) {
@@ -367,13 +438,15 @@ void matmul(Workspace *workspace, const float *in, int tokens, const Product *pr
             .in = in,
             .tokens = tokens,
         };
-        do { // neighbours of one layout share the quantized inputs and the tables
+        do {
             job.panels += panels_in(products++);
             job.count++;
-        } while (products < end && products->matrix->layout == job.layout &&
-                 products->matrix->columns == job.columns && job.layout != LAYOUT_COLUMNS);
+        } while (products < end && take_same_input(products->matrix, job.products->matrix));
+        transform_input(&job);
         if (job.layout == LAYOUT_FLOATS)
             pool_for(workspace->cpu.pool, job.panels, floats_task, &job);
+        else if (job.layout == LAYOUT_CODES)
+            multiply_codes(job);
         else
             multiply_low_bit(job);
         if (tokens == 1)

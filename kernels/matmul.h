@@ -14,6 +14,8 @@ typedef struct {
 // The scratch memory for matmul with up to `tokens` inputs of up to `size` columns.
 typedef struct {
     Cpu cpu;
+    float *transformed;          // the input after a matrix's InputSteps, tokens x columns
+    ByteGroup *bytes;            // the input of matmul_codes
     int16_t *q;                  // the quantized activations, tokens x columns
     float *steps;                // their scales, tokens x columns / GROUP
     uint8_t *prepared;           // the input of matmul_dot

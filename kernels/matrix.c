@@ -45,13 +45,12 @@ bool tensor_row(const File *file, const GgufTensor *tensor, int row, float *out,
 
 // The state that the tasks share while they load one matrix.
 typedef struct {
-    const File *file;
     Use use;
     Matrix source;   // as it is in the file
     uint8_t *target; // where it is rearranged to
     size_t stride;   // of the target
     int copy_shift;
-    atomic_bool has_code_3;
+    atomic_bool has_code_3, has_split_groups;
 } Load;
 
 // Searches one panel of I2_S for a code 3. This also faults the file's pages in, on all threads.
@@ -233,6 +232,68 @@ static bool load_signs(Matrix *matrix, Load *load, const Loader *loader) {
                      two_bits ? codes_to_panel : q1_0_to_panel);
 }
 
+// Q2_0 has two blocks in a group. Bonsai 2 gives both the same scale, but other files need not.
+static void find_split_groups(void *job, int panel, int thread) {
+    (void)thread;
+    Load *load = job;
+    const Matrix *source = &load->source;
+    const uint8_t *block = source->data + (size_t)panel * PANEL * source->stride;
+    const uint8_t *end = block + MIN(PANEL, source->rows - panel * PANEL) * source->stride;
+    for (size_t size = source->format->bytes; block < end; block += 2 * size)
+        if (half_at(block) != half_at(block + size))
+            atomic_store(&load->has_split_groups, true);
+}
+
+static bool has_a_scale_for_each_group(Load *load, const Loader *loader) {
+    const Matrix *source = &load->source;
+    if (!source->format->to_codes || source->columns % GROUP != 0)
+        return false;
+    if (source->format->type == TENSOR_Q2_0)
+        pool_for(loader->pool, DIVIDE_UP(source->rows, PANEL), find_split_groups, load);
+    return !atomic_load(&load->has_split_groups);
+}
+
+static void pack_words(CodeBlock *block, int row, const uint8_t codes[GROUP]) {
+    for (size_t j = 0; j < GROUP / SUBGROUP; j++) {
+        uint32_t fields[4];
+        memcpy(fields, codes + j * SUBGROUP, sizeof fields);
+        block->words[j][row] = fields[0] | fields[1] << 2 | fields[2] << 4 | fields[3] << 6;
+    }
+}
+
+// A block of the file may be half a group, a group or two.
+static void codes_to_blocks(void *job, int panel, int thread) {
+    (void)thread;
+    const Load *load = job;
+    const Matrix *source = &load->source;
+    const Format *format = source->format;
+    int run = MAX(format->weights, GROUP);
+    for (int r = 0; r < MIN(PANEL, source->rows - panel * PANEL); r++) {
+        const uint8_t *from = source->data + ((size_t)panel * PANEL + r) * source->stride;
+        CodeBlock *block = (CodeBlock *)(load->target + panel * load->stride);
+        for (int column = 0; column < source->columns; column += run) {
+            uint8_t codes[MAX_BLOCK];
+            uint16_t scale = 0;
+            for (int i = 0; i < run; i += format->weights, from += format->bytes)
+                scale = format->to_codes(codes + i, from);
+            for (int i = 0; i < run; i += GROUP, block++) {
+                block->scales[r] = scale;
+                pack_words(block, r, codes + i);
+            }
+        }
+    }
+}
+
+static bool load_low_bit(Matrix *matrix, Load *load, const Loader *loader) {
+    if (matrix->layout == LAYOUT_ROWS)
+        return load_ternary(matrix, load, loader);
+    if (!loader->prefers_codes || !has_a_scale_for_each_group(load, loader))
+        return load_signs(matrix, load, loader);
+    int panels = DIVIDE_UP(matrix->rows, PANEL);
+    load->stride = matrix->columns / GROUP * sizeof(CodeBlock);
+    return rearrange(matrix, load, loader, LAYOUT_CODES, panels, panels, codes_to_blocks);
+}
+
 bool matrix_load(Matrix *matrix, const GgufTensor *tensor, Use use, const Loader *loader,
                  Error *error) {
     const Format *format = format_of(tensor->type);
@@ -250,7 +311,7 @@ bool matrix_load(Matrix *matrix, const GgufTensor *tensor, Use use, const Loader
     };
     if (!low_bit || !loader->pool)
         return true;
-    Load load = {.file = loader->file, .use = use, .source = *matrix};
-    return (matrix->layout == LAYOUT_ROWS ? load_ternary : load_signs)(matrix, &load, loader) ||
+    Load load = {.use = use, .source = *matrix};
+    return load_low_bit(matrix, &load, loader) ||
            FAIL_AS(MEMORY, error, "out of memory at tensor %.*s", TEXT_ARGS(tensor->name));
 }

@@ -1,4 +1,4 @@
-// A weight matrix as the kernels see it. matrix_load turns every file format into one of four
+// A weight matrix as the kernels see it. matrix_load turns every file format into one of five
 // layouts, so that a new format needs no new kernel. A row belongs to an output, and a column to an
 // input. The low-bit layouts use these terms:
 //
@@ -14,9 +14,10 @@
 #include "formats.h"
 
 enum {
-    GROUP = 128, // columns in a group
-    PANEL = 64,  // rows in a panel
-    LANES = 16,  // lanes of a float sum; the length of a float row is a multiple of it
+    GROUP = 128,   // columns in a group
+    SUBGROUP = 16, // the columns that a 32-bit word of codes holds
+    PANEL = 64,    // rows in a panel
+    LANES = 16,    // lanes of a float sum; the length of a float row is a multiple of it
     // Ternary sums stay below 2 * 127 * 2^16 < 2^24, so that they are exact even as floats.
     MAX_COLUMNS = 1 << 16,
 };
@@ -49,7 +50,20 @@ typedef enum {
     //     two signs    --     +-     ++
     //     four signs   +---   ++--   +++-   ++++
     LAYOUT_SIGNS,
+    // Two-bit weights with a scale for each group, as CodeBlock[panels][groups]. They meet int8
+    // activations in byte dot products, which do twice the work of LAYOUT_SIGNS an instruction.
+    // The activations are rounded differently, so a model's bits depend on which of the two it
+    // gets.
+    LAYOUT_CODES,
 } Layout;
+
+// One group of one panel. Field f of byte b of words[j][r] is column 16j + 4f + b of row r, and the
+// lowest bits are field 0. So a vector load, a shift and a mask give the same four columns of many
+// rows, one row in each 32-bit lane.
+typedef struct {
+    uint16_t scales[PANEL]; // f16
+    uint32_t words[GROUP / SUBGROUP][PANEL];
+} CodeBlock;
 
 // One group of one panel. Bit b of signs[j][r] is column 8j + b of row r: 1 means plus the row's
 // scale, and 0 minus. One vector load thus gives the same 8 columns of many rows.
@@ -64,6 +78,16 @@ static inline int scale_slot(int row) {
     return row % 4 * (PANEL / 4) + row / 4;
 }
 
+// What happens to a matrix's input before the product. Usually nothing does.
+typedef struct {
+    const float *norm; // if set, the weights of an RMSNorm that belongs to this matrix alone
+    float epsilon;
+    // If set, the input is then multiplied by these, +-1 / sqrt(block), and each `block` elements
+    // get a Walsh-Hadamard transform. The weights were rotated to match.
+    const float *signs;
+    int block;
+} InputSteps;
+
 typedef struct {
     Layout layout;
     int rows, columns; // outputs, inputs
@@ -73,6 +97,7 @@ typedef struct {
     bool has_code_3; // whether a ternary matrix holds a +2; no quantizer writes one
     int copy_shift;  // each input is repeated 2^copy_shift times, and `columns` counts them all
     const Format *format; // the tensor's format in the file
+    InputSteps input;
 } Matrix;
 
 // How a matrix will be used, which decides its layout and what stays of the file.
@@ -84,8 +109,9 @@ typedef enum {
 
 typedef struct {
     const File *file;
-    Pool *pool;   // if NULL, matrices are only described, and cannot be multiplied
-    Arena *arena; // receives rearranged weights
+    Pool *pool;         // if NULL, matrices are only described, and cannot be multiplied
+    Arena *arena;       // receives rearranged weights
+    bool prefers_codes; // two-bit weights get LAYOUT_CODES where their scales allow it
 } Loader;
 
 // Checks that the tensor's type is supported, and that its row length suits the type.

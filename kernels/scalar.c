@@ -1,5 +1,6 @@
 // The scalar kernel set, in plain C. It defines the results of the integer kernels, whose contracts
 // are in kernels.h, and every other set must give the same bits.
+#include "delta.h"
 #include "floats.h"
 
 static void widen(float *out, const uint16_t *halves, int n) {
@@ -48,6 +49,32 @@ static void matvec_signs(float *out, const SignBlock *blocks, int groups, const 
     }
 }
 
+// The sum of (code - 1) * q * multiplier over one group of one row.
+static int32_t dot_codes(const CodeBlock *block, int row, const ByteGroup *x) {
+    int32_t sum = 0;
+    for (int j = 0; j < GROUP / SUBGROUP; j++) {
+        int32_t part = 0;
+        for (int i = 0; i < SUBGROUP; i++) {
+            int code = (int)(block->words[j][row] >> (i % 4 * 8 + i / 4 * 2) & 3);
+            part += (code - 1) * x->q[j * SUBGROUP + i];
+        }
+        sum += part * x->multipliers[j].value;
+    }
+    return sum;
+}
+
+static void matmul_codes(float *out, const CodeBlock *blocks, int groups, const ByteGroup *x,
+                         int tokens, void *scratch) {
+    (void)scratch;
+    memset(out, 0, sizeof *out * tokens * PANEL);
+    for (int g = 0; g < groups; g++)
+        for (int t = 0; t < tokens; t++, x++)
+            for (int r = 0; r < PANEL; r++) {
+                float scale = half_to_float(blocks[g].scales[r]);
+                out[t * PANEL + r] += (float)dot_codes(&blocks[g], r, x) * (scale * x->step);
+            }
+}
+
 static void dot_pairs(int32_t *restrict out, const int16_t *a, const int16_t *b, int m, int n,
                       int k) {
     memset(out, 0, (size_t)m * n * sizeof *out);
@@ -63,6 +90,8 @@ static void dot_pairs(int32_t *restrict out, const int16_t *a, const int16_t *b,
 const Kernels kernels_scalar = {
     .name = "scalar",
     FLOAT_KERNELS,
+    DELTA_KERNELS,
+    .matmul_codes = matmul_codes,
     .dot_four = plain_dot_four,
     .widen = widen,
     .dot_f16 = plain_dot_f16,

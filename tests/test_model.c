@@ -535,14 +535,13 @@ static void bad_metadata_is_refused(void) {
     check_refused((Recipe){"qwen3", VALUE, "attention.head_count", 0}, "head_count is 0");
     check_refused((Recipe){"qwen3", VALUE, "attention.head_count_kv", 3}, "cannot share 3");
     check_refused((Recipe){"qwen3", VALUE, "attention.head_count", 16}, "heads have 8 elements");
-    check_refused((Recipe){"qwen3", VALUE, "rope.dimension_count", 16}, "RoPE covers 16");
+    check_refused((Recipe){"qwen3", VALUE, "rope.dimension_count", 34}, "RoPE covers 34");
 }
 
 static void models_that_would_run_wrongly_are_refused(void) {
-    check_refused((Recipe){.architecture = "qwen35"}, "qwen35 (Bonsai 27B) is not supported");
-    check_refused((Recipe){"qwen3", EXTRA_KEY, "prism.hadamard.version", 1}, "rotated weights");
+    check_refused((Recipe){"qwen3", EXTRA_KEY, "prism.hadamard.version", 1}, "prism.hadamard.");
     check_refused((Recipe){"qwen3", EXTRA_KEY, "split.count", 3}, "one of 3 parts");
-    check_refused((Recipe){"qwen3", EXTRA, "blk.0.attn_q_norm_in.weight", 0}, "BitNet-embedding");
+    check_refused((Recipe){"qwen3", EXTRA, "blk.0.attn_q_norm_in.weight", 0}, "attn_q_norm_in.weight is 16 x 1");
     check_refused((Recipe){"qwen3", EXTRA, "rope_freqs.weight", 0}, "impossible factor 0");
     check_refused((Recipe){"qwen3", EXTRA, "blk.0.attn_q.scale", 0}, "attn_q.scale is 16 x 1");
 }

@@ -96,8 +96,10 @@ static bool measure(Bench *b, Error *error) {
     Runner *runner = &b->context->shared->runner;
     double prompts[MAX_REPETITIONS], generations[MAX_REPETITIONS], streams[MAX_REPETITIONS];
     choose_ids(b, 0, o->depth);
-    if ((o->depth > 0 && bitrun_evaluate(b->context, b->ids, o->depth, error) < 0) ||
-        !time_tokens(b, o->bench_prompt, 1, prompts, error) ||
+    if (o->depth > 0 && bitrun_evaluate(b->context, b->ids, o->depth, error) < 0)
+        return false;
+    sequence_save_checkpoint(&b->context->sequence);
+    if (!time_tokens(b, o->bench_prompt, 1, prompts, error) ||
         !time_tokens(b, 1, MIN(o->library.max_tokens, 1), generations, error))
         return false;
     // The bandwidth changes with what else the machine does, so it is measured in between.

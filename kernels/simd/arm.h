@@ -53,6 +53,15 @@ INLINE I32 add_codes(I32 partial, U8 codes, U8 q) {
 INLINE I32 finish_codes(I32 partial) {
     return partial;
 }
+
+typedef I32 Quads;
+#define add_quads add_codes
+#define PIN_QUADS PIN
+
+INLINE I32 add_multiple(I32 sums, Quads partial, int32_t multiplier, int32_t pair) {
+    (void)pair;
+    return sums + partial * multiplier;
+}
 #else
 // Without a dot product instruction, `partial` holds int16 lanes until finish_codes widens them.
 INLINE I32 add_codes(I32 partial, U8 codes, U8 q) {
@@ -61,6 +70,29 @@ INLINE I32 add_codes(I32 partial, U8 codes, U8 q) {
 
 INLINE I32 finish_codes(I32 partial) {
     return (I32)vpaddlq_s16((int16x8_t)partial);
+}
+
+// Each byte's products stay in an int16 lane of their own until add_multiple.
+typedef struct {
+    int16x8_t low, high;
+} Quads;
+#define PIN_QUADS(quads) (void)(quads)
+
+INLINE Quads add_quads(Quads partial, U8 codes, U8 q) {
+    int8x16_t a = (int8x16_t)codes, b = (int8x16_t)q;
+    return (Quads){vmlal_s8(partial.low, vget_low_s8(a), vget_low_s8(b)),
+                   vmlal_s8(partial.high, vget_high_s8(a), vget_high_s8(b))};
+}
+
+INLINE I32 add_multiple(I32 sums, Quads partial, int32_t multiplier, int32_t pair) {
+    (void)pair;
+#ifdef __aarch64__
+    int16x8_t pairs = vpaddq_s16(partial.low, partial.high);
+#else
+    int16x8x2_t split = vuzpq_s16(partial.low, partial.high);
+    int16x8_t pairs = vaddq_s16(split.val[0], split.val[1]);
+#endif
+    return sums + (I32)vpaddlq_s16(pairs) * multiplier;
 }
 #endif
 

@@ -7,10 +7,10 @@
 #ifndef MATVEC_H
 #define MATVEC_H
 
+#include "kernels/delta.h"
+#include "matmul_codes.h"
 #include "matmul_lut.h"
 #include "vector.h"
-
-enum { AHEAD = 8192 }; // bytes between a prefetch and its use
 
 static void widen(float *out, const uint16_t *halves, int n) {
     for (int i = 0; i < n; i += FLOATS)
@@ -379,10 +379,11 @@ static void dot_pairs(int32_t *out, const int16_t *a, const int16_t *b, int m, i
 
 // These are the entries that every vector kernel set puts in its Kernels table.
 #define SIMD_KERNELS                                                                               \
-    FLOAT_KERNELS, .dot_four = vector_dot_four, .widen = widen, .dot_f16 = vector_dot_f16,         \
-                   .prepare_rows = prepare_rows, .prepare_signs = prepare_signs,                   \
-                   .matvec_rows = matvec_rows, .matvec_columns = matvec_columns,                   \
-                   .matvec_signs = matvec_signs, .matmul_lut = matmul_lut,                         \
-                   .lut_from = 16 + 3 * WIDTH / 16, .dot_pairs = dot_pairs
+    FLOAT_KERNELS, DELTA_KERNELS,                                                                  \
+        .matmul_codes = matmul_codes, .dot_four = vector_dot_four, .widen = widen,                 \
+        .dot_f16 = vector_dot_f16, .prepare_rows = prepare_rows, .prepare_signs = prepare_signs,   \
+        .matvec_rows = matvec_rows, .matvec_columns = matvec_columns,                              \
+        .matvec_signs = matvec_signs, .matmul_lut = matmul_lut, .lut_from = 16 + 3 * WIDTH / 16,   \
+        .dot_pairs = dot_pairs
 
 #endif

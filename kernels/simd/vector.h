@@ -19,6 +19,11 @@
 //   Words add_words(Words partial, I16 a, I16 b), I32 finish_words(Words partial)
 //       The first accumulates int16 products in a type of the set's choice. The second returns
 //       the sum for elements 2i and 2i + 1 in lane i.
+//   Quads add_quads(Quads partial, U8 codes, U8 q)
+//   I32 add_multiple(I32 sums, Quads partial, int32_t multiplier, int32_t pair)
+//       The first accumulates the four byte products of each 32-bit lane, in a type of the set's
+//       choice, up to four times. The second adds each lane's total, times the multiplier, to
+//       `sums`. `pair` is the multiplier in both of its halves.
 #ifndef VECTOR_H
 #define VECTOR_H
 
@@ -37,6 +42,8 @@ enum {
     FLOATS = WIDTH / 4, // 32-bit lanes in a vector
     LINE = 64 / WIDTH,  // vectors in a cache line
 };
+
+enum { AHEAD = 8192 }; // bytes between a prefetch and its use
 
 #define INLINE static inline __attribute__((always_inline))
 

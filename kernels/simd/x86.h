@@ -73,6 +73,12 @@ INLINE I32 add_codes(I32 partial, U8 codes, U8 q) {
 INLINE I32 finish_codes(I32 partial) {
     return partial;
 }
+
+// A lane's total fits its low int16, and the multiplier's high half is zero.
+INLINE I32 add_multiple(I32 sums, I32 partial, int32_t multiplier, int32_t pair) {
+    (void)pair;
+    return add_words(sums, (I16)partial, (I16)((I32){0} + multiplier));
+}
 #else
 INLINE Words add_words(Words partial, I16 a, I16 b) {
     return (I32)OP(add_epi32)((Bits)partial, OP(madd_epi16)((Bits)a, (Bits)b));
@@ -86,6 +92,16 @@ INLINE I32 add_codes(I32 partial, U8 codes, U8 q) {
 INLINE I32 finish_codes(I32 partial) {
     return add_words((I32){0}, (I16)partial, (I16){0} + 1);
 }
+
+INLINE I32 add_multiple(I32 sums, I32 partial, int32_t multiplier, int32_t pair) {
+    (void)multiplier;
+    return add_words(sums, (I16)partial, (I16)((I32){0} + pair));
+}
 #endif
+
+// On x86, add_codes already keeps each lane's products in that lane.
+typedef I32 Quads;
+#define add_quads add_codes
+#define PIN_QUADS PIN
 
 #endif

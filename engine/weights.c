@@ -1,0 +1,273 @@
+// Finds each of a model's tensors by name, checks its shape, and makes it ready to run.
+#include "model.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+typedef struct {
+    Model *model;
+    Loader loader;
+    int layer;  // whose tensors are being read, or -1
+    bool *used; // for each tensor of the file
+    Error *error;
+} Reader;
+
+static void name_tensor(char full[KEY_SIZE], const Reader *reader, const char *name,
+                        const char *suffix) {
+    if (reader->layer < 0)
+        snprintf(full, KEY_SIZE, "%s.%s", name, suffix);
+    else
+        snprintf(full, KEY_SIZE, "blk.%d.%s.%s", reader->layer, name, suffix);
+}
+
+// Marks the tensor as used, and checks its shape.
+static const GgufTensor *claim_tensor(Reader *reader, const char *full, int columns, int rows) {
+    const Gguf *gguf = &reader->model->gguf;
+    const GgufTensor *tensor = gguf_tensor(gguf, full);
+    if (!tensor) {
+        set_error(reader->error, "tensor %s is missing", full);
+        return NULL;
+    }
+    const uint64_t *shape = tensor->shape, expected[] = {columns, rows, 1, 1};
+    if (memcmp(shape, expected, sizeof expected) != 0) {
+        set_error(reader->error,
+                  "tensor %s is %" PRIu64 " x %" PRIu64 ", but the metadata says %d x %d", full,
+                  shape[0], shape[1] * shape[2] * shape[3], columns, rows);
+        return NULL;
+    }
+    reader->used[tensor - gguf->tensors] = true;
+    return tensor;
+}
+
+static const GgufTensor *find_tensor(Reader *reader, const char *name, int columns, int rows) {
+    char full[KEY_SIZE];
+    name_tensor(full, reader, name, "weight");
+    const GgufTensor *tensor = claim_tensor(reader, full, columns, rows);
+    return tensor && tensor_check(tensor, reader->error) ? tensor : NULL;
+}
+
+// Leaves the factors as they are if the file has no such tensor.
+static bool read_factors(Reader *reader, const char *full, float *factors, int count) {
+    if (!gguf_tensor(&reader->model->gguf, full))
+        return true;
+    const GgufTensor *tensor = claim_tensor(reader, full, count, 1);
+    if (tensor && tensor->type != TENSOR_F32)
+        return FAIL(reader->error, "tensor %s is %s, not F32", full, gguf_type_name(tensor->type));
+    if (tensor)
+        memcpy(factors, tensor->data, count * sizeof *factors);
+    return tensor != NULL;
+}
+
+static bool read_rope_factors(Reader *reader) {
+    Rope *rope = &reader->model->rope;
+    float factors[COUNT(rope->frequencies)];
+    for (size_t i = 0; i < COUNT(factors); i++)
+        factors[i] = 1;
+    if (!read_factors(reader, "rope_freqs.weight", factors, rope->pairs))
+        return false;
+    for (int i = 0; i < rope->pairs; i++) {
+        if (!(factors[i] > 1e-3F))
+            return FAIL(reader->error, "tensor rope_freqs.weight has the impossible factor %g",
+                        factors[i]);
+        rope->frequencies[i] /= factors[i];
+    }
+    return true;
+}
+
+static bool read_norm(Reader *reader, const char *name, int size, const float **norm) {
+    const GgufTensor *tensor = find_tensor(reader, name, size, 1);
+    if (!tensor)
+        return false;
+    float *weights = arena_alloc(reader->loader.arena, 2, size * sizeof *weights);
+    *norm = weights;
+    if (!weights)
+        return out_of_memory(reader->error);
+    return tensor_row(reader->loader.file, tensor, 0, weights, weights + size) ||
+           FAIL(reader->error, "cannot read tensor %.*s", TEXT_ARGS(tensor->name));
+}
+
+// A rotated matrix gets the signs for its width.
+static bool read_rotation(Reader *reader, const GgufTensor *tensor, InputSteps *steps) {
+    Rotations *rotations = &reader->model->rotations;
+    if (!rotations_apply_to(rotations, &reader->model->gguf, tensor))
+        return true;
+    steps->block = rotations->block;
+    steps->signs = rotations_signs(rotations, tensor, reader->loader.arena, reader->error);
+    return steps->signs != NULL;
+}
+
+// In BitNet's embedding models, each projection has an RMSNorm of its own.
+static bool read_input_norm(Reader *reader, const char *name, int size, InputSteps *steps) {
+    if (!reader->model->gives_vectors || reader->layer < 0)
+        return true;
+    char norm[KEY_SIZE / 2];
+    snprintf(norm, sizeof norm, "%s_norm_in", name);
+    steps->epsilon = reader->model->config.epsilon;
+    return read_norm(reader, norm, size, &steps->norm);
+}
+
+static bool read_matrix(Reader *reader, const char *name, int columns, int rows, Use use,
+                        Matrix *matrix) {
+    const GgufTensor *tensor = find_tensor(reader, name, columns, rows);
+    char full[KEY_SIZE];
+    name_tensor(full, reader, name, "scale"); // older BitNet files keep it apart
+    float scale = 1;
+    if (!tensor || !matrix_load(matrix, tensor, use, &reader->loader, reader->error) ||
+        (reader->layer >= 0 && !read_factors(reader, full, &scale, 1)) ||
+        !read_input_norm(reader, name, columns, &matrix->input) ||
+        !read_rotation(reader, tensor, &matrix->input))
+        return false;
+    matrix->scale *= scale;
+    reader->model->widest = MAX(reader->model->widest, matrix->columns);
+    return isfinite(matrix->scale) ||
+           FAIL(reader->error, "the scale of tensor %.*s is not finite", TEXT_ARGS(tensor->name));
+}
+
+static bool read_attention(Reader *r, Layer *layer) {
+    const Config *c = &r->model->config;
+    const Architecture *architecture = r->model->architecture;
+    int q_dim = c->heads * c->head_dim, kv_dim = c->kv_heads * c->head_dim;
+    if (architecture->qk_norms && !(read_norm(r, "attn_q_norm", c->head_dim, &layer->q_norm) &&
+                                    read_norm(r, "attn_k_norm", c->head_dim, &layer->k_norm)))
+        return false;
+    if (architecture->sub_norms && !read_norm(r, "attn_sub_norm", q_dim, &layer->attn_sub_norm))
+        return false;
+    int q_rows = architecture->attention_gate ? 2 * q_dim : q_dim;
+    return read_matrix(r, "attn_q", c->dim, q_rows, USE_DENSE, &layer->q) &&
+           read_matrix(r, "attn_k", c->dim, kv_dim, USE_DENSE, &layer->k) &&
+           read_matrix(r, "attn_v", c->dim, kv_dim, USE_DENSE, &layer->v) &&
+           read_matrix(r, "attn_output", q_dim, c->dim, USE_DENSE, &layer->output);
+}
+
+// Reads a small F32 tensor of the current layer, whose name has no ".weight" unless it is given.
+static bool read_floats(Reader *r, const char *name, int columns, int rows, const float **floats) {
+    char full[KEY_SIZE];
+    snprintf(full, sizeof full, "blk.%d.%s", r->layer, name);
+    const GgufTensor *tensor = claim_tensor(r, full, columns, rows);
+    if (!tensor)
+        return false;
+    if (tensor->type != TENSOR_F32)
+        return FAIL(r->error, "tensor %s is %s, not F32", full, gguf_type_name(tensor->type));
+    *floats = (const float *)tensor->data;
+    return true;
+}
+
+// The file has each channel's taps together. The kernel wants each tap's channels together.
+static bool read_taps(Reader *r, DeltaWeights *delta) {
+    size_t channels = delta_channels(&r->model->config);
+    const float *stored;
+    if (!read_floats(r, "ssm_conv1d.weight", CONV_TAPS, (int)channels, &stored))
+        return false;
+    float *taps = arena_alloc(r->loader.arena, channels, CONV_TAPS * sizeof *taps);
+    if (!taps)
+        return out_of_memory(r->error);
+    for (size_t c = 0; c < channels; c++)
+        for (size_t tap = 0; tap < CONV_TAPS; tap++)
+            taps[(c / DELTA_HEAD * CONV_TAPS + tap) * DELTA_HEAD + c % DELTA_HEAD] =
+                stored[c * CONV_TAPS + tap];
+    delta->taps = taps;
+    return true;
+}
+
+static bool check_not_joined(Reader *r, const char *name) {
+    char full[KEY_SIZE];
+    name_tensor(full, r, name, "weight");
+    return !gguf_tensor(&r->model->gguf, full) ||
+           FAIL(r->error,
+                "tensor %s joins two tensors, which is not supported; use a file that "
+                "keeps them apart, as the published ones do",
+                full);
+}
+
+static bool read_delta_net(Reader *r, Layer *layer) {
+    const Config *c = &r->model->config;
+    DeltaWeights *delta = &layer->delta;
+    int heads = c->delta_value_heads;
+    return check_not_joined(r, "attn_qkv_gate") && check_not_joined(r, "ssm_beta_alpha") &&
+           read_matrix(r, "attn_qkv", c->dim, delta_channels(c), USE_DENSE, &delta->qkv) &&
+           read_matrix(r, "attn_gate", c->dim, heads * DELTA_HEAD, USE_DENSE, &delta->gate) &&
+           read_matrix(r, "ssm_alpha", c->dim, heads, USE_DENSE, &delta->alpha) &&
+           read_matrix(r, "ssm_beta", c->dim, heads, USE_DENSE, &delta->beta) &&
+           read_taps(r, delta) && read_floats(r, "ssm_a", heads, 1, &delta->rates) &&
+           read_floats(r, "ssm_dt.bias", heads, 1, &delta->dt_bias) &&
+           read_norm(r, "ssm_norm", DELTA_HEAD, &delta->norm) &&
+           read_matrix(r, "ssm_out", heads * DELTA_HEAD, c->dim, USE_DENSE, &layer->output);
+}
+
+static bool read_feed_forward(Reader *r, Layer *layer) {
+    const Config *c = &r->model->config;
+    const Architecture *architecture = r->model->architecture;
+    if (architecture->sub_norms &&
+        !read_norm(r, "ffn_sub_norm", c->hidden_dim, &layer->ffn_sub_norm))
+        return false;
+    const char *norm = architecture->ffn_norm ? architecture->ffn_norm : "ffn_norm";
+    // Squared ReLU makes more than half of the inputs of ffn_down exactly zero.
+    Use down = architecture->squared_relu ? USE_SPARSE_INPUT : USE_DENSE;
+    return read_norm(r, norm, c->dim, &layer->ffn_norm) &&
+           read_matrix(r, "ffn_gate", c->dim, c->hidden_dim, USE_DENSE, &layer->gate) &&
+           read_matrix(r, "ffn_up", c->dim, c->hidden_dim, USE_DENSE, &layer->up) &&
+           read_matrix(r, "ffn_down", c->hidden_dim, c->dim, down, &layer->down);
+}
+
+static bool read_layer(Reader *r, Layer *layer) {
+    return read_norm(r, "attn_norm", r->model->config.dim, &layer->attn_norm) &&
+           (layer->mixer == MIXER_DELTA_NET ? read_delta_net(r, layer)
+                                            : read_attention(r, layer)) &&
+           read_feed_forward(r, layer);
+}
+
+// Without output.weight, the embedding serves as the LM head too.
+static bool read_ends(Reader *r) {
+    Model *model = r->model;
+    const Config *c = &model->config;
+    bool tied = !gguf_tensor(&model->gguf, "output.weight");
+    model->embedding = find_tensor(r, "token_embd", c->dim, c->vocabulary);
+    InputSteps rotation = {0};
+    if (!model->embedding || !read_rotation(r, model->embedding, &rotation))
+        return false;
+    model->embedding_signs = rotation.signs;
+    return read_norm(r, "output_norm", c->dim, &model->output_norm) &&
+           read_matrix(r, tied ? "token_embd" : "output", c->dim, c->vocabulary,
+                       tied ? USE_EMBEDDING : USE_DENSE, &model->lm_head);
+}
+
+static bool is_in_draft_layer(const Model *model, Text name) {
+    for (int i = 0; i < model->draft_layers; i++) {
+        char prefix[KEY_SIZE];
+        snprintf(prefix, sizeof prefix, "blk.%d.", model->config.layers + i);
+        if (text_starts_with(name, prefix))
+            return true;
+    }
+    return false;
+}
+
+// A tensor that nothing reads, such as a bias, means a step that the forward pass lacks.
+static bool check_all_used(const Reader *reader) {
+    const Gguf *gguf = &reader->model->gguf;
+    for (size_t i = 0; i < gguf->tensor_count; i++)
+        if (!reader->used[i] && !is_in_draft_layer(reader->model, gguf->tensors[i].name))
+            return FAIL(reader->error, "this variant of %s is not supported: it has a tensor %.*s",
+                        reader->model->architecture->name, TEXT_ARGS(gguf->tensors[i].name));
+    return true;
+}
+
+bool model_read_weights(Model *model, Pool *pool, Progress progress, Error *error) {
+    // The two-bit models that bitrun 0.1.0 ran have to keep the layout that gave them their bits.
+    bool prefers_codes = model->architecture->delta_layers || model->rotations.block > 0;
+    Reader reader = {
+        .model = model,
+        .loader = {&model->file, pool, &model->arena, prefers_codes},
+        .layer = -1,
+        .used = arena_alloc(&model->arena, model->gguf.tensor_count, sizeof(bool)),
+        .error = error,
+    };
+    if (!reader.used)
+        return out_of_memory(error);
+    if (!read_rope_factors(&reader) || !read_ends(&reader))
+        return false;
+    for (reader.layer = 0; reader.layer < model->config.layers; reader.layer++)
+        if (!keep_going(progress, (double)reader.layer / model->config.layers, error) ||
+            !read_layer(&reader, &model->layers[reader.layer]))
+            return false;
+    return check_all_used(&reader);
+}
