@@ -1,4 +1,4 @@
-// The part of bitrun.h that is about models: opening one, and turning text into its token ids.
+// The part of bitrun.h that is about opening a model.
 #include "library.h"
 
 #include "kernels/maths.h"
@@ -36,10 +36,6 @@ int count_threads(int option, Error *error) {
 
 // ---- Opening
 
-static ChatSource chat_source(const bitrun_model *m) {
-    return (ChatSource){&m->model.gguf, m->tokenizer};
-}
-
 bool load_vocabulary(bitrun_model *m, const char *chat_format, Error *error) {
     if (!model_parse(&m->model, error) || !(m->tokenizer = tokenizer_open(&m->model.gguf, error)))
         return false;
@@ -47,7 +43,7 @@ bool load_vocabulary(bitrun_model *m, const char *chat_format, Error *error) {
         m->chat = chat_find(chat_format);
         return m->chat || FAIL_AS(ARGUMENT, error, "there is no chat format \"%s\"", chat_format);
     }
-    ChatSource source = chat_source(m);
+    ChatSource source = {&m->model.gguf, m->tokenizer};
     m->chat = chat_detect(&source);
     chat_differs(&source, &m->chat_warning);
     return true;
@@ -73,7 +69,7 @@ bool load_weights(bitrun_model *m, const Kernels *wanted, const bitrun_options *
     if (!threads || !check_arithmetic(false, error) || !selftest_step_down(&m->kernels, error))
         return false;
     Progress progress = {options->progress, options->progress_user};
-    Loader loader = {&model->file, pool_create(threads, error), &model->arena};
+    Loader loader = {&model->file, pool_create(threads, error), .arena = &model->arena};
     bool ok = loader.pool && load_shapes(m, loader.pool, progress, error) &&
               (options->full_head ||
                shortlist_build(&m->shortlist, &model->lm_head, m->kernels, &loader, error)) &&
@@ -137,53 +133,4 @@ const char *bitrun_model_info(const bitrun_model *m, const char *key) {
         if (strcmp(key, facts[i].key) == 0)
             return facts[i].value;
     return NULL;
-}
-
-// ---- Tokens
-
-int bitrun_vocabulary_size(const bitrun_model *model) {
-    return MAX(model->model.config.vocabulary, tokenizer_size(model->tokenizer));
-}
-
-const char *bitrun_token_text(const bitrun_model *model, int id, size_t *size) {
-    Text text = tokenizer_text(model->tokenizer, id);
-    *size = text.size;
-    return text.data;
-}
-
-int bitrun_token_flags(const bitrun_model *model, int id) {
-    return (tokenizer_is_stop(model->tokenizer, id) ? BITRUN_TOKEN_ENDS_TEXT : 0) |
-           (tokenizer_is_control(model->tokenizer, id) ? BITRUN_TOKEN_CONTROL : 0);
-}
-
-// Copies as many ids as fit to the caller, and frees the list.
-static int hand_over(bool ok, Tokens tokens, int *ids, int capacity) {
-    for (size_t i = 0; ok && i < tokens.count && (int)i < capacity; i++)
-        ids[i] = tokens.ids[i];
-    free(tokens.ids);
-    return ok ? (int)tokens.count : -1;
-}
-
-int bitrun_tokenize(const bitrun_model *model, const char *text, size_t size, int flags, int *ids,
-                    int capacity, Error *error) {
-    error = OR_UNSEEN(error);
-    const Tokenizer *tokenizer = model->tokenizer;
-    int bos = flags & BITRUN_ADD_BOS ? tokenizer_bos(tokenizer) : -1;
-    Tokens tokens = {0};
-    bool ok = (bos < 0 || tokens_push(&tokens, bos, error)) &&
-              tokenizer_encode(tokenizer, (Text){text, size}, flags & BITRUN_SPECIAL_TOKENS,
-                               &tokens, error);
-    if (bos >= 0 && tokens.count > 1 && tokens.ids[1] == bos) // the text has its own
-        memmove(tokens.ids, tokens.ids + 1, --tokens.count * sizeof *ids);
-    return hand_over(ok, tokens, ids, capacity);
-}
-
-int bitrun_format_chat(const bitrun_model *model, const bitrun_message *messages, int count,
-                       int *ids, int capacity, Error *error) {
-    Tokens tokens = {0};
-    error = OR_UNSEEN(error);
-    ChatSource source = chat_source(model);
-    bool ok = file_unchanged(&model->model.file, error) && // the template is read from it
-              chat_render(&source, model->chat, messages, count, &tokens, error);
-    return hand_over(ok, tokens, ids, capacity);
 }

@@ -1,5 +1,6 @@
-// What the opaque types of bitrun.h hold. library.c implements its models, context.c its contexts,
-// and generate.c generation. Of the clients, only cli/inspect/ looks inside, to measure and report.
+// What the opaque types of bitrun.h hold. library.c opens models, tokens.c tokenizes, context.c
+// implements its contexts, and generate.c generation. Of the clients, only cli/inspect/ looks
+// inside, to measure and report.
 #ifndef LIBRARY_H
 #define LIBRARY_H
 

@@ -97,7 +97,8 @@ static bool make_model(MadeUp *m, Error *error) {
     int dim = m->trial->dim;
     Model *model = &m->whole.model;
     model->architecture = &architectures[m->ternary];
-    model->config = (Config){1, dim, m->trial->hidden_dim, 2, 1, HEAD_DIM, VOCABULARY, 128, 1e-5F};
+    model->config =
+        (Config){1, dim, m->trial->hidden_dim, 2, 1, HEAD_DIM, VOCABULARY, 128, .epsilon = 1e-5F};
     model->widest = MAX(dim, m->trial->hidden_dim);
     model->layers = &m->layer;
     model->embedding = &m->embedding;
@@ -109,7 +110,7 @@ static bool make_model(MadeUp *m, Error *error) {
         halves[i] = make_half(m);
     m->embedding = (GgufTensor){
         .type = TENSOR_F16, .shape = {dim, VOCABULARY, 1, 1}, .data = (const uint8_t *)halves};
-    Loader loader = {&model->file, NULL, &model->arena};
+    Loader loader = {&model->file, NULL, .arena = &model->arena};
     return rope_load(&model->rope, &model->gguf, "", HEAD_DIM, model->config.context, error) &&
            matrix_load(&model->lm_head, &m->embedding, USE_EMBEDDING, &loader, error);
 }

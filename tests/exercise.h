@@ -51,7 +51,7 @@ static inline bool exercise_tokenizer(const Tokenizer *tokenizer, Text text, boo
 
 // It skips the check of the kernels that bitrun_open makes, which would take most of the time.
 static inline bool exercise_weights(bitrun_model *m, Cpu cpu, Error *error) {
-    Loader loader = {&m->model.file, cpu.pool, &m->model.arena};
+    Loader loader = {&m->model.file, cpu.pool, .arena = &m->model.arena};
     m->kernels = cpu.kernels;
     m->sampling = sampling_of_file(&m->model.gguf);
     if (!load_shapes(m, cpu.pool, (Progress){0}, error) ||

@@ -61,7 +61,7 @@ static void build(void) {
     arena_free(&s.arena);
     GgufTensor tensor = {
         .type = TENSOR_F32, .shape = {COLUMNS, ROWS, 1, 1}, .data = (const uint8_t *)weights};
-    Loader loader = {&s.file, s.cpu.pool, &s.arena};
+    Loader loader = {&s.file, s.cpu.pool, .arena = &s.arena};
     workspace_init(&s.workspace, s.cpu, 1, COLUMNS, &s.arena);
     CHECK(matrix_load(&s.head, &tensor, USE_EMBEDDING, &loader, &error));
     CHECK(shortlist_build(&s.shortlist, &s.head, s.cpu.kernels, &loader, &error));

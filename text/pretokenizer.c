@@ -57,12 +57,12 @@ static size_t match_contraction(Text text, bool any_case) {
     return any_case && starts_with(text, "'\xC5\xBF", false) ? 3 : 0;
 }
 
-// [^\r\n\p{L}\p{N}]?\p{L}+
-static size_t match_word(Text text) {
+// [^\r\n\p{L}\p{N}]?[letters]+, where `letters` is \p{L}, or for qwen35 [\p{L}\p{M}]
+static size_t match_word(Text text, int letters) {
     size_t at = 0;
     if (!is_newline(text.data[0]))
-        take(text, &at, CHAR_SPACE | SYMBOLS);
-    return take_run(text, &at, LETTERS, SIZE_MAX) ? at : 0;
+        take(text, &at, CHAR_SPACE | (SYMBOLS & ~letters));
+    return take_run(text, &at, letters, SIZE_MAX) ? at : 0;
 }
 
 // [^\r\n\p{L}\p{N}]?U*W+|[^\r\n\p{L}\p{N}]?U+W*
@@ -99,9 +99,9 @@ static size_t match_run(Text text, int classes) {
     return take_run(text, &at, classes, SIZE_MAX) ? at : 0;
 }
 
-// [ ]?[^\s\p{L}\p{N}]+[\r\n]*
-static size_t match_symbols(Text text) {
-    size_t at = match_run(text, SYMBOLS);
+// [ ]?[^\s letters \p{N}]+[\r\n]*
+static size_t match_symbols(Text text, int letters) {
+    size_t at = match_run(text, SYMBOLS & ~letters);
     while (at && at < text.size && is_newline(text.data[at]))
         at++;
     return at;
@@ -125,32 +125,36 @@ static size_t match_spaces(Text text, bool by_line) {
 
 // The stages. In each, the first alternative that matches wins, and one always does.
 
-static size_t non_word_piece(Text text, size_t max_digits) {
+static size_t non_word_piece(Text text, int letters, size_t max_digits) {
     size_t size = match_number(text, max_digits);
     if (!size)
-        size = match_symbols(text);
+        size = match_symbols(text, letters);
     return size ? size : match_spaces(text, true);
 }
 
-static size_t word_piece(Text text, size_t max_digits) {
+static size_t word_piece(Text text, int letters, size_t max_digits) {
     size_t size = match_contraction(text, true);
     if (!size)
-        size = match_word(text);
-    return size ? size : non_word_piece(text, max_digits);
+        size = match_word(text, letters);
+    return size ? size : non_word_piece(text, letters, max_digits);
 }
 
 static size_t llama3_piece(Text text) {
-    return word_piece(text, 3);
+    return word_piece(text, LETTERS, 3);
 }
 
 static size_t qwen2_piece(Text text) {
-    return word_piece(text, 1);
+    return word_piece(text, LETTERS, 1);
 }
 
 // The original lets slashes follow the newlines after symbols, but by now they have been cut off.
 static size_t falcon_e_piece(Text text) {
     size_t size = match_cased_word(text);
-    return size ? size : non_word_piece(text, 1);
+    return size ? size : non_word_piece(text, LETTERS, 1);
+}
+
+static size_t qwen35_piece(Text text) {
+    return word_piece(text, LETTERS | CHAR_MARK, 1);
 }
 
 static size_t gpt2_piece(Text text) {
@@ -195,6 +199,7 @@ static const Pretokenizer pretokenizers[] = {
     {"qwen2 deepseek-r1-qwen kormo f2llmv2 domyn-edge megrez stablelm2 hunyuan solar-open grok-2 "
      "bailingmoe bailingmoe2 llada-moe",
      .stages = {qwen2_piece}},
+    {"qwen35", .stages = {qwen35_piece}},
     {"gpt-2 olmo mpt phi-2 jais trillion granite-docling gigachat a.x-4.0 mellum modern-bert "
      "exaone4 roberta-bpe jina-es jina-de jina-v1-en jina-v2-es jina-v2-de jina-v2-code",
      .stages = {gpt2_piece}},

@@ -1,0 +1,49 @@
+// The part of bitrun.h that turns text and conversations into token ids, and ids into text.
+#include "library.h"
+
+int bitrun_vocabulary_size(const bitrun_model *model) {
+    return MAX(model->model.config.vocabulary, tokenizer_size(model->tokenizer));
+}
+
+const char *bitrun_token_text(const bitrun_model *model, int id, size_t *size) {
+    Text text = tokenizer_text(model->tokenizer, id);
+    *size = text.size;
+    return text.data;
+}
+
+int bitrun_token_flags(const bitrun_model *model, int id) {
+    return (tokenizer_is_stop(model->tokenizer, id) ? BITRUN_TOKEN_ENDS_TEXT : 0) |
+           (tokenizer_is_control(model->tokenizer, id) ? BITRUN_TOKEN_CONTROL : 0);
+}
+
+// Copies as many ids as fit to the caller, and frees the list.
+static int hand_over(bool ok, Tokens tokens, int *ids, int capacity) {
+    for (size_t i = 0; ok && i < tokens.count && (int)i < capacity; i++)
+        ids[i] = tokens.ids[i];
+    free(tokens.ids);
+    return ok ? (int)tokens.count : -1;
+}
+
+int bitrun_tokenize(const bitrun_model *model, const char *text, size_t size, int flags, int *ids,
+                    int capacity, Error *error) {
+    error = OR_UNSEEN(error);
+    const Tokenizer *tokenizer = model->tokenizer;
+    int bos = flags & BITRUN_ADD_BOS ? tokenizer_bos(tokenizer) : -1;
+    Tokens tokens = {0};
+    bool ok = (bos < 0 || tokens_push(&tokens, bos, error)) &&
+              tokenizer_encode(tokenizer, (Text){text, size}, flags & BITRUN_SPECIAL_TOKENS,
+                               &tokens, error);
+    if (bos >= 0 && tokens.count > 1 && tokens.ids[1] == bos) // the text has its own
+        memmove(tokens.ids, tokens.ids + 1, --tokens.count * sizeof *ids);
+    return hand_over(ok, tokens, ids, capacity);
+}
+
+int bitrun_format_chat(const bitrun_model *model, const bitrun_message *messages, int count,
+                       int *ids, int capacity, Error *error) {
+    Tokens tokens = {0};
+    error = OR_UNSEEN(error);
+    ChatSource source = {&model->model.gguf, model->tokenizer};
+    bool ok = file_unchanged(&model->model.file, error) && // the template is read from it
+              chat_render(&source, model->chat, messages, count, &tokens, error);
+    return hand_over(ok, tokens, ids, capacity);
+}
