@@ -113,6 +113,7 @@ int bitrun_token_flags(const bitrun_model *model, int id);
 // A fact as text, or NULL if the model has no such thing:
 //   "architecture", "layers", "chat_format"
 //   "context_length"  the tokens that it was trained for
+//   "embedding_size"  the floats in a vector, if it is an embedding model
 //   "chat_warning"    how the chat format departs from the file's own template
 //   "kernels"         the set in use
 //   "faulty_kernels"  the set that was wanted, if it computed wrongly and so a lower one is in use
@@ -180,6 +181,15 @@ typedef int bitrun_callback(void *user, const char *text, size_t size);
 // The callback may be NULL, and must not use this context.
 int bitrun_generate(bitrun_context *context, const bitrun_options *options,
                     bitrun_callback *callback, void *user, bitrun_error *error);
+
+// ---- Embeddings
+
+// With an embedding model, writes a vector of unit length for each text: `count` times
+// "embedding_size" floats. The texts share passes, and each gets the bits that it would get alone.
+// Each must fit the context, and the text of a control token in it stays text. This calls
+// `progress` before each pass, and empties the sequence. Returns the number of tokens evaluated.
+int bitrun_embed(bitrun_context *context, const char *const *texts, int count, float *vectors,
+                 bitrun_error *error);
 
 // ---- Several contexts at once
 

@@ -12,6 +12,7 @@
 //     cli/          the rest of this program: flags, input and output, chat, measurements
 #include "cli/chat.h"
 #include "cli/console.h"
+#include "cli/embed.h"
 #include "cli/inspect/checks.h"
 #include "cli/inspect/inspect.h"
 #include "cli/protect.h"
@@ -25,7 +26,8 @@ static bool open_model(Session *s, Error *error) {
     warn_of_slow_storage(&s->options);
     bitrun_options options = with_progress(s->options.library, "loading");
     s->model = bitrun_open(s->options.model, &options, error);
-    return s->model ? session_check_model(s, error) : add_flag_hint(error);
+    return s->model ? check_model_kind(s, error) && session_check_model(s, error)
+                    : add_flag_hint(error);
 }
 
 // Step 2. The prompt becomes token ids. One id for each byte is nearly always enough room.
@@ -95,6 +97,8 @@ static bool run_mode(Session *s, Error *error) {
         return answer(s, error);
     case MODE_CHAT:
         return open_model(s, error) && new_context(s, error) && chat(s, error);
+    case MODE_EMBED:
+        return open_model(s, error) && new_context(s, error) && print_embeddings(s, error);
     case MODE_TOKENIZE:
         return open_model(s, error) && tokenize(s, error) && session_print_ids(s, error);
     case MODE_LOGITS:
@@ -124,7 +128,7 @@ static bool run_mode(Session *s, Error *error) {
 static bool run(Session *s, Error *error) {
     warn_of_ignored_flags(&s->options);
     if (!check_program_arithmetic(error) || !protect_inputs(&s->options, error) ||
-        !session_read_input(s, error) || !run_mode(s, error))
+        (s->options.mode != MODE_EMBED && !session_read_input(s, error)) || !run_mode(s, error))
         return false;
     warn_of_unread_input(&s->options);
     return true;

@@ -28,6 +28,7 @@ const char usage[] =
     "  -sysf FILE   --kernels NAME|list   --no-mmap   --full-head   -q, --quiet\n"
     "  Flags of llama.cpp that change no result, such as -ngl, are ignored.\n"
     "\n"
+    "  --embed                print an embedding model's vector for -p, or each line\n"
     "  --info                 what the file holds and needs\n"
     "  --tokenize             print the prompt's ids    --logits FILE   write logits\n"
     "  --perplexity -f FILE [-c 512] [--chunks N]       --kl-divergence-base FILE\n"
@@ -41,7 +42,7 @@ enum { MAX_FLAGS = 64 }; // rows in the table of read_flags
 // These flags do not go straight into Options, because their meaning depends on the others.
 typedef struct {
     int chat, no_chat, interactive, tokenize, perplexity, divergence, bench, info, selftest;
-    int help, version, repeat_last_n;
+    int embed, help, version, repeat_last_n;
     const char *seed, *model;
     const char
         *r_values[MAX_STOP_STRINGS + 1]; // -r is repetitions with --bench, and else a stop string
@@ -130,6 +131,7 @@ static bool read_flags(Options *o, RawFlags *raw, char **arguments, Error *error
         {{"--kernels"}, .text = &lib->kernels, .modes = ~(unsigned)MODE_SELFTEST},
         {{"--full-head"}, .on = &lib->full_head},
 
+        {{"--embed"}, .on = &raw->embed},
         {{"--tokenize"}, .on = &raw->tokenize},
         {{"--logits"}, .text = &o->logits_file, ONCE},
         {{"--perplexity"}, .on = &raw->perplexity},
@@ -170,6 +172,7 @@ static bool take_named_mode(Options *o, const RawFlags *raw, Error *error) {
     } modes[] = {
         {"--ask", MODE_ASK, o->question && !raw->tokenize && !o->logits_file},
         {"--chat", MODE_CHAT, raw->chat && !raw->no_chat && !o->single_turn},
+        {"--embed", MODE_EMBED, raw->embed},
         {"--tokenize", MODE_TOKENIZE, raw->tokenize},
         {"--logits", MODE_LOGITS, o->logits_file != NULL},
         {"--perplexity", MODE_PERPLEXITY, raw->perplexity && !o->base_file},

@@ -208,6 +208,8 @@ int bitrun_evaluate(bitrun_context *c, const int *ids, int count, Error *error) 
 
 const float *bitrun_logits(bitrun_context *c, Error *error) {
     error = OR_UNSEEN(error);
+    if (!check_writes_text(c->owner, error))
+        return NULL;
     if (c->count == 0) {
         set_error(error, EMPTY_SEQUENCE);
         return NULL;

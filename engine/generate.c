@@ -65,7 +65,7 @@ int bitrun_begin(bitrun_context *c, const int *ids, int count, const bitrun_opti
                  bitrun_callback *callback, void *user, Error *error) {
     error = OR_UNSEEN(error);
     bitrun_options options;
-    if (!read_options(&options, given, error))
+    if (!read_options(&options, given, error) || !check_writes_text(c->owner, error))
         return -1;
     Sampling sampling = sampling_of_options(&options, &c->owner->sampling);
     Stops stops = {0};

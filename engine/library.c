@@ -34,6 +34,11 @@ int count_threads(int option, Error *error) {
     return 0;
 }
 
+bool check_writes_text(const bitrun_model *m, Error *error) {
+    return !m->model.gives_vectors ||
+           FAIL(error, "this is an embedding model, which gives vectors and writes no text");
+}
+
 // ---- Opening
 
 bool load_vocabulary(bitrun_model *m, const char *chat_format, Error *error) {
@@ -49,10 +54,25 @@ bool load_vocabulary(bitrun_model *m, const char *chat_format, Error *error) {
     return true;
 }
 
+static bool read_pooled_token(bitrun_model *m, Error *error) {
+    int64_t id = -1;
+    if (m->model.config.delta_layers > 0)
+        return FAIL(error, "embedding models with delta-net layers are not supported");
+    if (!gguf_int(&m->model.gguf, "tokenizer.ggml.eos_token_id", &id, error))
+        return false;
+    if (id < 0 || id >= tokenizer_size(m->tokenizer))
+        return FAIL(error, "an embedding model needs an end token, but "
+                           "tokenizer.ggml.eos_token_id is missing or names none");
+    m->pooled_token = (int)id;
+    return true;
+}
+
 bool load_shapes(bitrun_model *m, Pool *pool, Progress progress, Error *error) {
     const Config *config = &m->model.config;
-    if (!model_load(&m->model, pool, progress, error))
+    if (!model_load(&m->model, pool, progress, error) ||
+        (m->model.gives_vectors && !read_pooled_token(m, error)))
         return false;
+    snprintf(m->embedding_size, sizeof m->embedding_size, "%d", config->dim);
     snprintf(m->layers, sizeof m->layers, "%d", config->layers);
     snprintf(m->context_length, sizeof m->context_length, "%d", config->context);
     return config->vocabulary >= tokenizer_size(m->tokenizer) ||
@@ -71,7 +91,7 @@ bool load_weights(bitrun_model *m, const Kernels *wanted, const bitrun_options *
     Progress progress = {options->progress, options->progress_user};
     Loader loader = {&model->file, pool_create(threads, error), .arena = &model->arena};
     bool ok = loader.pool && load_shapes(m, loader.pool, progress, error) &&
-              (options->full_head ||
+              (options->full_head || model->gives_vectors ||
                shortlist_build(&m->shortlist, &model->lm_head, m->kernels, &loader, error)) &&
               file_unchanged(&model->file, error) && keep_going(progress, 1, error);
     pool_destroy(loader.pool);
@@ -125,6 +145,7 @@ const char *bitrun_model_info(const bitrun_model *m, const char *key) {
         {"architecture", has_weights ? m->model.architecture->name : NULL},
         {"layers", has_weights ? m->layers : NULL},
         {"context_length", has_weights ? m->context_length : NULL},
+        {"embedding_size", m->model.gives_vectors ? m->embedding_size : NULL},
         {"kernels", has_weights ? m->kernels->name : NULL},
         {"faulty_kernels",
          has_weights && m->kernels != m->wanted_kernels ? m->wanted_kernels->name : NULL},

@@ -1,6 +1,6 @@
 // What the opaque types of bitrun.h hold. library.c opens models, tokens.c tokenizes, context.c
-// implements its contexts, and generate.c generation. Of the clients, only cli/inspect/ looks
-// inside, to measure and report.
+// implements its contexts, generate.c generation, and embed.c embeddings. Of the clients, only
+// cli/inspect/ looks inside, to measure and report.
 #ifndef LIBRARY_H
 #define LIBRARY_H
 
@@ -23,8 +23,9 @@ struct bitrun_model {
     // These are set when the weights are loaded.
     const Kernels *kernels, *wanted_kernels;
     Shortlist shortlist;
-    Sampling sampling;                   // what the file recommends
-    char layers[12], context_length[12]; // as text, for bitrun_model_info
+    Sampling sampling; // what the file recommends
+    int pooled_token;  // an embedding model appends it to a text, and gives its final state
+    char layers[12], context_length[12], embedding_size[12]; // as text, for bitrun_model_info
 };
 
 // What the contexts of one bitrun_context_share family have in common.
@@ -73,6 +74,9 @@ struct bitrun_context {
 bool read_options(bitrun_options *all, const bitrun_options *given, Error *error);
 // The number of threads that the option asks for, or 0 if that is too many.
 int count_threads(int option, Error *error);
+
+// Fails for an embedding model, whose LM head was never trained.
+bool check_writes_text(const bitrun_model *model, Error *error);
 
 // The steps of bitrun_open, after the file is opened into model->model.file. Without a pool,
 // load_shapes only checks them. load_weights uses the wanted kernels only if they compute
