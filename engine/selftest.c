@@ -1,6 +1,7 @@
-// Each trial has two models of one layer, a BitNet and a Bonsai, and takes each through a prompt
-// and some greedy tokens. With the shortlist's two kernels, that calls every one. The fingerprint
-// thus depends on the arithmetic alone, and not on how the shortlist or the sampler is tuned.
+// Each trial makes up three small models, a Bonsai, a BitNet and a Bonsai 2, and takes each through
+// a prompt and some greedy tokens. With the shortlist's two kernels, that calls every kernel. The
+// fingerprint depends on the arithmetic alone, and not on how the shortlist or the sampler is
+// tuned.
 #include "selftest.h"
 
 #include "kernels/maths.h"
@@ -26,12 +27,14 @@ static const Trial trials[SELFTEST_TRIALS] = {
     {2816, 128, 29, 1, 0xff},
 };
 
+typedef enum { BONSAI, BITNET, BONSAI_2, FAMILIES } Family;
+
 typedef struct {
     const Trial *trial;
-    bool ternary;
+    Family family;
     uint64_t random;
     bitrun_model whole;
-    Layer layer;
+    Layer layers[2];
     GgufTensor embedding;
 } MadeUp;
 
@@ -48,61 +51,93 @@ static const float *make_norm(MadeUp *m, int size) {
     return weights;
 }
 
-static Matrix make_matrix(MadeUp *m, Layout ternary_layout, int rows, int columns) {
-    Matrix matrix = {m->ternary ? ternary_layout : LAYOUT_SIGNS, rows, columns,
-                     .scale = m->ternary ? 0.037F : 1};
-    size_t lines = rows + 1, blocks = 0;
-    matrix.stride = columns / 4;
-    if (matrix.layout == LAYOUT_COLUMNS) {
-        lines = columns;
-        matrix.stride = (size_t)DIVIDE_UP(rows, 4 * PANEL) * PANEL;
-    } else if (matrix.layout == LAYOUT_SIGNS) {
-        lines = DIVIDE_UP(rows, PANEL);
-        blocks = lines * (columns / GROUP);
-        matrix.stride = columns / GROUP * sizeof(SignBlock);
-    }
-    uint8_t *data = arena_alloc(&m->whole.model.arena, lines, matrix.stride);
-    for (size_t i = 0; data && i < lines * matrix.stride; i++) {
+static uint8_t *make_bytes(MadeUp *m, size_t lines, size_t stride) {
+    uint8_t *data = arena_alloc(&m->whole.model.arena, lines, stride);
+    for (size_t i = 0; data && i < lines * stride; i++) {
         uint8_t bits = (uint8_t)next_random(&m->random);
         uint8_t codes = (uint8_t)((bits & 0x55) + (bits >> 1 & 0x55));
-        data[i] = m->trial->byte != RANDOM ? (uint8_t)m->trial->byte : m->ternary ? codes : bits;
+        data[i] = m->trial->byte != RANDOM ? (uint8_t)m->trial->byte
+                  : m->family == BONSAI    ? bits
+                                           : codes;
     }
-    for (size_t i = 0; data && i < blocks * PANEL; i++)
-        ((SignBlock *)data)[i / PANEL].scales[i % PANEL] = make_half(m);
-    matrix.data = data;
-    matrix.has_code_3 = m->trial->byte == 0xff;
+    return data;
+}
+
+static Matrix make_ternary(MadeUp *m, Layout layout, int rows, int columns) {
+    Matrix matrix = {layout, rows, columns, .scale = 0.037F, .has_code_3 = m->trial->byte == 0xff};
+    bool by_rows = layout == LAYOUT_ROWS;
+    matrix.stride = by_rows ? (size_t)columns / 4 : (size_t)DIVIDE_UP(rows, 4 * PANEL) * PANEL;
+    matrix.data = make_bytes(m, by_rows ? rows + 1 : columns, matrix.stride);
     return matrix;
 }
 
-static void make_layer(MadeUp *m) {
-    int dim = m->trial->dim, hidden_dim = m->trial->hidden_dim;
-    Layer *layer = &m->layer;
+// A SignBlock and a CodeBlock both begin with their scales. Any numbers will do as a rotation's
+// signs.
+static Matrix make_matrix(MadeUp *m, Layout ternary_layout, int rows, int columns) {
+    if (m->family == BITNET)
+        return make_ternary(m, ternary_layout, rows, columns);
+    bool signs = m->family == BONSAI;
+    size_t size = signs ? sizeof(SignBlock) : sizeof(CodeBlock), groups = columns / GROUP;
+    size_t blocks = DIVIDE_UP(rows, PANEL) * groups;
+    uint8_t *data = make_bytes(m, blocks, size);
+    for (size_t i = 0; data && i < blocks * PANEL; i++)
+        ((uint16_t *)(data + i / PANEL * size))[i % PANEL] = make_half(m);
+    Matrix matrix = {
+        signs ? LAYOUT_SIGNS : LAYOUT_CODES, rows, columns, groups * size, data, .scale = 1};
+    if (!signs)
+        matrix.input = (InputSteps){.signs = make_norm(m, columns), .block = GROUP};
+    return matrix;
+}
+
+static void make_feed_forward(MadeUp *m, Layer *layer, int hidden_dim) {
+    int dim = m->trial->dim;
     layer->attn_norm = layer->ffn_norm = m->whole.model.output_norm = make_norm(m, dim);
-    if (m->ternary)
-        layer->ffn_sub_norm = make_norm(m, hidden_dim);
-    else
-        layer->q_norm = layer->k_norm = make_norm(m, HEAD_DIM);
-    layer->q = make_matrix(m, LAYOUT_ROWS, 2 * HEAD_DIM, dim);
-    layer->k = make_matrix(m, LAYOUT_ROWS, HEAD_DIM, dim);
-    layer->v = make_matrix(m, LAYOUT_ROWS, HEAD_DIM, dim);
-    layer->output = make_matrix(m, LAYOUT_ROWS, dim, 2 * HEAD_DIM);
+    layer->ffn_sub_norm = m->family == BITNET ? make_norm(m, hidden_dim) : NULL;
     layer->gate = make_matrix(m, LAYOUT_ROWS, hidden_dim, dim);
     layer->up = make_matrix(m, LAYOUT_ROWS, hidden_dim, dim);
     layer->down = make_matrix(m, LAYOUT_COLUMNS, dim, hidden_dim);
 }
 
+static void make_attention_layer(MadeUp *m, Layer *layer) {
+    int dim = m->trial->dim;
+    layer->q_norm = layer->k_norm = m->family == BITNET ? NULL : make_norm(m, HEAD_DIM);
+    layer->q = make_matrix(m, LAYOUT_ROWS, (m->family == BONSAI_2 ? 4 : 2) * HEAD_DIM, dim);
+    layer->k = make_matrix(m, LAYOUT_ROWS, HEAD_DIM, dim);
+    layer->v = make_matrix(m, LAYOUT_ROWS, HEAD_DIM, dim);
+    layer->output = make_matrix(m, LAYOUT_ROWS, dim, 2 * HEAD_DIM);
+    make_feed_forward(m, layer, m->trial->hidden_dim);
+}
+
+// It has one head, and the feed-forward network of the layer before it.
+static void add_delta_layer(MadeUp *m) {
+    static const float rate = -0.01F, bias = 0.5F;
+    Config *config = &m->whole.model.config;
+    Layer *layer = &m->layers[config->layers++];
+    config->delta_layers = config->delta_key_heads = config->delta_value_heads = 1;
+    *layer = m->layers[0];
+    layer->mixer = MIXER_DELTA_NET;
+    layer->delta.qkv = make_matrix(m, LAYOUT_ROWS, 3 * DELTA_HEAD, config->dim);
+    layer->delta.gate = make_matrix(m, LAYOUT_ROWS, DELTA_HEAD, config->dim);
+    layer->delta.alpha = layer->delta.beta = make_matrix(m, LAYOUT_ROWS, 1, config->dim);
+    layer->delta.taps = layer->delta.norm = make_norm(m, 3 * DELTA_HEAD * CONV_TAPS);
+    layer->delta.rates = &rate;
+    layer->delta.dt_bias = &bias;
+}
+
 static bool make_model(MadeUp *m, Error *error) {
-    static const Architecture architectures[] = {{.name = "1-bit"},
-                                                 {"ternary", .squared_relu = true}};
+    static const Architecture architectures[FAMILIES] = {
+        [BITNET] = {.squared_relu = true}, [BONSAI_2] = {.attention_gate = true}};
     int dim = m->trial->dim;
     Model *model = &m->whole.model;
-    model->architecture = &architectures[m->ternary];
+    model->architecture = &architectures[m->family];
     model->config =
         (Config){1, dim, m->trial->hidden_dim, 2, 1, HEAD_DIM, VOCABULARY, 128, .epsilon = 1e-5F};
     model->widest = MAX(dim, m->trial->hidden_dim);
-    model->layers = &m->layer;
+    model->layers = m->layers;
     model->embedding = &m->embedding;
-    make_layer(m);
+    make_attention_layer(m, &m->layers[0]);
+    if (m->family == BONSAI_2)
+        add_delta_layer(m);
     uint16_t *halves = arena_alloc(&model->arena, VOCABULARY, dim * sizeof *halves);
     if (model->arena.failed)
         return out_of_memory(error);
@@ -180,10 +215,10 @@ bool selftest_trial(const Kernels *kernels, int threads, int trial, uint64_t *fi
                     Error *error) {
     *fingerprint = try_shortlist_kernels(kernels, *fingerprint);
     bool ok = true;
-    for (int ternary = 0; ok && ternary < 2; ternary++) {
+    for (Family family = BONSAI; ok && family < FAMILIES; family++) {
         Tokenizer no_tokens = {0};
         MadeUp m = {
-            &trials[trial], ternary, .random = trial,
+            &trials[trial], family, .random = trial,
             .whole = {.tokenizer = &no_tokens, .kernels = kernels, .sampling = DEFAULT_SAMPLING}};
         ok = make_model(&m, error) && run_model(&m, threads, fingerprint, error);
         arena_free(&m.whole.model.arena);

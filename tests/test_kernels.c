@@ -266,6 +266,62 @@ static void try_hadamard8(const Kernels *kernels, Trial *trial) {
     kernels->hadamard8(buffer(trial, FLOATS, n, sizeof(float)), x, signs, n);
 }
 
+static void try_walsh_hadamard(const Kernels *kernels, Trial *trial) {
+    int n = 1 << between(trial, 4, 12);
+    kernels->walsh_hadamard(floats(trial, FLOATS, n, trial->values), n);
+}
+
+static void try_gate_sigmoid(const Kernels *kernels, Trial *trial) {
+    try_elementwise(kernels->gate_sigmoid, trial);
+}
+
+static void try_quantize_bytes(const Kernels *kernels, Trial *trial) {
+    kernels->quantize_bytes(buffer(trial, INTEGERS, 1, sizeof(ByteGroup)),
+                            floats(trial, INPUT, GROUP, trial->values));
+}
+
+static void try_convolve(const Kernels *kernels, Trial *trial) {
+    float *x = floats(trial, FLOATS, DELTA_HEAD, trial->values);
+    float *history = floats(trial, FLOATS, (CONV_TAPS - 1) * DELTA_HEAD, trial->weights);
+    kernels->convolve(x, history, floats(trial, INPUT, CONV_TAPS * DELTA_HEAD, 0));
+}
+
+static void try_delta_rule(const Kernels *kernels, Trial *trial) {
+    float *state = floats(trial, FLOATS, DELTA_HEAD * DELTA_COLUMNS, trial->weights);
+    const float *in = floats(trial, INPUT, 3 * DELTA_HEAD, trial->values);
+    DeltaStep step = {in, in + DELTA_HEAD, in + 2 * DELTA_HEAD, 0.75F, *steps(trial, 1, 0.1F)};
+    kernels->delta_rule(buffer(trial, FLOATS, DELTA_COLUMNS, sizeof(float)), state, &step);
+}
+
+static ByteGroup *byte_groups(Trial *trial, int count) {
+    ByteGroup *x = buffer(trial, INPUT, count, sizeof *x);
+    const int16_t *q = integers(trial, count * GROUP, TERNARY_LIMIT, trial->values);
+    for (ByteGroup *group = x; group < x + count; group++) {
+        *group = (ByteGroup){.step = (float)between(trial, 1, 999) / 777};
+        for (int j = 0; j < GROUP / SUBGROUP; j++) {
+            int multiplier =
+                trial->values == 0 ? between(trial, 1, MAX_MULTIPLIER) : MAX_MULTIPLIER;
+            group->multipliers[j].value = multiplier;
+            group->multipliers[j].pair = multiplier * 0x10001;
+        }
+        for (int i = 0; i < GROUP; i++) {
+            group->q[i] = (int8_t)*q++;
+            group->sum += group->q[i] * group->multipliers[i / SUBGROUP].value;
+        }
+    }
+    return x;
+}
+
+static void try_matmul_codes(const Kernels *kernels, Trial *trial) {
+    int groups = between(trial, 1, 3), tokens = between(trial, 1, 8);
+    CodeBlock *blocks = (CodeBlock *)codes(trial, groups * sizeof *blocks);
+    for (int g = 0; g < groups; g++)
+        fill_halves(trial, blocks[g].scales, PANEL);
+    const ByteGroup *x = byte_groups(trial, groups * tokens);
+    float *out = buffer(trial, FLOATS, (size_t)tokens * PANEL, sizeof *out);
+    kernels->matmul_codes(out, blocks, groups, x, tokens, buffer(trial, SCRATCH, PANEL, GROUP));
+}
+
 static void try_take_codes(const Kernels *kernels, Trial *trial) {
     int n = GROUP * between(trial, 1, 5);
     float *x = floats(trial, FLOATS, n, trial->values), step = *steps(trial, 1, 1);
@@ -408,6 +464,12 @@ static const Comparison comparisons[] = {
     {"dot_four", try_dot_four, 4},
     {"widen", try_widen, 2},
     {"hadamard8", try_hadamard8, 2},
+    {"walsh_hadamard", try_walsh_hadamard, 1},
+    {"gate_sigmoid", try_gate_sigmoid, 2},
+    {"quantize_bytes", try_quantize_bytes, 8},
+    {"convolve", try_convolve, 1},
+    {"delta_rule", try_delta_rule, 1},
+    {"matmul_codes", try_matmul_codes, 3},
     {"take_codes", try_take_codes, 2},
     {"dot_f32", try_dot_f32, 16},
     {"dot_f16", try_dot_f16, 16},
@@ -704,6 +766,49 @@ static void sets_are_chosen_by_name_and_the_last_by_default(void) {
           strstr(error.message, " scalar"));
 }
 
+static void walsh_hadamard_has_sylvesters_signs(void) {
+    enum { N = 128 };
+    for (unsigned j = 0; j < N; j++) {
+        float x[N] = {0};
+        x[j] = 1;
+        scalar->walsh_hadamard(x, N);
+        for (unsigned i = 0; i < N; i++)
+            CHECK(x[i] == (__builtin_parity(i & j) ? -1 : 1));
+    }
+}
+
+// Each subgroup is ten times smaller than the one before, down to where the multiplier is 1.
+static void each_subgroup_is_rounded_on_its_own_scale(void) {
+    float x[GROUP];
+    ByteGroup group;
+    for (int i = 0; i < GROUP; i++)
+        x[i] = sinf((float)i) * powf(10, (float)-(i / SUBGROUP % 3));
+    scalar->quantize_bytes(&group, x);
+    int sum = 0;
+    for (int i = 0; i < GROUP; i++) {
+        int value = group.q[i] * group.multipliers[i / SUBGROUP].value;
+        double size = pow(10, -(i / SUBGROUP % 3)) + 1.0 / MAX_MULTIPLIER;
+        CHECKF(fabs(value * (double)group.step - x[i]) <= size / 253, "element %d", i);
+        sum += value;
+    }
+    CHECK(sum == group.sum);
+    x[77] = NAN;
+    scalar->quantize_bytes(&group, x);
+    CHECK(isnan(group.step));
+}
+
+static void a_fading_state_never_becomes_subnormal(void) {
+    float state[DELTA_HEAD * DELTA_COLUMNS], in[DELTA_HEAD], out[DELTA_COLUMNS];
+    for (int i = 0; i < DELTA_HEAD * DELTA_COLUMNS; i++)
+        in[i % DELTA_HEAD] = state[i] = i % 2 ? 0.05F : -0.03F;
+    for (int token = 0; token < 300; token++) {
+        scalar->delta_rule(out, state, &(DeltaStep){in, in, in, .decay = 0.6F, .beta = 0});
+        for (size_t i = 0; i < COUNT(state); i++)
+            CHECK(state[i] == 0 || fabsf(state[i]) >= 0x1p-88F);
+    }
+    CHECK(fabsf(state[0]) < 1e-18F);
+}
+
 int main(void) {
     scalar = kernels_available(0);
     for (size_t i = 0; i < COUNT(comparisons); i++)
@@ -714,6 +819,9 @@ int main(void) {
     RUN(add_and_blend_match_doubles);
     RUN(float_dot_products_match_doubles);
     RUN(rms_norm_matches_doubles);
+    RUN(walsh_hadamard_has_sylvesters_signs);
+    RUN(each_subgroup_is_rounded_on_its_own_scale);
+    RUN(a_fading_state_never_becomes_subnormal);
     RUN(rope_adds_the_angle_to_each_point);
     RUN(gates_match_doubles);
     RUN(quantize_scales_each_group_to_the_limit);

@@ -32,6 +32,18 @@ static void empty_tile(const Tile *tile, void *scratch) {
     (void)tile, (void)scratch;
 }
 
+static void first_token_only(float *out, const CodeBlock *blocks, int groups, const ByteGroup *x,
+                             int tokens, void *scratch) {
+    best->matmul_codes(out, blocks, groups, x, tokens, scratch);
+    memset(out + PANEL, 0, sizeof *out * (tokens - 1) * PANEL);
+}
+
+static void never_decaying(float *out, float *state, const DeltaStep *step) {
+    DeltaStep changed = *step;
+    changed.decay = 1;
+    best->delta_rule(out, state, &changed);
+}
+
 static float rounded_dot(const uint16_t *row, const float *x, int n) {
     return best->dot_f16(row, x, n) * (1 + 0x1p-23F);
 }
@@ -51,12 +63,14 @@ static void a_faulty_set_gives_way_to_the_next(void) {
     int count = 0;
     while (kernels_available(count))
         count++;
-    Kernels faulty[] = {*best, *best, *best, *best, *best};
+    Kernels faulty[] = {*best, *best, *best, *best, *best, *best, *best};
     faulty[0].add = add_nothing;
     faulty[1].matvec_rows = empty_rows;
     faulty[2].matvec_signs = truncating_panel;
     faulty[3].matmul_lut = empty_tile;
     faulty[4].dot_f16 = rounded_dot;
+    faulty[5].matmul_codes = first_token_only;
+    faulty[6].delta_rule = never_decaying;
     for (size_t i = 0; i < COUNT(faulty); i++)
         CHECKF(after_check(&faulty[i]) == kernels_available(MAX(count - 2, 0)), "fault %zu", i);
 }

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 
 // Every correct build gives this, on any machine. docs/porting.md has it too.
-#define KNOWN_FINGERPRINT UINT64_C(0xb8d51494539100ee)
+#define KNOWN_FINGERPRINT UINT64_C(0x43543a5cc53dfe54)
 
 #ifdef __clang__
 #define COMPILER __VERSION__

@@ -35,8 +35,8 @@ INLINE U8 unpack_quad(const CodeBlock *block, int j, int field, int v) {
 
 typedef struct {
     const CodeBlock *block;
-    const U8
-        *unpacked; // the patch's part of an UnpackedGroup, or NULL to unpack codes as they come
+    bool is_unpacked;   // if not, codes are unpacked from the block as they are used
+    const U8 *unpacked; // the patch's part of an UnpackedGroup
     int first_vector, vectors;
     int tokens;
 } Patch;
@@ -48,8 +48,9 @@ INLINE void add_subgroup(I32 sums[][SINGLE_VECTORS], Patch patch, const ByteGrou
         int quad = 4 * j + field;
         U8 codes[SINGLE_VECTORS];
         UNROLLED (int v = 0; v < patch.vectors; v++) {
-            codes[v] = patch.unpacked ? patch.unpacked[quad * PATCH_VECTORS + v]
-                                      : unpack_quad(patch.block, j, field, patch.first_vector + v);
+            codes[v] = patch.is_unpacked
+                           ? patch.unpacked[quad * PATCH_VECTORS + v]
+                           : unpack_quad(patch.block, j, field, patch.first_vector + v);
             PIN(codes[v]);
         }
         UNROLLED (int t = 0; t < patch.tokens; t++) {
@@ -93,7 +94,7 @@ INLINE void add_group(float *out, const CodeBlock *block, const ByteGroup *x, in
     for (int v = 0; v < PANEL_VECTORS; v += vectors) {
         UNROLLED (size_t line = 0; line < DIVIDE_UP(vectors * share, 64); line++)
             prefetch(block, AHEAD + v * share + 64 * line);
-        add_patch(out, (Patch){block, NULL, v, vectors, tokens}, x);
+        add_patch(out, (Patch){block, false, NULL, v, vectors, tokens}, x);
     }
 }
 
@@ -114,8 +115,9 @@ static void unpack_group(UnpackedGroup *unpacked, const CodeBlock *block) {
 INLINE void add_unpacked_group(float *out, const CodeBlock *block, const UnpackedGroup *unpacked,
                                const ByteGroup *x, int tokens) {
     for (int i = 0; i < PANEL_VECTORS / PATCH_VECTORS; i++)
-        add_patch(out, (Patch){block, unpacked->codes[i], i * PATCH_VECTORS, PATCH_VECTORS, tokens},
-                  x);
+        add_patch(
+            out, (Patch){block, true, unpacked->codes[i], i * PATCH_VECTORS, PATCH_VECTORS, tokens},
+            x);
 }
 
 static void add_group_for_many(float *out, const CodeBlock *block, const ByteGroup *x, int tokens,
