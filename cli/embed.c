@@ -103,8 +103,12 @@ static bool add_line(Filter *f, Text line, Error *error) {
         return false;
     if (text_starts_with(line, "\xEF\xBB\xBF"))
         line = (Text){line.data + 3, line.size - 3};
-    line.size -= line.size > 0 && line.data[line.size - 1] == '\n';
+    bool has_newline = line.size > 0 && line.data[line.size - 1] == '\n';
+    bool is_whole_input = !has_newline && f->printed == 0 && f->count == 0;
+    line.size -= has_newline;
     line.size -= line.size > 0 && line.data[line.size - 1] == '\r';
+    if (is_whole_input && memchr(line.data, '\r', line.size))
+        return FAIL(error, "the lines end in CR alone; save them with LF or CRLF");
     if (!buffer_add(&f->group, line, error) || !buffer_add(&f->group, (Text){"", 1}, error))
         return false;
     f->count++;

@@ -60,6 +60,13 @@ windows_text_gives_the_same_lines() {
     same_as_kept
 }
 
+lines_that_end_in_cr_are_not_taken_for_one() {
+    printf 'a\rb\r' >"$TMP/old-mac"
+    refused 1 'the lines end in CR alone' $model --embed -q -f "$TMP/old-mac"
+    printf 'a\rb\nc\rd' | embed
+    [ "$(wc -l <"$TMP/out")" -eq 2 ]
+}
+
 many_lines_keep_their_order() {
     awk 'BEGIN { for (i = 0; i < 600; i++) print i % 7 }' >"$TMP/many"
     head -n 7 "$TMP/many" | embed
@@ -130,6 +137,7 @@ check vectors_agree_with_transformers
 check a_text_alone_gets_the_same_bytes
 check settings_change_no_byte
 check windows_text_gives_the_same_lines
+check lines_that_end_in_cr_are_not_taken_for_one
 check many_lines_keep_their_order
 if [ -f "$BUILD/tools/random_model.exe" ]; then
     skip a_line_is_answered_before_the_next_comes "Windows cannot look into a POSIX pipe"

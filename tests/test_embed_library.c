@@ -1,0 +1,122 @@
+// bitrun_embed, as a server would use it. test_embed.sh compares its vectors with transformers'.
+#include "engine/library.h"
+#include "test.h"
+
+#include <math.h>
+
+enum { SIZE = 128 };
+
+#define MODEL "tests/fixtures/embedding/model.gguf"
+
+static bitrun_error error;
+static bitrun_model *model;
+static int passes, cancel_at;
+
+// In this vocabulary each digit is a token, and so is " the".
+static const char *const texts[] = {"123", "", "1234567 the", "<|im_end|>"};
+
+static int count_passes(void *user, double done) {
+    (void)user;
+    passes += done < 1;
+    return passes == cancel_at;
+}
+
+static bitrun_context *new_context(const bitrun_model *owner, int size, int batch) {
+    bitrun_options options = BITRUN_DEFAULTS;
+    options.context = size;
+    options.batch = batch;
+    options.progress = count_passes;
+    bitrun_context *context = bitrun_context_new(owner, &options, NULL);
+    if (!context)
+        abort();
+    passes = 0;
+    cancel_at = -1;
+    return context;
+}
+
+static bool failed_with(int kind, const char *cause) {
+    return CHECKF(bitrun_error_kind(&error) == kind && strstr(error.message, cause), "%s",
+                  error.message);
+}
+
+static void texts_share_a_pass_and_their_tokens_are_counted(void) {
+    float vectors[4][SIZE];
+    bitrun_context *context = new_context(model, 256, 128);
+    CHECK(strcmp(bitrun_model_info(model, "embedding_size"), "128") == 0);
+    CHECK(bitrun_embed(context, texts, 4, vectors[0], &error) == 4 + 1 + 9 + 11);
+    CHECK(passes == 1);
+    CHECK(bitrun_embed(context, NULL, 0, NULL, NULL) == 0);
+    CHECK(bitrun_embed(context, texts, -1, vectors[0], NULL) == -1);
+    bitrun_context_free(context);
+}
+
+static void a_long_text_is_named_before_any_work(void) {
+    float vectors[3][SIZE];
+    bitrun_context *context = new_context(model, 8, 128);
+    CHECK(bitrun_embed(context, texts, 3, vectors[0], &error) == -1 && passes == 0);
+    failed_with(BITRUN_ERROR_TOO_LONG,
+                "text 3 of 3: the text has 9 tokens, but the context holds 8");
+    bitrun_context_free(context);
+}
+
+static void a_cancelled_call_leaves_no_trace(void) {
+    float first[4][SIZE], again[4][SIZE];
+    bitrun_context *context = new_context(model, 256, 3);
+    CHECK(bitrun_embed(context, texts, 4, first[0], &error) > 0);
+    cancel_at = passes + 4;
+    CHECK(bitrun_embed(context, texts, 4, again[0], &error) == -1);
+    failed_with(BITRUN_ERROR_CANCELLED, "cancelled");
+    cancel_at = -1;
+    CHECK(bitrun_embed(context, texts, 4, again[0], &error) > 0);
+    CHECK(memcmp((char *)first, (char *)again, sizeof first) == 0);
+    bitrun_context_free(context);
+}
+
+static void the_overwritten_cache_is_not_reused(void) {
+    float vector[SIZE];
+    bitrun_context *context = new_context(model, 64, 128);
+    CHECK(bitrun_evaluate(context, (int[]){1, 2, 3}, 3, &error) == 0);
+    CHECK(bitrun_embed(context, texts, 1, vector, &error) == 4);
+    CHECK(bitrun_evaluate(context, (int[]){1, 2, 3}, 3, &error) == 0);
+    bitrun_context_free(context);
+}
+
+static void each_kind_of_model_refuses_the_other_work(void) {
+    bitrun_context *context = new_context(model, 64, 128);
+    CHECK(bitrun_evaluate(context, (int[]){1}, 1, &error) == 0);
+    CHECK(bitrun_generate(context, NULL, NULL, NULL, &error) == BITRUN_FAILED);
+    failed_with(BITRUN_ERROR_ARGUMENT, "this is an embedding model");
+    CHECK(!bitrun_logits(context, &error));
+    bitrun_context_free(context);
+
+    bitrun_model *writer = bitrun_open("models/demo-bonsai.gguf", NULL, &error);
+    context = new_context(writer, 64, 128);
+    CHECK(!bitrun_model_info(writer, "embedding_size"));
+    CHECK(bitrun_embed(context, texts, 1, NULL, &error) == -1);
+    failed_with(BITRUN_ERROR_ARGUMENT, "vectors need an embedding model");
+    bitrun_context_free(context);
+    bitrun_close(writer);
+}
+
+// This spoils the model, so it comes last.
+static void damaged_weights_give_no_vector(void) {
+    float vector[SIZE];
+    bitrun_context *context = new_context(model, 64, 128);
+    ((float *)model->model.output_norm)[5] = NAN;
+    CHECK(bitrun_embed(context, texts, 1, vector, &error) == -1);
+    failed_with(BITRUN_ERROR_MODEL, "weights are damaged");
+    bitrun_context_free(context);
+}
+
+int main(void) {
+    if (!(model = bitrun_open(MODEL, NULL, &error)))
+        return 1;
+    RUN(texts_share_a_pass_and_their_tokens_are_counted);
+    RUN(a_long_text_is_named_before_any_work);
+    RUN(a_cancelled_call_leaves_no_trace);
+    RUN(the_overwritten_cache_is_not_reused);
+    RUN(each_kind_of_model_refuses_the_other_work);
+    RUN(damaged_weights_give_no_vector);
+    bitrun_close(model);
+    return failed_tests > 0;
+}
