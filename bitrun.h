@@ -116,6 +116,7 @@ int bitrun_token_flags(const bitrun_model *model, int id);
 //   "embedding_size"  the floats in a vector, if it is an embedding model
 //   "chat_warning"    how the chat format departs from the file's own template
 //   "kernels"         the set in use
+//   "memory_warning"  the memory that it needs and that there is, if it can run only by paging
 //   "faulty_kernels"  the set that was wanted, if it computed wrongly and so a lower one is in use
 const char *bitrun_model_info(const bitrun_model *model, const char *key);
 

@@ -45,7 +45,7 @@ static bool load(File *file, bool map, Error *error) {
     if (!S_ISREG(status.st_mode))
         return FAIL(error, "this is a %s, not a model file",
                     S_ISDIR(status.st_mode) ? "directory" : "pipe or device");
-    if (!check_file_size((uint64_t)status.st_size, error))
+    if (!check_file_size((uint64_t)status.st_size, map, error))
         return false;
 
     // The buffer is a mapping too, an anonymous one, so that parts of it can be given back.
@@ -151,6 +151,19 @@ int cpu_count(void) {
     return topology_apple_threads(sysctlbyname);
 #endif
     return (int)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+}
+
+uint64_t memory_limit(void) {
+#ifdef __APPLE__
+    uint64_t physical;
+    struct xsw_usage swap;
+    if (sysctlbyname("hw.memsize", &physical, &(size_t){sizeof physical}, NULL, 0) != 0 ||
+        sysctlbyname("vm.swapusage", &swap, &(size_t){sizeof swap}, NULL, 0) != 0)
+        return UINT64_MAX;
+    return physical + swap.xsu_total;
+#else
+    return topology_memory("");
+#endif
 }
 
 void cpu_yield(void) {

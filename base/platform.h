@@ -1,5 +1,5 @@
-// Files, the clock and the CPU count: all that the engine needs from an operating system.
-// Paths are UTF-8 everywhere.
+// Files, the clock, the CPU count and the size of memory: all that the engine needs from an
+// operating system. Paths are UTF-8 everywhere.
 #ifndef PLATFORM_H
 #define PLATFORM_H
 
@@ -31,13 +31,29 @@ void file_release(const File *file, const uint8_t *part, size_t size, bool neede
 // A hint, for memory that has not been written yet.
 void prefer_huge_pages(void *start, size_t size);
 
+// The most memory that this process could have, swap included, however much of it is in use now.
+// It is UINT64_MAX where the system does not say.
+uint64_t memory_limit(void);
+
+// Names both figures. `condition` follows the first of them. Returns false.
+static inline bool too_little_memory(uint64_t needed, const char *condition, uint64_t available,
+                                     Error *error) {
+    return FAIL_AS(MEMORY, error,
+                   "it needs %llu MB of memory%s, but this machine has %llu MB, swap included",
+                   (unsigned long long)DIVIDE_UP(needed, 1000000), condition,
+                   (unsigned long long)(available / 1000000));
+}
+
 // The next four are for both implementations.
 #define FILE_CHANGED "the model file has changed while it was in use"
 #define ADDRESS_HINT (sizeof(void *) < 8 ? "; a file this large needs a 64-bit build" : "")
 
-static inline bool check_file_size(uint64_t size, Error *error) {
+static inline bool check_file_size(uint64_t size, bool map, Error *error) {
+    uint64_t available = map ? UINT64_MAX : memory_limit();
     if (size == 0)
         return FAIL(error, "the file is empty");
+    if (size > available)
+        return too_little_memory(size, " to be read instead of mapped", available, error);
     return size <= PTRDIFF_MAX ||
            FAIL(error, "it has %llu bytes%s", (unsigned long long)size, ADDRESS_HINT);
 }

@@ -37,7 +37,7 @@ static bool load(File *file, bool map, Error *error) {
     LARGE_INTEGER size;
     if (GetFileType(handle) != FILE_TYPE_DISK || !GetFileSizeEx(handle, &size))
         return FAIL(error, "this is a pipe or device, not a model file");
-    if (!check_file_size((uint64_t)size.QuadPart, error))
+    if (!check_file_size((uint64_t)size.QuadPart, map, error))
         return false;
     file->size = (size_t)size.QuadPart;
     file->modified = modification_time(file);
@@ -147,6 +147,13 @@ int cpu_count(void) {
             cores +=
                 parts[i].Relationship == RelationProcessorCore && parts[i].ProcessorMask & allowed;
     return MAX(cores, 1);
+}
+
+// ullTotalPageFile is the commit limit: physical memory and the page files, less some overhead.
+uint64_t memory_limit(void) {
+    MEMORYSTATUSEX status = {.dwLength = sizeof status};
+    return GlobalMemoryStatusEx(&status) ? MAX(status.ullTotalPhys, status.ullTotalPageFile)
+                                         : UINT64_MAX;
 }
 
 void cpu_yield(void) {

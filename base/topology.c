@@ -4,69 +4,81 @@
 
 enum { PATH_SIZE = 512 };
 
-// ---- Linux. Any of these files may be hidden, as on Android; then it does not lower the count.
+// ---- Linux. Any of these files may be hidden, as on Android; then it lowers no figure.
 
-// The `index`-th number in a file, or -1 if there is no such file.
-static long read_number(const char *directory, const char *name, int index) {
+// The `index`-th number in a file, or -1 if there is no such file or it begins with a word.
+static int64_t read_number(const char *directory, const char *name, int index) {
     char path[2 * PATH_SIZE], line[128] = "", *next = line;
     snprintf(path, sizeof path, "%s/%s", directory, name);
     FILE *file = fopen(path, "r");
     if (!file)
         return -1;
-    long number = 0;
+    int64_t number = 0;
     for (bool ok = fgets(line, sizeof line, file); ok && index >= 0; index--)
-        number = strtol(next, &next, 10);
+        number = strtoll(next, &next, 10);
     fclose(file);
-    return number;
+    return next == line ? -1 : number;
 }
 
-// The CPUs that one control group's quota pays for, rounded up; 0 if it has none.
-static long quota_of(const char *directory) {
-    long quota = read_number(directory, "cpu.max", 0),
-         period = read_number(directory, "cpu.max", 1);
-    if (quota <= 0) { // version 1
-        quota = read_number(directory, "cpu.cfs_quota_us", 0);
-        period = read_number(directory, "cpu.cfs_period_us", 0);
-    }
-    return quota > 0 && period > 0 ? (quota - 1) / period + 1 : 0;
-}
+// Lowers the caller's limits to those of the control group in this directory.
+typedef void ApplyGroup(const char *directory, void *limits);
 
-// A quota on any group above ours counts too. In a container, ours is often the topmost.
-static int limit_by_groups(const char *root, const char *mount, char *group, int threads) {
+// A limit on any group above ours counts too. In a container, ours is often the topmost.
+static void apply_ancestors(const char *root, const char *mount, char *group, ApplyGroup *apply,
+                            void *limits) {
     for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
         char directory[PATH_SIZE];
         *end = 0;
-        snprintf(directory, sizeof directory, "%s/sys/fs/cgroup%s%s", root, mount, group);
-        long quota = quota_of(directory);
-        if (quota > 0 && quota < threads)
-            threads = (int)quota;
+        snprintf(directory, sizeof directory, "%s/sys/fs/cgroup/%s%s", root, mount, group);
+        apply(directory, limits);
     }
-    return threads;
 }
 
-// Lines are "0::GROUP" in version 2, and "N:cpu,cpuacct:GROUP" in version 1.
-static int limit_by_quota(const char *root, int threads) {
+static bool names_controller(const char *line, const char *controller) {
+    size_t size = strlen(controller), end = strcspn(line, "/");
+    for (size_t i = 1; i + size < end; i++)
+        if (strchr(":,", line[i - 1]) && strncmp(line + i, controller, size) == 0 &&
+            strchr(":,", line[i + size]))
+            return true;
+    return false;
+}
+
+// Lines are "0::GROUP" in version 2, and like "N:cpu,cpuacct:GROUP" in version 1.
+static void apply_groups(const char *root, const char *controller, ApplyGroup *apply,
+                         void *limits) {
     char line[PATH_SIZE];
     snprintf(line, sizeof line, "%s/proc/self/cgroup", root);
     FILE *file = fopen(line, "r");
     if (!file)
-        return threads;
+        return;
     while (fgets(line, sizeof line, file)) {
         line[strcspn(line, "\n")] = 0;
         char *group = strchr(line, '/');
         if (group && strncmp(line, "0::", 3) == 0)
-            threads = limit_by_groups(root, "", group, threads);
-        else if (group && (strstr(line, ":cpu:") || strstr(line, ":cpu,") || strstr(line, ",cpu:")))
-            threads = limit_by_groups(root, "/cpu", group, threads);
+            apply_ancestors(root, "", group, apply, limits);
+        else if (group && names_controller(line, controller))
+            apply_ancestors(root, controller, group, apply, limits);
     }
     fclose(file);
-    return threads;
+}
+
+// Lowers a number of threads to the CPUs that the group's quota pays for, rounded up.
+static void apply_cpu_quota(const char *directory, void *limits) {
+    int *threads = limits;
+    int64_t quota = read_number(directory, "cpu.max", 0),
+            period = read_number(directory, "cpu.max", 1);
+    if (quota <= 0) { // version 1
+        quota = read_number(directory, "cpu.cfs_quota_us", 0);
+        period = read_number(directory, "cpu.cfs_period_us", 0);
+    }
+    if (quota > 0 && period > 0)
+        *threads = (int)MIN(*threads, (quota - 1) / period + 1);
 }
 
 static long read_cpu(const char *root, int cpu, const char *name) {
     char directory[PATH_SIZE];
     snprintf(directory, sizeof directory, "%s/sys/devices/system/cpu/cpu%d", root, cpu);
-    return read_number(directory, name, 0);
+    return (long)read_number(directory, name, 0);
 }
 
 // One thread for each core: SMT siblings share its arithmetic and caches. A phone's little cores
@@ -87,7 +99,53 @@ int topology_threads(const char *root, const int *cpus, int count) {
             cores++;
         taken[core] = true;
     }
-    return limit_by_quota(root, MAX(cores, 1));
+    int threads = MAX(cores, 1);
+    apply_groups(root, "cpu", apply_cpu_quota, &threads);
+    return threads;
+}
+
+// In bytes. Each starts as INT64_MAX, so that a sum of two cannot overflow.
+typedef struct {
+    uint64_t physical, swap, both;
+} MemoryLimits;
+
+static void lower_to_file(uint64_t *limit, const char *directory, const char *name) {
+    int64_t bytes = read_number(directory, name, 0);
+    if (bytes >= 0)
+        *limit = MIN(*limit, (uint64_t)bytes);
+}
+
+static void apply_memory_limits(const char *directory, void *all) {
+    MemoryLimits *limits = all;
+    lower_to_file(&limits->physical, directory, "memory.max");
+    lower_to_file(&limits->swap, directory, "memory.swap.max");
+    lower_to_file(&limits->physical, directory, "memory.limit_in_bytes"); // version 1
+    lower_to_file(&limits->both, directory, "memory.memsw.limit_in_bytes");
+}
+
+// Lines are like "MemTotal:  16303428 kB".
+static void read_meminfo(const char *root, MemoryLimits *limits) {
+    char line[PATH_SIZE];
+    snprintf(line, sizeof line, "%s/proc/meminfo", root);
+    FILE *file = fopen(line, "r");
+    if (!file)
+        return;
+    while (fgets(line, sizeof line, file)) {
+        uint64_t bytes = 1024 * strtoull(line + strcspn(line, " "), NULL, 10);
+        if (text_starts_with(text_of(line), "MemTotal:"))
+            limits->physical = bytes;
+        else if (text_starts_with(text_of(line), "SwapTotal:"))
+            limits->swap = bytes;
+    }
+    fclose(file);
+}
+
+uint64_t topology_memory(const char *root) {
+    MemoryLimits limits = {INT64_MAX, INT64_MAX, INT64_MAX};
+    read_meminfo(root, &limits);
+    apply_groups(root, "memory", apply_memory_limits, &limits);
+    uint64_t bytes = MIN(limits.physical + limits.swap, limits.both);
+    return bytes < INT64_MAX ? bytes : UINT64_MAX;
 }
 
 // ---- macOS

@@ -46,6 +46,9 @@ static bool check_chat_format(Session *s, Error *error) {
 bool session_check_model(Session *s, Error *error) {
     if (!check_chat_format(s, error))
         return false;
+    const char *paging = bitrun_model_info(s->model, "memory_warning");
+    if (paging)
+        warn("warning: %s: %s", s->options.model, paging);
     const char *faulty = bitrun_model_info(s->model, "faulty_kernels");
     if (faulty)
         warn("warning: the %s kernels compute wrongly here, so %s is used; please report what "

@@ -2,6 +2,7 @@
 #include "library.h"
 
 #include "kernels/maths.h"
+#include "memory.h"
 #include "selftest.h"
 
 const char *bitrun_version(void) {
@@ -80,13 +81,25 @@ bool load_shapes(bitrun_model *m, Pool *pool, Progress progress, Error *error) {
                 tokenizer_size(m->tokenizer));
 }
 
+// The shapes are read into a model of their own, which borrows the file and its keys.
+static bool check_fits(bitrun_model *m, const bitrun_options *options, Error *error) {
+    Model shapes = {.file = m->model.file, .gguf = m->model.gguf};
+    bool ok = model_load(&shapes, NULL, (Progress){0}, error);
+    Footprint footprint = ok ? footprint_of(&shapes, options) : (Footprint){0};
+    arena_free(&shapes.arena);
+    uint64_t available = memory_limit();
+    check_resident(footprint, available, &m->memory_warning);
+    return ok && check_footprint(footprint, !options->no_mmap, available, error);
+}
+
 bool load_weights(bitrun_model *m, const Kernels *wanted, const bitrun_options *options,
                   Error *error) {
     Model *model = &m->model;
     m->wanted_kernels = m->kernels = wanted;
     m->sampling = sampling_of_file(&model->gguf);
     int threads = count_threads(options->threads, error);
-    if (!threads || !check_arithmetic(false, error) || !selftest_step_down(&m->kernels, error))
+    if (!threads || !check_arithmetic(false, error) || !check_fits(m, options, error) ||
+        !selftest_step_down(&m->kernels, error))
         return false;
     Progress progress = {options->progress, options->progress_user};
     Loader loader = {&model->file, pool_create(threads, error), .arena = &model->arena};
@@ -147,6 +160,7 @@ const char *bitrun_model_info(const bitrun_model *m, const char *key) {
         {"context_length", has_weights ? m->context_length : NULL},
         {"embedding_size", m->model.gives_vectors ? m->embedding_size : NULL},
         {"kernels", has_weights ? m->kernels->name : NULL},
+        {"memory_warning", m->memory_warning.message[0] ? m->memory_warning.message : NULL},
         {"faulty_kernels",
          has_weights && m->kernels != m->wanted_kernels ? m->wanted_kernels->name : NULL},
     };

@@ -1,4 +1,5 @@
-// The default thread count, on made-up /sys and /proc trees and made-up Macs.
+// The default thread count and the size of memory, on made-up /sys and /proc trees and made-up
+// Macs.
 #define _XOPEN_SOURCE 700 // mkdtemp, nftw
 #define _DARWIN_C_SOURCE
 #include "base/topology.h"
@@ -85,6 +86,42 @@ static void a_version_1_quota_counts(void) {
     clear();
 }
 
+#define MEMINFO                                                                                    \
+    "MemTotal:        8000000 kB\nMemFree:  5 kB\nSwapTotal:       1000 kB\nSwapFree: 7 kB"
+
+static void memory_is_physical_and_swap(void) {
+    CHECK(topology_memory(root) == UINT64_MAX);
+    put("proc/meminfo", MEMINFO);
+    CHECK(topology_memory(root) == 8193024000);
+    clear();
+}
+
+static void a_memory_limit_on_any_parent_group_counts(void) {
+    put("proc/meminfo", MEMINFO);
+    put("proc/self/cgroup", "0::/pod/app");
+    put("sys/fs/cgroup/pod/app/memory.max", "max");
+    put("sys/fs/cgroup/pod/app/memory.swap.max", "max");
+    CHECK(topology_memory(root) == 8193024000);
+    put("sys/fs/cgroup/pod/memory.max", "5000000000");
+    CHECK(topology_memory(root) == 5001024000);
+    put("sys/fs/cgroup/pod/app/memory.swap.max", "0");
+    CHECK(topology_memory(root) == 5000000000);
+    clear();
+}
+
+static void a_version_1_memory_limit_counts(void) {
+    put("proc/meminfo", MEMINFO);
+    put("proc/self/cgroup", "5:cpuset:/memory:\n4:memory:/docker/1f\n0::/");
+    put("sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712"); // which means none
+    put("sys/fs/cgroup/memory/memory:/memory.limit_in_bytes", "1");
+    CHECK(topology_memory(root) == 8193024000);
+    put("sys/fs/cgroup/memory/docker/1f/memory.limit_in_bytes", "3000000000");
+    CHECK(topology_memory(root) == 3001024000);
+    put("sys/fs/cgroup/memory/docker/memory.memsw.limit_in_bytes", "3000000500");
+    CHECK(topology_memory(root) == 3000000500);
+    clear();
+}
+
 static const char *sysctl_lines;
 
 // Answers from lines of "NAME: VALUE", as the sysctl program prints them.
@@ -133,6 +170,9 @@ int main(void) {
     RUN(little_cores_are_left_out);
     RUN(a_quota_on_any_parent_group_counts);
     RUN(a_version_1_quota_counts);
+    RUN(memory_is_physical_and_swap);
+    RUN(a_memory_limit_on_any_parent_group_counts);
+    RUN(a_version_1_memory_limit_counts);
     RUN(a_mac_uses_all_but_its_efficiency_cores);
     RUN(a_mac_that_says_less_gets_a_safe_count);
     rmdir(root);

@@ -3,6 +3,7 @@
 
 #include "cli/console.h"
 #include "engine/library.h"
+#include "engine/memory.h"
 
 static void print_key(const Gguf *gguf, const char *label, const char *key) {
     Error line;
@@ -28,32 +29,57 @@ static void print_types(const Gguf *gguf) {
     putchar('\n');
 }
 
-// Repacked weights take about as much memory as in the file. Only single rows of the embedding are
-// read, and the shortlist, at 4 bits a weight, takes the place of a float LM head.
-static double weight_bytes(const Model *model, bool full_head) {
-    const Matrix *head = &model->lm_head;
-    double bytes = 0;
-    for (size_t i = 0; i < model->gguf.tensor_count; i++)
-        bytes += (double)model->gguf.tensors[i].size;
-    if (head->data != model->embedding->data)
-        bytes -= (double)model->embedding->size;
-    if (head->layout == LAYOUT_FLOATS && !full_head)
-        bytes += head->rows * (head->columns / 2.0 - (double)head->stride);
-    return bytes;
+static void print_delta_nets(const Model *model) {
+    const Config *c = &model->config;
+    printf("layer kinds   %d delta-net, %d attention", c->delta_layers,
+           c->layers - c->delta_layers);
+    if (model->draft_layers > 0)
+        printf("; %d more for drafts, not loaded", model->draft_layers);
+    printf("\ndelta heads   %d of size %d, sharing %d for queries and keys\n", c->delta_value_heads,
+           DELTA_HEAD, c->delta_key_heads);
 }
 
-static void print_shape(const Model *model, const ChatFormat *chat, const Options *options) {
+static void print_rotation(const Model *model) {
+    int rotated = 0;
+    for (size_t i = 0; i < model->gguf.tensor_count; i++)
+        rotated += model->rotations.is_rotated[i];
+    printf("rotation      Hadamard, in blocks of %d, on %d tensors\n", model->rotations.block,
+           rotated);
+}
+
+static void print_shape(const Model *model, const ChatFormat *chat) {
     const Config *c = &model->config;
-    int context = context_for(c, options->library.context);
     printf("layers        %d, of width %d and feed-forward width %d\n", c->layers, c->dim,
            c->hidden_dim);
+    if (model->architecture->delta_layers)
+        print_delta_nets(model);
     printf("heads         %d of size %d, sharing %d for keys and values\n", c->heads, c->head_dim,
            c->kv_heads);
+    if (model->rotations.block > 0)
+        print_rotation(model);
     printf("vocabulary    %d\ncontext       %d\n", c->vocabulary, c->context);
-    printf("chat format   %s\n", chat ? chat->name : "none");
+    if (model->gives_vectors)
+        printf("embeddings    %d floats for a text, from its last token\n", c->dim);
+    else
+        printf("chat format   %s\n", chat ? chat->name : "none");
+}
+
+static void print_memory(const Model *model, const bitrun_options *options) {
+    const Config *c = &model->config;
+    int context = context_for(c, options->context);
+    Footprint footprint = footprint_of(model, options);
     printf("memory        about %.0f MB, and %.0f MB more as a context of %d fills\n",
-           weight_bytes(model, options->library.full_head) / 1e6,
+           (double)(footprint.allocated + footprint.in_file) / 1e6,
            (double)kv_cache_bytes(c, context) / 1e6, context);
+    if (c->delta_layers > 0)
+        printf("state         %.1f MB more, and as much for each of up to %d checkpoints\n",
+               (double)recurrent_state_bytes(c) / 1e6, CHECKPOINTS);
+    Error error;
+    uint64_t available = memory_limit();
+    if (!check_footprint(footprint, !options->no_mmap, available, &error))
+        printf("fits          no: %s\n", error.message);
+    else if (!check_resident(footprint, available, &error))
+        printf("fits          by paging: %s\n", error.message);
 }
 
 bool print_info(const Options *options, Error *error) {
@@ -70,8 +96,10 @@ bool print_info(const Options *options, Error *error) {
         print_types(&model->gguf);
         print_key(&model->gguf, "tokenizer", "tokenizer.ggml.model");
         print_key(&model->gguf, "split", "tokenizer.ggml.pre");
-        if (ok)
-            print_shape(model, whole->chat, options);
+        if (ok) {
+            print_shape(model, whole->chat);
+            print_memory(model, &options->library);
+        }
         printf("supported     %s\n", ok ? "yes" : "no");
     }
     bitrun_close(whole);
