@@ -14,7 +14,7 @@ Config = dict[str, Any]  # the contents of config.json
 
 
 class Type(IntEnum):
-    """Tensor types. The gguf package does not know I2_S, Q2_0 and PQ2_0."""
+    """Tensor types. The gguf package does not know I2_S, Q2_0, PQ2_0 and PTQ1_0."""
 
     F32 = 0
     F16 = 1
@@ -28,6 +28,7 @@ class Type(IntEnum):
     Q1_0 = 41
     Q2_0 = 42
     PQ2_0 = 142
+    PTQ1_0 = 143
 
 
 class Tensor(NamedTuple):
