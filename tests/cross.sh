@@ -41,6 +41,8 @@ build() {
     gives_the_same_bits() {
         sh tests/hashes.sh $emulator "$dir/run$exe" >"$TMP/hashes"
         diff "$TMP/hashes" tests/fixtures/hashes.txt
+        sh tests/hashes_qwen35.sh $emulator "$dir/run$exe" >"$TMP/hashes"
+        diff "$TMP/hashes" tests/fixtures/qwen35/hashes.txt
     }
     passes_the_kernel_tests() { $emulator "$dir/tests/test_kernels$exe"; }
     passes_the_matrix_tests() { $emulator "$dir/tests/test_matmul$exe"; }

@@ -5,7 +5,7 @@ set -eu
 : "${FUZZ:=model tokenizer options}" "${FUZZ_SECONDS:=900}" "${MAKE:=make}" "${BUILD:=build/fuzz}"
 
 seed_model() {
-    cp tests/fixtures/*.gguf "$1"
+    cp tests/fixtures/*.gguf tests/fixtures/qwen35/*.gguf "$1"
     "$BUILD/tools/random_model" tiniest "$1/tiniest.gguf"
 }
 

@@ -8,9 +8,14 @@ static Cpu cpu;
 static Error error;
 static bool thorough;
 
-static const char *const paths[] = {"models/demo-bonsai.gguf", "tests/fixtures/llama-mixed.gguf",
-                                    "tests/fixtures/qwen3-q2_0-g128.gguf",
-                                    "tests/fixtures/llama-i2_s.gguf"};
+static const char *const paths[] = {
+    "models/demo-bonsai.gguf",
+    "tests/fixtures/llama-mixed.gguf",
+    "tests/fixtures/qwen3-q2_0-g128.gguf",
+    "tests/fixtures/llama-i2_s.gguf",
+    "tests/fixtures/qwen35/tiniest-qwen35.gguf",
+    "tests/fixtures/qwen35/tiniest-bonsai2.gguf",
+    "tests/fixtures/qwen35/tiniest-bonsai2-untied-mtp-sharp-pq2_0-code3.gguf"};
 
 typedef struct {
     uint8_t *data;

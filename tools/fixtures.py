@@ -1,6 +1,8 @@
 """Write the tests' small random-weight models, each with transformers' logits beside it."""
 
 import argparse
+import subprocess
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,6 +60,28 @@ DESIGNS = {
         "TQ1_0 Q2_0  Q2_0 Q2_0 PQ2_0 Q1_0  Q2_0 PQ2_0 Q2_0", q2_0_group=128,
     ),
 }  # fmt: skip
+
+# Models that random_model.c writes. Tests write them again, so only their logits are kept.
+QWEN35_REFERENCES = [
+    "tiny-qwen35",
+    "tiny-bonsai2",
+    "tiny-bonsai2-untied",
+    "tiny-bonsai2-q1_0",
+    "tiny-bonsai2-pq2_0-code3",
+    "tiny-bonsai2-q2_0-unpaired",
+    "tiny-bonsai2-q2_0-unpaired-code3",
+    "tiny-rotated-qwen3",
+    "tiniest-qwen35",
+    "tiniest-bonsai2-sharp",
+]
+# These are kept whole, for the tests that run where random_model.c is not built.
+QWEN35_FILES = [
+    "tiniest-qwen35",
+    "tiniest-bonsai2",
+    "tiniest-bonsai2-sharp-q2_0-unpaired",
+    "tiniest-bonsai2-untied-mtp-sharp-pq2_0-code3",
+]
+QWEN35_PROMPT_LINES = 5
 
 
 def make_vocabulary() -> Vocabulary:
@@ -139,10 +163,32 @@ def random_tensors(rng: np.random.Generator, design: Design, config: Config) -> 
         yield random_matrix(rng, name, shape, kind, groups.get(kind, 32), size)
 
 
+def write_qwen35(folder: Path, random_model: Path) -> None:
+    lines = (folder / "prompt.txt").read_text().splitlines(keepends=True)
+    folder /= "qwen35"
+    folder.mkdir(exist_ok=True)
+    for name in QWEN35_FILES:
+        subprocess.run([random_model, name, folder / f"{name}.gguf"], check=True)
+    for name in QWEN35_REFERENCES:
+        with tempfile.TemporaryDirectory() as scratch:
+            path = Path(scratch, "model.gguf")
+            subprocess.run([random_model, name, path], check=True)
+            file = reference.ModelFile(path)
+            ids = reference.load_tokenizer(file).encode("".join(lines[:QWEN35_PROMPT_LINES])).ids
+            reference.write_top_logits(file, ids, folder / f"{name}.ref")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where NAME.gguf and NAME.ref go")
-    folder = parser.parse_args().folder
+    parser.add_argument(
+        "--qwen35", type=Path, metavar="RANDOM_MODEL", help="fill FOLDER/qwen35 with this program"
+    )
+    args = parser.parse_args()
+    folder = args.folder
+    if args.qwen35:
+        write_qwen35(folder, args.qwen35)
+        return
     vocabulary = make_vocabulary()
     for name, design in DESIGNS.items():
         rng = np.random.default_rng(list(name.encode()))

@@ -47,7 +47,7 @@ static int file_type(void) {
         return 41;
     case TENSOR_PQ2_0:
         return is_qwen35 ? 141 : 40;
-    case PTQ1_0:
+    case TENSOR_PTQ1_0:
         return 143;
     default:
         return 40;
@@ -151,10 +151,11 @@ static void add_delta_net(int layer) {
     const DeltaNet *net = &model->delta_net;
     int width = model->width, value_width = net->value_heads * STATE_SIZE;
     int channels = 2 * net->key_heads * STATE_SIZE + value_width;
+    float gate_gain = has_sharp_gates ? 48 : 1;
     add_projection(layer, "attn_qkv", width, channels, 1);
     add_projection(layer, "attn_gate", width, value_width, 1);
-    add(layer, "ssm_alpha", net->gate_type, width, net->value_heads, 1);
-    add(layer, "ssm_beta", net->gate_type, width, net->value_heads, 2);
+    add(layer, "ssm_alpha", net->gate_type, width, net->value_heads, gate_gain);
+    add(layer, "ssm_beta", net->gate_type, width, net->value_heads, 2 * gate_gain);
     add(layer, "ssm_conv1d", TENSOR_F32, CONVOLUTION_TAPS, channels, 1);
     add_head_values(layer, "ssm_a", random_decay, 8);
     add_head_values(layer, "ssm_dt.bias", random_gaussian, 1);
@@ -311,7 +312,12 @@ static bool choose(const Model *shape, const char *name) {
     static const struct {
         const char *ending;
         uint32_t type;
-    } packings[] = {{"-q1_0", TENSOR_Q1_0}, {"-q2_0", TENSOR_Q2_0}, {"-pq2_0", TENSOR_PQ2_0}};
+    } packings[] = {
+        {"-q1_0", TENSOR_Q1_0},
+        {"-q2_0", TENSOR_Q2_0},
+        {"-pq2_0", TENSOR_PQ2_0},
+        {"-f16", TENSOR_F16},
+    };
     static Model chosen;
     if (!take(&name, shape->name))
         return false;
@@ -319,8 +325,10 @@ static bool choose(const Model *shape, const char *name) {
     if (shape->head == HEAD_TIED && take(&name, "-untied"))
         chosen.head = HEAD_SEPARATE;
     has_draft_layer = shape->delta_net.interval > 0 && take(&name, "-mtp");
+    has_sharp_gates = shape->delta_net.interval > 0 && take(&name, "-sharp");
+    was_ptq1_0 = shape->weight_type == TENSOR_PTQ1_0;
     for (size_t i = 0; i < COUNT(packings); i++)
-        if (chosen.weight_type == PTQ1_0 && take(&name, packings[i].ending))
+        if (chosen.weight_type == TENSOR_PTQ1_0 && take(&name, packings[i].ending))
             chosen.weight_type = chosen.embedding_type = packings[i].type;
     has_unpaired_scales = chosen.weight_type == TENSOR_Q2_0 && take(&name, "-unpaired");
     bool has_two_bits = chosen.weight_type == TENSOR_Q2_0 || chosen.weight_type == TENSOR_PQ2_0;
@@ -342,7 +350,8 @@ int main(int argc, char **argv) {
                 "A name can be followed by these, in this order:\n"
                 "-untied gives a tied model an LM head of its own, and version 1 rotations.\n"
                 "-mtp gives a qwen35 model a draft layer.\n"
-                "-pq2_0 or -q2_0 repacks a PTQ1_0 model. -q1_0 gives it 1-bit weights.\n"
+                "-sharp drives its delta-nets' gates to the limits of floats.\n"
+                "-pq2_0, -q2_0 or -f16 repacks a PTQ1_0 model; -q1_0 redraws it.\n"
                 "-unpaired gives each block of Q2_0 a scale of its own.\n"
                 "-code3 puts a weight of +2 in every 128 of Q2_0 or PQ2_0.\n");
         return argc > 1;

@@ -10,6 +10,7 @@ from gguf import TokenType
 from tokenizers import Regex, Tokenizer, decoders, pre_tokenizers
 
 WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+"
+MARKED_WORDS = WORDS.removesuffix(r"\p{L}+") + r"[\p{L}\p{M}]+"
 SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
 MARKS = r" ?[^\s\p{L}\p{N}]+[\r\n]*|" + SPACES
 GPT_2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
@@ -20,6 +21,7 @@ CASED_WORDS = rf"[^\r\n\p{{L}}\p{{N}}]?(?:{UPPER}*{LOWER}+|{UPPER}+{LOWER}*)"
 SPLITS = {
     "llama-bpe": [WORDS + r"|\p{N}{1,3}|" + MARKS],
     "qwen2": [WORDS + r"|\p{N}|" + MARKS],
+    "qwen35": [MARKED_WORDS + r"|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|" + SPACES],
     "gpt-2": [GPT_2],
     "smollm": [r"\p{N}", GPT_2],
     "falcon3": [PUNCTUATION, GPT_2, "[0-9]"],

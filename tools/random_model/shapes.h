@@ -4,8 +4,6 @@
 
 #include "gguf.h"
 
-enum { PTQ1_0 = 143 };
-
 typedef enum {
     HEAD_TIED,
     HEAD_COPY, // output.weight repeats the embedding
@@ -46,13 +44,13 @@ static const Model models[] = {
      28, 2048,  6144, 16, 8, 128, 32768, 1e6f, 151669,  26, 151387,    0, {0}},
     {"bonsai-27b",     "qwen35",       "Bonsai-27B",    TENSOR_Q1_0, TENSOR_Q1_0, HEAD_SEPARATE,
      64, 5120, 17408, 24, 4, 256, 262144, 1e7f, 248320, 276, 247587,    0, {16, 48, 4, TENSOR_Q1_0}},
-    {"bonsai2-2b",     "qwen35",       "Ternary-Bonsai-2-2B", PTQ1_0, PTQ1_0, HEAD_TIED,
+    {"bonsai2-2b",     "qwen35",       "Ternary-Bonsai-2-2B", TENSOR_PTQ1_0, TENSOR_PTQ1_0, HEAD_TIED,
      24, 2048,  6144,  8, 2, 256, 262144, 1e7f, 248320, 276, 247587,  512, {16, 16, 4, TENSOR_F32}},
-    {"bonsai2-4b",     "qwen35",       "Ternary-Bonsai-2-4B", PTQ1_0, PTQ1_0, HEAD_TIED,
+    {"bonsai2-4b",     "qwen35",       "Ternary-Bonsai-2-4B", TENSOR_PTQ1_0, TENSOR_PTQ1_0, HEAD_TIED,
      32, 2560,  9216, 16, 4, 256, 262144, 1e7f, 248320, 276, 247587,  512, {16, 32, 4, TENSOR_F32}},
-    {"bonsai2-9b",     "qwen35",       "Ternary-Bonsai-2-9B", PTQ1_0, PTQ1_0, HEAD_SEPARATE,
+    {"bonsai2-9b",     "qwen35",       "Ternary-Bonsai-2-9B", TENSOR_PTQ1_0, TENSOR_PTQ1_0, HEAD_SEPARATE,
      32, 4096, 12288, 16, 4, 256, 262144, 1e7f, 248320, 276, 247587, 4096, {16, 32, 4, TENSOR_F32}},
-    {"bonsai2-27b",    "qwen35",       "Hf",            PTQ1_0, PTQ1_0, HEAD_SEPARATE,
+    {"bonsai2-27b",    "qwen35",       "Hf",            TENSOR_PTQ1_0, TENSOR_PTQ1_0, HEAD_SEPARATE,
      64, 5120, 17408, 24, 4, 256, 262144, 1e7f, 248320, 276, 247587, 1024, {16, 48, 4, TENSOR_BF16}},
     {"tiny-bitnet-25", "bitnet-25",    "tiny",          TENSOR_I2_S, TENSOR_F16,  HEAD_COPY,
       2,  256,   640,  4, 2,  64,  4096, 5e5f,    608,  16,    336,    0, {0}},
@@ -62,21 +60,26 @@ static const Model models[] = {
       1,  128,   128,  8, 1,  16,  4096, 1e6f,    287,  26,      5,    0, {0}},
     {"tiny-float",     "qwen3",        "tiny",          TENSOR_F16,  TENSOR_F32,  HEAD_TIED,
       2,  128,   384,  4, 2,  64,  4096, 1e6f,    613,  26,    331,    0, {0}},
-    {"tiny-qwen35",    "qwen35",       "tiny",          PTQ1_0, PTQ1_0, HEAD_SEPARATE,
+    {"tiny-qwen35",    "qwen35",       "tiny",          TENSOR_PTQ1_0, TENSOR_PTQ1_0, HEAD_SEPARATE,
       5,  256,   768,  4, 2, 128,  8192, 1e7f,    640,  53,    331,    0, {2, 6, 4, TENSOR_BF16}},
-    {"tiny-bonsai2",   "qwen35",       "tiny",          PTQ1_0, PTQ1_0, HEAD_TIED,
+    {"tiny-bonsai2",   "qwen35",       "tiny",          TENSOR_PTQ1_0, TENSOR_PTQ1_0, HEAD_TIED,
       5,  256,   768,  4, 2, 128,  8192, 1e7f,    640,  53,    331,  256, {2, 6, 4, TENSOR_F32}},
-    {"tiniest-bonsai2", "qwen35",      "tiny",          PTQ1_0, PTQ1_0, HEAD_TIED,
+    {"tiniest-bonsai2", "qwen35",      "tiny",          TENSOR_PTQ1_0, TENSOR_PTQ1_0, HEAD_TIED,
       2,  128,   128,  2, 1,  64,  8192, 1e7f,    287,  26,      5,  128, {2, 4, 2, TENSOR_F32}},
+    {"lone-delta-net", "qwen35",       "tiny",          TENSOR_PTQ1_0, TENSOR_PTQ1_0, HEAD_TIED,
+      1,  128,   128,  2, 1,  64,  8192, 1e7f,    287,  26,      5,  128, {1, 2, 2, TENSOR_F32}},
     {"tiniest-qwen35", "qwen35",       "tiny",          TENSOR_Q1_0, TENSOR_Q1_0, HEAD_SEPARATE,
       2,  128,   128,  2, 1,  64,  8192, 1e7f,    287,  26,      5,    0, {2, 4, 2, TENSOR_Q1_0}},
-    {"tiny-rotated-qwen3", "qwen3",    "tiny",          PTQ1_0, PTQ1_0, HEAD_TIED,
+    {"tiny-rotated-qwen3", "qwen3",    "tiny",          TENSOR_PTQ1_0, TENSOR_PTQ1_0, HEAD_TIED,
       2,  256,   640,  6, 2,  64,  4096, 1e6f,    613,  26,    331,  128, {0}},
 };
 // clang-format on
 
 // The one that is being written.
 static const Model *model;
-static bool is_bitnet, is_qwen35, has_draft_layer, has_code_3, has_unpaired_scales;
+static bool is_bitnet, is_qwen35;
+// What the endings of its name ask for.
+static bool has_draft_layer, has_sharp_gates, has_code_3, has_unpaired_scales;
+static bool was_ptq1_0; // so F16 is one more packing of ternary weights
 
 #endif

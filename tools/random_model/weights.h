@@ -29,7 +29,7 @@ static uint64_t tensor_bytes(const Tensor *tensor) {
         return count / 128 * 34;
     case TENSOR_Q2_0:
         return count / 64 * 18;
-    case PTQ1_0:
+    case TENSOR_PTQ1_0:
         return count / 128 * 28;
     case TENSOR_Q4_0:
         return count / 32 * 18;
@@ -161,15 +161,20 @@ static uint8_t *pack_ternary(uint8_t *out, uint32_t type, const uint8_t *codes, 
     for (int i = 0; i < 32; i++)
         for (int j = 0; j < 4; j++)
             weights[4 * i + j] = codes[i] >> 2 * j & 3;
+    if (type == TENSOR_F16) {
+        for (int i = 0; i < 128; i++)
+            out = append(out, &(uint16_t[]){scale | 0x8000, 0, scale}[weights[i]], 2);
+        return out;
+    }
     out = pack_base_3(out, weights, 16, 5);
     out = pack_base_3(out, weights + 80, 8, 5);
     out = pack_base_3(out, weights + 120, 2, 4);
     return append(out, &scale, 2);
 }
 
-// PTQ1_0, PQ2_0 and Q2_0 get the same weights.
+// All packings get the same weights.
 static void put_ternary(const Tensor *tensor) {
-    uint8_t row[MAX_COLUMNS / 128 * 36];
+    uint8_t row[MAX_COLUMNS * 2];
     for (int r = 0; r < tensor->rows; r++) {
         uint8_t *end = row;
         for (int block = 0; block < tensor->columns / 128; block++) {
@@ -195,7 +200,7 @@ static void put_weights(const Tensor *tensor) {
         put_scaled_bits(tensor, 32, tensor->size / 4);
     else if (tensor->type == TENSOR_F32 || tensor->type == TENSOR_BF16)
         put_floats(tensor);
-    else if (tensor->type == TENSOR_F16)
+    else if (tensor->type == TENSOR_F16 && !was_ptq1_0)
         put_f16(tensor);
     else
         put_ternary(tensor);
