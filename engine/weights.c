@@ -179,6 +179,16 @@ static bool check_not_joined(Reader *r, const char *name) {
                 full);
 }
 
+// The key describes the columns of a rotated ssm_out. llama.cpp ignores it for any other, whereas
+// deltanet.c regroups the heads in every layer.
+static bool check_grouping(Reader *r, const Matrix *output) {
+    return !r->model->rotations.groups_value_heads || output->input.signs ||
+           FAIL(
+               r->error,
+               "key prism.hadamard.gdn_v_grouped is true, but blk.%d.ssm_out.weight is not rotated",
+               r->layer);
+}
+
 static bool read_delta_net(Reader *r, Layer *layer) {
     const Config *c = &r->model->config;
     DeltaWeights *delta = &layer->delta;
@@ -191,7 +201,8 @@ static bool read_delta_net(Reader *r, Layer *layer) {
            read_taps(r, delta) && read_floats(r, "ssm_a", heads, 1, &delta->rates) &&
            read_floats(r, "ssm_dt.bias", heads, 1, &delta->dt_bias) &&
            read_norm(r, "ssm_norm", DELTA_HEAD, &delta->norm) &&
-           read_matrix(r, "ssm_out", heads * DELTA_HEAD, c->dim, USE_DENSE, &layer->output);
+           read_matrix(r, "ssm_out", heads * DELTA_HEAD, c->dim, USE_DENSE, &layer->output) &&
+           check_grouping(r, &layer->output);
 }
 
 static bool read_feed_forward(Reader *r, Layer *layer) {

@@ -60,7 +60,8 @@ static inline bool exercise_weights(bitrun_model *m, Cpu cpu, Error *error) {
     bitrun_options options = BITRUN_DEFAULTS;
     options.context = 4;
     options.batch = 2;
-    options.threads = options.max_tokens = options.seed = 1;
+    options.threads = options.max_tokens = 1;
+    options.seed = 1;
     int last = m->model.config.vocabulary - 1;
     bitrun_context *context = bitrun_context_new(m, &options, error);
     bool ok = context && bitrun_evaluate(context, (int[]){0, last}, 2, error) >= 0 &&

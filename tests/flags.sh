@@ -13,6 +13,8 @@ gives_the_same_bits() {
     build RUN="$TMP/$compiler/run"
     sh tests/hashes.sh "$TMP/$compiler/run" >"$TMP/hashes"
     diff "$TMP/hashes" tests/fixtures/hashes.txt
+    sh tests/hashes_qwen35.sh "$TMP/$compiler/run" >"$TMP/hashes"
+    diff "$TMP/hashes" tests/fixtures/qwen35/hashes.txt
 }
 
 the_archive_works_and_exports_only_the_api() {

@@ -6,7 +6,7 @@ size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t limit);
 // Most of a file is weights, and moving any byte breaks all that follows. So most changes stay in
 // place, within a few bytes of the header.
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t limit, unsigned seed) {
-    enum { HEADER = 8192, WINDOW = 12 };
+    enum { HEADER = 12800, WINDOW = 12 };
     if (seed % 8 == 0 || size <= WINDOW)
         return LLVMFuzzerMutate(data, size, limit);
     LLVMFuzzerMutate(data + seed / 8 % MIN(size - WINDOW, HEADER), WINDOW, WINDOW);

@@ -76,7 +76,30 @@ static void check_decoder(const Expected *expected) {
     free(blocks.data);
 }
 
+// The first block of Ternary-Bonsai-2-2B's embedding, as ELRdn/tinySLM-REA reports it. The gguf
+// package does not know PTQ1_0.
+static void a_published_ptq1_0_block_decodes(void) {
+    static const uint8_t block[] = {0x06, 0x97, 0x4d, 0x48, 0xd8, 0x85, 0x6b, 0xa5, 0xe1, 0x65,
+                                    0x49, 0x9d, 0x58, 0xb3, 0xd3, 0x0a, 0x60, 0x16, 0x25, 0xde,
+                                    0xdd, 0x98, 0x2f, 0x05, 0xf4, 0xcb, 0xf5, 0x24};
+    static const int first[] = {-1, 0, -1, -1, 1, 0, 0, 0};
+    float weights[128];
+    format_decode(format_of(TENSOR_PTQ1_0), weights, block, COUNT(weights));
+    float scale = weights[4];
+    CHECK(fabs(scale - 0.0193634) < 1e-7);
+    for (size_t i = 0; i < COUNT(first); i++)
+        CHECK(weights[i] == (float)first[i] * scale);
+    int minus = 0, zero = 0, plus = 0;
+    for (size_t i = 0; i < COUNT(weights); i++) {
+        minus += weights[i] == -scale;
+        zero += weights[i] == 0;
+        plus += weights[i] == scale;
+    }
+    CHECK(minus == 42 && zero == 42 && plus == 44);
+}
+
 int main(void) {
+    RUN(a_published_ptq1_0_block_decodes);
     FILE *file = fopen("tests/fixtures/decoders.txt", "r");
     if (!file) {
         perror("tests/fixtures/decoders.txt");
