@@ -132,6 +132,25 @@ static void check_reply(Case *test, const char *answer) {
     CHECKF(*reply.text && strstr(reply.text, answer), "the reply is \"%.200s\"", reply.text);
 }
 
+static void check_vector(Case *test, const char *answer) {
+    double numbers[MAX_IDS] = {0};
+    const char *size_text = bitrun_model_info(test->model, "embedding_size");
+    long count = read_numbers(answer, numbers) - 1,
+         size = size_text ? strtol(size_text, NULL, 10) : 0;
+    if (count < 1 || count > size) {
+        CHECKF(false, "needs an embedding model, a tolerance and values");
+        return;
+    }
+    const char *text = test->prompt;
+    float *vector = calloc(size, sizeof *vector);
+    bool ok = vector && bitrun_embed(test->context, &text, 1, vector, &test->error) >= 0;
+    CHECKF(ok, "%s", test->error.message);
+    for (int i = 0; ok && i < count; i++)
+        CHECKF(fabs(vector[i] - numbers[i + 1]) <= numbers[0],
+               "value %d is %.4f, not within %g of %g", i, vector[i], numbers[0], numbers[i + 1]);
+    free(vector);
+}
+
 // Returns false for a line that starts a case without fault, and so has no result to report.
 static bool run_line(Case *test, const char *keyword, const char *rest) {
     static const struct {
@@ -139,7 +158,7 @@ static bool run_line(Case *test, const char *keyword, const char *rest) {
         void (*check)(Case *test, const char *answer);
     } checks[] = {
         {"ids", check_ids},       {"count", check_count}, {"greedy", check_greedy},
-        {"logits", check_logits}, {"reply", check_reply},
+        {"logits", check_logits}, {"reply", check_reply}, {"vector", check_vector},
     };
     if (strcmp(keyword, "prompt") == 0 || strcmp(keyword, "chat") == 0)
         return !start_case(test, rest, strcmp(keyword, "chat") == 0);

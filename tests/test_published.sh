@@ -4,6 +4,7 @@
 
 mkdir "$TMP/models"
 cp models/demo-bitnet.gguf models/demo-bonsai.gguf "$TMP/models"
+cp tests/fixtures/embedding/model.gguf "$TMP/models/embedding.gguf"
 # The demo models never end a reply. In this copy the end token is ":\n", whose id is 267.
 cp models/demo-bonsai.gguf "$TMP/models/ending.gguf"
 key=tokenizer.ggml.eos_token_id
@@ -17,6 +18,7 @@ demo-bitnet.gguf - 1270656 - MIT
 demo-bonsai.gguf - 522048 - MIT
 absent.gguf - 1 - MIT
 ending.gguf - 522048 - MIT
+embedding.gguf - 179552 - MIT
 END
 
 cat >"$TMP/answers" <<END
@@ -42,6 +44,11 @@ greedy 1005 267 40 476 928 343
 models ending.gguf
 chat Hi
 reply LEONTES
+
+# From transformers: the first line of fixtures/embedding/vectors.txt.
+models embedding.gguf
+prompt query: What is BitNet?
+vector 0.01 0.033684 -0.254485 0.039635
 END
 
 # publish [EDIT]: runs the runner, after a sed command has changed the list and the answers.
@@ -65,7 +72,7 @@ fails_once() {
 
 right_answers_pass_and_absent_files_are_named() {
     publish
-    [ "$(lines ok) $(lines FAIL) $(lines skip)" = "9 0 1" ]
+    [ "$(lines ok) $(lines FAIL) $(lines skip)" = "10 0 1" ]
     grep '^skip absent.gguf' "$TMP/out"
 }
 
@@ -95,6 +102,11 @@ a_wrong_or_endless_reply_fails() {
     fails_once 's/^models ending.gguf/models */' 'no end within'
 }
 
+a_wrong_vector_fails() {
+    only=embedding
+    fails_once 's/-0.254485/-0.23/' 'value 1 is .* not within 0.01 of -0.23'
+}
+
 mistakes_in_the_files_fail() {
     only=demo-bonsai
     fails_once 's/^count/cuont/' 'unknown kind of line'
@@ -115,5 +127,6 @@ check wrong_prompt_ids_fail
 check a_wrong_greedy_id_fails
 check wrong_logits_fail
 check a_wrong_or_endless_reply_fails
+check a_wrong_vector_fails
 check mistakes_in_the_files_fail
 check known_answers_name_only_listed_models
