@@ -74,7 +74,7 @@ typedef struct {
     int full_head;           // if not 0, do not build the LM head's shortlist
     int vocabulary_only;     // if not 0, load no weights: the model can only tokenize
     const char *kernels;     // the name of a kernel set; NULL is the best for this CPU
-    const char *chat_format; // bitnet, chatml, bonsai, llama3 or falcon3; NULL recognises it
+    const char *chat_format; // one of the names in the manual; NULL recognises it
 
     // bitrun_generate again. The two penalties are from -100 to 100, or BITRUN_AUTO for the model's
     // recommendation, or else 0. They are taken off the logit of a token that is in the window.
@@ -84,12 +84,21 @@ typedef struct {
     int special;              // if not 0, the callback gets the text of control tokens too
     const bitrun_logit_bias *logit_bias;
     size_t logit_bias_count;
+
+    // For models that think before they answer; others ignore these. Give the same options to
+    // bitrun_format_chat_with and bitrun_generate.
+    int reasoning;                // 1 is on, 0 is off, and negative is the chat template's default
+    int reasoning_budget;         // the tokens after which it has to answer; negative is no limit
+    const char *reasoning_effort; // low, medium or xhigh, if the format has them; NULL is xhigh
+    // Is called in place of bitrun_generate's callback, with the same `user`, for each token before
+    // the answer. If it is NULL, that callback gets an empty text for them.
+    int (*reasoning_callback)(void *user, const char *text, size_t size);
 } bitrun_options;
 
 // clang-format off
 #define BITRUN_DEFAULTS \
     {sizeof(bitrun_options), -1, -1, -1, -1, -1, -1, -1, NULL, 0, -1, 0, 0, NULL, NULL, 0, 0, 0, NULL, NULL, \
-     BITRUN_AUTO, BITRUN_AUTO, -1, 0, NULL, 0}
+     BITRUN_AUTO, BITRUN_AUTO, -1, 0, NULL, 0, -1, -1, NULL, NULL}
 // clang-format on
 
 const char *bitrun_version(void);
@@ -115,6 +124,7 @@ int bitrun_token_flags(const bitrun_model *model, int id);
 //   "context_length"  the tokens that it was trained for
 //   "embedding_size"  the floats in a vector, if it is an embedding model
 //   "chat_warning"    how the chat format departs from the file's own template
+//   "reasoning"       "on" or "off": the default of a model that can think
 //   "kernels"         the set in use
 //   "memory_warning"  the memory that it needs and that there is, if it can run only by paging
 //   "faulty_kernels"  the set that was wanted, if it computed wrongly and so a lower one is in use
@@ -125,17 +135,23 @@ enum {
     BITRUN_SPECIAL_TOKENS = 2, // text such as <|eot_id|> counts as that token
 };
 
+// What an earlier reply thought is a message of its own, right before the assistant's. The chat
+// format decides whether the model sees it again.
 typedef struct {
-    const char *role; // "system", "user" or "assistant"
+    const char *role; // "system", "user", "reasoning" or "assistant"
     const char *text; // the text of a control token in it stays text
 } bitrun_message;
 
-// These two return the number of ids, and write the first `capacity` of them, like snprintf.
+// These three return the number of ids, and write the first `capacity` of them, like snprintf.
 int bitrun_tokenize(const bitrun_model *model, const char *text, size_t size, int flags, int *ids,
                     int capacity, bitrun_error *error);
 // A whole conversation in the model's chat format, up to where the assistant's next reply begins.
 int bitrun_format_chat(const bitrun_model *model, const bitrun_message *messages, int count,
                        int *ids, int capacity, bitrun_error *error);
+// The same with options, of which it reads `reasoning` and `reasoning_effort`.
+int bitrun_format_chat_with(const bitrun_model *model, const bitrun_message *messages, int count,
+                            const bitrun_options *options, int *ids, int capacity,
+                            bitrun_error *error);
 
 // ---- Contexts
 
@@ -178,7 +194,7 @@ typedef int bitrun_callback(void *user, const char *text, size_t size);
 
 // Continues the sequence. With one seed, several calls in a row give the tokens of one long call,
 // and end where it does. A call that reaches max_tokens holds no text back, so what it shows may
-// prove to be the start of a stop string.
+// prove to be the start of a stop string. Stop strings and `special` do not apply to reasoning.
 // The callback may be NULL, and must not use this context.
 int bitrun_generate(bitrun_context *context, const bitrun_options *options,
                     bitrun_callback *callback, void *user, bitrun_error *error);
@@ -191,6 +207,8 @@ int bitrun_generate(bitrun_context *context, const bitrun_options *options,
 // `progress` before each pass, and empties the sequence. Returns the number of tokens evaluated.
 int bitrun_embed(bitrun_context *context, const char *const *texts, int count, float *vectors,
                  bitrun_error *error);
+// Whether the latest generation is, or has ended, inside the model's reasoning.
+int bitrun_is_reasoning(const bitrun_context *context);
 
 // ---- Several contexts at once
 

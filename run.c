@@ -66,7 +66,9 @@ static bool evaluate(Session *s, Reply *reply, Error *error) {
 // Step 4. The library samples a token, hands its text to reply_print, runs the token through the
 // transformer, and repeats that until the text ends.
 static bool generate(Session *s, Reply *reply, Error *error) {
-    int reason = bitrun_generate(s->context, &s->options.library, reply_print, reply, error);
+    bitrun_options options = s->options.library;
+    options.reasoning_callback = reply_print_reasoning;
+    int reason = bitrun_generate(s->context, &options, reply_print, reply, error);
     return reply_record_generation(reply, reason);
 }
 

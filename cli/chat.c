@@ -21,59 +21,80 @@ typedef struct {
 
 // ---- Fitting the history into the context
 
-// Sets the session's tokens to the history, followed by the reply so far, which has `count` tokens.
-static bool format_history(Chat *c, Text reply, int count, Error *error) {
+// What has been generated of a reply.
+typedef struct {
+    TokenIds reasoning;
+    Text answer;
+} Draft;
+
+#define NO_DRAFT ((Draft){.answer = text_of("")})
+
+// Sets the session's tokens to the history, followed by the draft, which has `count` tokens.
+static bool format_history(Chat *c, Draft draft, int count, Error *error) {
     Session *s = c->session;
     TokenIds *t = &s->tokens;
-    if (!session_format_chat(s, c->history.messages, c->history.count, error))
+    if (!session_format_chat(s, c->history.messages, c->history.count, error) ||
+        !reserve_ids(t, t->count + count, error))
         return false;
-    if (count == 0)
-        return true;
-    if (!reserve_ids(t, t->count + count, error) ||
-        bitrun_tokenize(s->model, reply.data, reply.size, 0, t->ids + t->count, count, error) < 0)
-        return false;
+    int *end = t->ids + t->count, thought = draft.reasoning.count;
+    for (int i = 0; i < thought; i++)
+        *end++ = draft.reasoning.ids[i];
     t->count += count;
-    return true;
+    return bitrun_tokenize(s->model, draft.answer.data, draft.answer.size, 0, end, count - thought,
+                           error) >= 0;
 }
 
-static int count_tokens(void *model, const bitrun_message *messages, int count, Error *error) {
-    return bitrun_format_chat(model, messages, count, NULL, 0, error);
+static int count_tokens(void *session, const bitrun_message *messages, int count, Error *error) {
+    const Session *s = session;
+    return bitrun_format_chat_with(s->model, messages, count, &s->options.library, NULL, 0, error);
 }
 
-// Forgets old turns, and sets the session's tokens to what is left, followed by the reply so far.
+// Forgets old turns, and sets the session's tokens to what is left, followed by the draft.
 // Returns their number, or -1. If the context is too small even without any old turn, it changes
 // nothing, and returns the number that would then be needed.
-static int make_room(Chat *c, Text reply, Error *error) {
+static int make_room(Chat *c, Draft draft, Error *error) {
     Session *s = c->session;
     int size = bitrun_context_size(s->context);
-    int reply_count = bitrun_tokenize(s->model, reply.data, reply.size, 0, NULL, 0, error);
+    int reply_count =
+        bitrun_tokenize(s->model, draft.answer.data, draft.answer.size, 0, NULL, 0, error);
     if (reply_count < 0)
         return -1;
-    int least = history_trim(&c->history, size - reply_count, count_tokens, s->model, error);
+    reply_count += draft.reasoning.count;
+    int least = history_trim(&c->history, size - reply_count, count_tokens, s, error);
     if (least < 0)
         return -1;
     if (least + reply_count >= size)
         return least + reply_count;
-    return format_history(c, reply, reply_count, error) ? s->tokens.count : -1;
+    return format_history(c, draft, reply_count, error) ? s->tokens.count : -1;
 }
 
 // Sets the session's tokens for a new message, and returns what make_room does.
 static int tokenize_history(Chat *c, Error *error) {
     Session *s = c->session;
-    if (!format_history(c, text_of(""), 0, error))
+    if (!format_history(c, NO_DRAFT, 0, error))
         return -1;
     if (s->tokens.count < bitrun_context_size(s->context) || history_turns(&c->history) == 0)
         return s->tokens.count;
-    return make_room(c, text_of(""), error);
+    return make_room(c, NO_DRAFT, error);
 }
 
 // ---- Replying
 
-static int print_token(void *chat_state, const char *text, size_t size) {
-    Chat *c = chat_state;
+// Counts a token, and returns whether the generation is to be cancelled after it.
+static bool count_down(Chat *c) {
     if (c->tokens_left > 0)
         c->tokens_left--;
-    return reply_print(&c->reply, text, size) || interrupted || c->tokens_left == 0;
+    return interrupted || c->tokens_left == 0;
+}
+
+static int print_answer(void *chat_state, const char *text, size_t size) {
+    Chat *c = chat_state;
+    return reply_print(&c->reply, text, size) || count_down(c);
+}
+
+static int print_reasoning(void *chat_state, const char *text, size_t size) {
+    Chat *c = chat_state;
+    return reply_print_reasoning(&c->reply, text, size) || count_down(c);
 }
 
 // If forgetting old turns could make room, the generation is cancelled at the last token that the
@@ -97,10 +118,11 @@ static bool evaluate_and_generate(Chat *c, Error *error) {
     reply_record_prefill(&c->reply, reused, clock_seconds() - start);
 
     bitrun_options options = s->options.library;
+    options.reasoning_callback = print_reasoning;
     if (options.max_tokens > 0)
         options.max_tokens -= c->reply.generated;
     c->tokens_left = tokens_until_cancel(c, options.max_tokens);
-    int reason = bitrun_generate(s->context, &options, print_token, c, error);
+    int reason = bitrun_generate(s->context, &options, print_answer, c, error);
     return reply_record_generation(&c->reply, reason);
 }
 
@@ -116,7 +138,7 @@ static bool write_reply(Chat *c, Error *error) {
             return false;
         if (c->reply.reason != BITRUN_CANCELLED || interrupted)
             break;
-        int needed = make_room(c, (Text){s->reply.data, s->reply.size}, error);
+        int needed = make_room(c, (Draft){s->reasoning_ids, {s->reply.data, s->reply.size}}, error);
         if (needed < 0)
             return false;
         if (needed >= bitrun_context_size(s->context)) {
@@ -162,7 +184,10 @@ static bool take_turn(Chat *c, const char *message, Error *error) {
         history_drop_last(h);
         return true;
     }
-    return history_add(h, "assistant", s->reply.data, error);
+    // Other formats never show the model its earlier reasoning, so it must not count as history.
+    bool keeps_reasoning = s->reasoning.size > 0 && session_has_format(s, "qwen3.8");
+    return (!keeps_reasoning || history_add(h, "reasoning", s->reasoning.data, error)) &&
+           history_add(h, "assistant", s->reply.data, error);
 }
 
 // ---- Commands and the loop

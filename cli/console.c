@@ -10,7 +10,7 @@
 atomic_int interrupted;
 static bool quiet, colour;
 static bool progress_is_shown;
-static bool mid_line; // stdout is a terminal with an unfinished line, which progress would erase
+static bool mid_line; // the terminal has an unfinished line, which progress would erase
 
 void console_start(bool be_quiet) {
     const char *no_colour = getenv("NO_COLOR");
@@ -38,6 +38,16 @@ void end_progress(void) {
     if (progress_is_shown)
         fprintf(stderr, "\r%70s\r", "");
     progress_is_shown = false;
+}
+
+void show_dimmed(Text text) {
+    end_progress();
+    fputs(colour ? DIM : "", stderr);
+    write_text(stderr, text);
+    fputs(colour ? PLAIN : "", stderr);
+    fflush(stderr);
+    if (text.size > 0)
+        mid_line = text.data[text.size - 1] != '\n' && is_terminal(stderr);
 }
 
 static void write_note(const char *style, const char *line, const char *end) {

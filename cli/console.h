@@ -14,6 +14,8 @@ void console_start(bool quiet);
 bool flush_output(Error *error);
 // Writes text to stdout, and flushes it.
 bool show(Text text, Error *error);
+// Writes text to stderr, dimmed if that is a terminal.
+void show_dimmed(Text text);
 // Prompts for a chat message, if stdin is a terminal.
 void show_input_mark(void);
 

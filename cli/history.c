@@ -37,7 +37,18 @@ void history_free(History *h) {
 }
 
 int history_turns(const History *h) {
-    return (h->count - h->first_turn) / 2;
+    int turns = 0;
+    for (int i = h->first_turn; i < h->count; i++)
+        turns += strcmp(h->messages[i].role, "assistant") == 0;
+    return turns;
+}
+
+// Returns the index of the user's message in the turn that ends before `end`.
+static int start_of_turn(const History *h, int end) {
+    int start = end - 1;
+    while (start > h->first_turn && strcmp(h->messages[start].role, "user") != 0)
+        start--;
+    return MAX(start, h->first_turn);
 }
 
 // Forgetting makes the KV cache useless, so it should be rare: the turns that stay may take only
@@ -53,16 +64,15 @@ int history_trim(History *h, int size, TokenCounter *counter, void *user, Error 
         return -1;
 
     // Turns are kept from the newest back, for as long as they fit.
-    int room = (size - least) / 2, oldest_kept = history_turns(h);
-    while (oldest_kept > 1) {
-        int tokens = counter(user, h->messages + h->first_turn + 2 * (oldest_kept - 1), 2, error);
+    int room = (size - least) / 2, oldest_kept = h->count - 1;
+    for (int start; (start = start_of_turn(h, oldest_kept)) > h->first_turn; oldest_kept = start) {
+        int tokens = counter(user, h->messages + start, oldest_kept - start, error);
         if (tokens < 0)
             return -1;
         room -= tokens - overhead;
         if (room < 0)
             break;
-        oldest_kept--;
     }
-    forget(h, h->first_turn, 2 * oldest_kept);
+    forget(h, h->first_turn, oldest_kept - h->first_turn);
     return least;
 }

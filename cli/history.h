@@ -4,8 +4,8 @@
 
 #include "base/common.h"
 
-// A history holds the system prompt, if any, and then turns: a user's message and its reply. Start
-// it zeroed.
+// A history holds the system prompt, if any, and then turns: a user's message, perhaps some
+// reasoning, and the reply. Start it zeroed.
 typedef struct {
     bitrun_message *messages;
     int count;

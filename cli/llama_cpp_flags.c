@@ -41,7 +41,7 @@ const Flag llama_cpp_flags[] = {
     {{"-ctk", "--cache-type-k", "-ctv", "--cache-type-v"}, .neutral = "f16"},
     {{"-gan", "--grp-attn-n"}, .neutral = "1"},
     {{"--rope-freq-base", "--rope-freq-scale"}, .neutral = "0"}, // which means the model's own
-    {{"--in-prefix", "--in-suffix", "--grammar"}, .neutral = ""},
+    {{"--in-prefix", "--in-suffix", "--grammar", "--reasoning-budget-message"}, .neutral = ""},
 
     // Settings of those features, which do nothing while the features are off.
     {{"--mirostat-lr", "--mirostat-ent", "--xtc-threshold", "--dynatemp-exp"}, VALUE},

@@ -6,6 +6,7 @@
 #include "input.h"
 #include "inspect/checks.h"
 #include "llama_cpp_flags.h"
+#include "reasoning_flags.h"
 #include "terminal.h"
 
 #include <limits.h>
@@ -24,8 +25,8 @@ const char usage[] =
     "  --min-p X (0.05)  --repeat-penalty X (1)     (the file may set other defaults)\n"
     "  --presence-penalty X (0)  --frequency-penalty X (0)  --repeat-last-n N (64)\n"
     "  --logit-bias ID+X  --ignore-eos  --stop TEXT  --special  --no-display-prompt\n"
-    "  --chat-template NAME   bitnet, chatml, bonsai, llama3 or falcon3\n"
-    "  -sysf FILE   --kernels NAME|list   --no-mmap   --full-head   -q, --quiet\n"
+    "  --reasoning on|off  --reasoning-effort low|medium|xhigh  --reasoning-budget N\n"
+    "  --chat-template NAME  -sysf FILE  --kernels NAME|list  --no-mmap  --full-head\n"
     "  Flags of llama.cpp that change no result, such as -ngl, are ignored.\n"
     "\n"
     "  --embed                print an embedding model's vector for -p, or each line\n"
@@ -33,11 +34,11 @@ const char usage[] =
     "  --tokenize             print the prompt's ids    --logits FILE   write logits\n"
     "  --perplexity -f FILE [-c 512] [--chunks N]       --kl-divergence-base FILE\n"
     "  --bench [-p 512] [-n 128] [-d DEPTH] [-r 5] [--json]\n"
-    "  --selftest    --version    --help                More: man bitrun\n";
+    "  --selftest    --version    --help    -q, --quiet           More: man bitrun\n";
 
 // ---- The flags
 
-enum { MAX_FLAGS = 64 }; // rows in the table of read_flags
+enum { MAX_FLAGS = 80 }; // rows in the table of read_flags
 
 // These flags do not go straight into Options, because their meaning depends on the others.
 typedef struct {
@@ -47,6 +48,7 @@ typedef struct {
     const char
         *r_values[MAX_STOP_STRINGS + 1]; // -r is repetitions with --bench, and else a stop string
     const char *biases[MAX_BIASES + 1];
+    ReasoningFlags thinking;
 
     const Flag *table; // is set while the flags are being read
     struct {
@@ -92,6 +94,11 @@ static bool read_flags(Options *o, RawFlags *raw, char **arguments, Error *error
         {{"--system", "-sys", "--system-prompt"}, .text = &o->system, ONCE},
         {{"-sysf", "--system-prompt-file"}, .text = &o->system_file, ONCE},
         {{"--chat-template"}, .text = &lib->chat_format},
+        {{"--reasoning", "-rea"}, .text = &raw->thinking.reasoning},
+        {{"--reasoning-effort"}, .text = &raw->thinking.effort},
+        {{"--reasoning-budget"}, .integer = &lib->reasoning_budget, .min = -1, .max = INT_MAX},
+        {{"--reasoning-format"}, .text = &raw->thinking.format},
+        {{"--chat-template-kwargs"}, .text = &raw->thinking.template_kwargs},
 
         {{"-n", "--n-predict", "--predict"},
          .integer = &lib->max_tokens,
@@ -377,5 +384,5 @@ bool options_parse(Options *o, char **arguments, Error *error) {
         lib->threads = MIN(cpu_count(), MAX_THREADS);
     return resolve_texts(o, error) && resolve_stops(o, &raw, error) &&
            check_names(&o->library, error) && resolve_bench(o, &raw, error) &&
-           resolve_sampling(o, &raw, error);
+           resolve_sampling(o, &raw, error) && resolve_reasoning(o, &raw.thinking, error);
 }

@@ -49,8 +49,9 @@ typedef struct {
     const char *prompt, *prompt_file, *question;
     const char *system, *system_file; // in a chat, -p and -f give these
     const char *logits_file, *base_file;
-    int as_message;  // the prompt is a user's message, in the model's chat format
-    int single_turn; // -st
+    int as_message;       // the prompt is a user's message, in the model's chat format
+    int single_turn;      // -st
+    int inline_reasoning; // it goes to stdout with its tags, and not to stderr
     int escape, no_escape;
     int hide_prompt, quiet, json;
     int chunks;                           // for perplexity and divergence; -1 for all

@@ -5,8 +5,11 @@
 bool reply_start(Reply *r, Session *s, Error *error) {
     bool echo = s->options.mode == MODE_CONTINUE && !s->options.hide_prompt;
     *r = (Reply){s, error, .echo_is_due = echo};
-    s->reply.size = 0;
-    return buffer_add(&s->reply, text_of(""), error); // an empty reply is a string too
+    s->reply.size = s->reasoning.size = 0;
+    s->reasoning_ids.count = 0;
+    // An empty text is a string too.
+    return buffer_add(&s->reply, text_of(""), error) &&
+           buffer_add(&s->reasoning, text_of(""), error);
 }
 
 void reply_record_prefill(Reply *r, int reused, double seconds) {
@@ -23,14 +26,55 @@ static bool echo_prompt(Reply *r) {
     return show((Text){prompt->data, prompt->size}, r->error);
 }
 
-int reply_print(void *reply, const char *data, size_t size) {
-    Reply *r = reply;
+static void time_token(Reply *r) {
     r->last_token_time = clock_seconds();
     if (r->first_token_time == 0)
         r->first_token_time = r->last_token_time;
+}
+
+// A chat shows the reasoning even with --quiet, or its user would wait at a blank screen.
+static bool show_reasoning(const Reply *r, Text text) {
+    const Options *o = &r->session->options;
+    if (o->inline_reasoning)
+        return show(text, r->error);
+    if (text.size > 0 && (!o->quiet || o->mode == MODE_CHAT))
+        show_dimmed(text);
+    return true;
+}
+
+int reply_print_reasoning(void *reply, const char *data, size_t size) {
+    Reply *r = reply;
+    time_token(r);
+    r->new_reasoning_tokens++;
+    if (size == 0)
+        return 0;
+    bool needs_tag = !r->shows_reasoning && r->session->options.inline_reasoning;
+    r->shows_reasoning = true;
     Text text = {data, size};
-    bool ok = echo_prompt(r) && buffer_add(&r->session->reply, text, r->error) &&
-              (size == 0 || show(text, r->error));
+    r->failed =
+        !(buffer_add(&r->session->reasoning, text, r->error) &&
+          show_reasoning(r, text_of(needs_tag ? "<think>\n" : "")) && show_reasoning(r, text));
+    return r->failed;
+}
+
+// Finishes the reasoning's last line, and if the model has closed its block, adds a blank one.
+static bool end_reasoning(Reply *r, bool is_closed) {
+    if (!r->shows_reasoning)
+        return true;
+    r->shows_reasoning = false;
+    const Session *s = r->session;
+    bool is_mid_line = s->reasoning.data[s->reasoning.size - 1] != '\n';
+    const char *end = s->options.inline_reasoning ? "</think>\n\n" : "\n";
+    return show_reasoning(r, text_of(is_mid_line ? "\n" : "")) &&
+           show_reasoning(r, text_of(is_closed ? end : ""));
+}
+
+int reply_print(void *reply, const char *data, size_t size) {
+    Reply *r = reply;
+    time_token(r);
+    Text text = {data, size};
+    bool ok = echo_prompt(r) && end_reasoning(r, true) &&
+              buffer_add(&r->session->reply, text, r->error) && (size == 0 || show(text, r->error));
     r->failed = !ok;
     return r->failed;
 }
@@ -79,22 +123,32 @@ static void cut_control_tokens(const bitrun_model *model, const int *ids, int co
 
 // ---- The end of a reply
 
+static bool record_reasoning_ids(Reply *r, const int *ids) {
+    TokenIds *t = &r->session->reasoning_ids;
+    if (!reserve_ids(t, t->count + r->new_reasoning_tokens, r->error))
+        return false;
+    for (int i = 0; i < r->new_reasoning_tokens; i++)
+        t->ids[t->count++] = ids[i];
+    r->new_reasoning_tokens = 0;
+    return true;
+}
+
 bool reply_record_generation(Reply *r, int reason) {
     if (reason == BITRUN_FAILED || r->failed)
         return false;
     Session *s = r->session;
     int total;
     const int *new_ids = bitrun_tokens(s->context, &total) + s->tokens.count;
-    int count = total - s->tokens.count;
+    int count = total - s->tokens.count, thought = r->new_reasoning_tokens;
     if (s->options.library.special) {
         if (reason == BITRUN_END_OF_TEXT)
             cut_end_token(s->model, &s->reply);
-        cut_control_tokens(s->model, new_ids, count, &s->reply, r->recorded);
+        cut_control_tokens(s->model, new_ids + thought, count - thought, &s->reply, r->recorded);
     }
     r->recorded = s->reply.size;
     r->generated += count;
     r->reason = reason;
-    return true;
+    return record_reasoning_ids(r, new_ids);
 }
 
 static void explain_end(const Session *s, int reason) {
@@ -105,6 +159,9 @@ static void explain_end(const Session *s, int reason) {
     // A continuation has no natural end, so reaching -n is what its user expects.
     if (reason == BITRUN_MAX_TOKENS && !continuation)
         warn("stopped: the reply reached %d tokens; -n sets that", s->options.library.max_tokens);
+    if (reason != BITRUN_CANCELLED && bitrun_is_reasoning(s->context))
+        warn("the reply ended while the model was still thinking, so it has no answer; "
+             "--reasoning-budget N or --reasoning off makes it answer sooner");
     bool blank = !s->reply.data[strspn(s->reply.data, " \t\r\n")];
     if (reason == BITRUN_END_OF_TEXT && continuation && blank)
         warn("stopped: the model ended the text at once; %s",
@@ -113,7 +170,8 @@ static void explain_end(const Session *s, int reason) {
 }
 
 bool reply_finish(Reply *r) {
-    if (!echo_prompt(r) || !show(text_of("\n"), r->error))
+    bool is_closed = !bitrun_is_reasoning(r->session->context);
+    if (!echo_prompt(r) || !end_reasoning(r, is_closed) || !show(text_of("\n"), r->error))
         return false;
     explain_end(r->session, r->reason);
     if (r->session->options.mode == MODE_CHAT && is_terminal(stdin))

@@ -11,6 +11,8 @@ typedef struct {
     bool failed;              // reply_print has failed
     bool echo_is_due;         // the prompt has yet to be printed
     size_t recorded;          // the bytes of text from earlier generations
+    bool shows_reasoning;     // some has been printed, and nothing after it
+    int new_reasoning_tokens; // of the generation that is running
     int reason;               // why the latest generation ended
     int evaluated, generated; // numbers of tokens
     double prefill_seconds, first_token_time, last_token_time;
@@ -19,8 +21,9 @@ typedef struct {
 bool reply_start(Reply *reply, Session *session, Error *error);
 // Takes what bitrun_evaluate returned for the session's tokens, and the time that it took.
 void reply_record_prefill(Reply *reply, int reused, double seconds);
-// This is the callback for bitrun_generate.
+// These are the callbacks for bitrun_generate.
 int reply_print(void *reply, const char *text, size_t size);
+int reply_print_reasoning(void *reply, const char *text, size_t size);
 // Takes what bitrun_generate returned, and fails if the generation or the printing did.
 bool reply_record_generation(Reply *reply, int reason);
 bool reply_finish(Reply *reply);

@@ -43,12 +43,40 @@ static bool check_chat_format(Session *s, Error *error) {
     return true;
 }
 
+bool session_has_format(const Session *s, const char *name) {
+    const char *format = bitrun_model_info(s->model, "chat_format");
+    return format && strcmp(format, name) == 0;
+}
+
+// Flags that only turn thinking off draw no warning, since launchers pass them to every model.
+static void settle_reasoning(Session *s) {
+    enum { THINKING_CONTEXT = 16384 }; // the makers advise room for 8192 tokens of thinking or more
+    bitrun_options *lib = &s->options.library;
+    const char *usual = bitrun_model_info(s->model, "reasoning");
+    bool replies = s->options.as_message || s->options.mode == MODE_CHAT;
+    bool is_wanted = lib->reasoning > 0;
+    lib->reasoning =
+        replies && usual && (lib->reasoning < 0 ? strcmp(usual, "on") == 0 : is_wanted);
+    if (!lib->reasoning && (is_wanted || lib->reasoning_effort || lib->reasoning_budget > 0))
+        warn("warning: the reasoning flags are ignored, since %s",
+             !usual    ? "this model's chat format has no thinking"
+             : replies ? "thinking is off; --reasoning on turns it on"
+                       : "only a reply thinks; use --ask or --chat");
+    else if (lib->reasoning_effort && !session_has_format(s, "qwen3.8"))
+        warn(
+            "warning: this model has no reasoning efforts; --reasoning-budget limits its thinking");
+    const char *trained = bitrun_model_info(s->model, "context_length");
+    if (lib->reasoning && lib->context < 0 && trained)
+        lib->context = (int)MIN(strtol(trained, NULL, 10), THINKING_CONTEXT);
+}
+
 bool session_check_model(Session *s, Error *error) {
     if (!check_chat_format(s, error))
         return false;
     const char *paging = bitrun_model_info(s->model, "memory_warning");
     if (paging)
         warn("warning: %s: %s", s->options.model, paging);
+    settle_reasoning(s);
     const char *faulty = bitrun_model_info(s->model, "faulty_kernels");
     if (faulty)
         warn("warning: the %s kernels compute wrongly here, so %s is used; please report what "
@@ -105,6 +133,8 @@ void session_close(Session *s) {
     free(s->prompt.data);
     free(s->tokens.ids);
     free(s->reply.data);
+    free(s->reasoning.data);
+    free(s->reasoning_ids.ids);
 }
 
 // ---- Token ids
@@ -116,7 +146,8 @@ bool session_format_chat(Session *s, const bitrun_message *messages, int count, 
     do {
         if (!reserve_ids(t, t->count, error))
             return false;
-        t->count = bitrun_format_chat(s->model, messages, count, t->ids, t->capacity, error);
+        t->count = bitrun_format_chat_with(s->model, messages, count, &s->options.library, t->ids,
+                                           t->capacity, error);
     } while (t->count > t->capacity);
     return t->count >= 0;
 }

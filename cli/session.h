@@ -16,10 +16,12 @@ typedef struct {
     Options options;
     bitrun_model *model;
     bitrun_context *context;
-    Buffer system;   // the system prompt; it has no data if none was given
-    Buffer prompt;   // the text to continue, or the question
-    TokenIds tokens; // the ids of the prompt, or of the whole chat
-    Buffer reply;    // the text of the latest reply, without control tokens
+    Buffer system;          // the system prompt; it has no data if none was given
+    Buffer prompt;          // the text to continue, or the question
+    TokenIds tokens;        // the ids of the prompt, or of the whole chat
+    Buffer reply;           // the text of the latest reply, without control tokens
+    Buffer reasoning;       // what the model thought before that
+    TokenIds reasoning_ids; // the same as it was generated, with its tags
 } Session;
 
 // Reads the system prompt and the prompt, in the modes that take them.
@@ -28,6 +30,8 @@ bool session_read_input(Session *s, Error *error);
 bool session_check_model(Session *s, Error *error);
 // Checks that the prompt fits the context that was just made, and tells the user what will run.
 bool session_check_context(const Session *s, Error *error);
+// Whether the model's chat format has this name.
+bool session_has_format(const Session *s, const char *name);
 void session_close(Session *s);
 
 // Sets s->tokens to these messages in the model's chat format.

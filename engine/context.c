@@ -118,20 +118,17 @@ static int find_id(const bitrun_context *c, int id, int start) {
     return 0;
 }
 
-// A chat's next prompt has the reply without its think block, or split into other tokens. So it
-// departs from this one after the line "<|im_start|>assistant". Any other prompt may be evaluated
-// again, which runs its last token.
-static int start_of_reply(const bitrun_context *c, int turn_mark) {
-    enum { LONGEST_OPENING = 32 }; // tokens
+// Returns where the line "<|im_start|>ROLE" of the last turn ends, or 0 if there is no such line.
+static int start_of_last_turn(const bitrun_context *c, int turn_mark) {
     int position = c->count - 1;
-    for (int i = position - 1; i >= MAX(c->count - LONGEST_OPENING, 0); i--) {
+    for (int i = position - 1; i >= 0; i--) {
         Text text = tokenizer_text(c->owner->tokenizer, c->ids[i]);
         if (c->ids[i] == turn_mark)
             return position;
         if (text.size > 0 && text.data[text.size - 1] == '\n')
             position = i + 1;
     }
-    return c->count - 1;
+    return 0;
 }
 
 // Chooses where later prompts are likely to depart from this one. A checkpoint costs a copy of the
@@ -143,7 +140,11 @@ static void plan_checkpoints(bitrun_context *c, int same) {
     int second_turn = find_id(c, turn_mark, 1); // which follows the system prompt, if there is one
     c->returns[0] = second_turn >= WORTHWHILE ? second_turn : 0;
     c->returns[1] = same - reused >= WORTHWHILE ? same : 0; // prompts have departed here before
-    c->returns[2] = c->count - reused > 1 ? start_of_reply(c, turn_mark) : 0;
+    // A chat's next prompt has the reply without its think block, or split into other tokens.
+    int reply = start_of_last_turn(c, turn_mark), last = c->count - 1;
+    c->returns[2] = reply;
+    // A prompt that is evaluated again has to run its last token.
+    c->returns[3] = last > reused && (reply == 0 || last - reply >= WORTHWHILE) ? last : 0;
 }
 
 int context_set_ids(bitrun_context *c, const int *ids, int count) {

@@ -54,10 +54,17 @@ static void start_sampler(bitrun_context *c, Sampling sampling, const bitrun_opt
 
 static void copy_stops(Generation *g, const Stops *stops) {
     g->stream.stopped = false;
-    g->stream.stops.count = stops->count;
+    g->stream.stops.count = g->stop_count = stops->count;
     for (int i = 0; i < stops->count; i++)
         g->stream.stops.strings[i] =
             memcpy(g->stops[i], stops->strings[i], strlen(stops->strings[i]) + 1);
+}
+
+// A call that continues another takes over its place in the reply.
+static Reasoning place_in_reply(const bitrun_context *c, const int *ids, int count) {
+    if (!ids && c->generation.is_seeded)
+        return c->generation.reasoning;
+    return reasoning_at_end(c->owner->tokenizer, ids ? ids : c->ids, ids ? count : c->count);
 }
 
 // Everything is checked before anything is changed, so a refused call leaves the context as it was.
@@ -67,7 +74,11 @@ int bitrun_begin(bitrun_context *c, const int *ids, int count, const bitrun_opti
     bitrun_options options;
     if (!read_options(&options, given, error) || !check_writes_text(c->owner, error))
         return -1;
-    Sampling sampling = sampling_of_options(&options, &c->owner->sampling);
+    const bitrun_model *model = c->owner;
+    Reasoning reasoning = place_in_reply(c, ids, count);
+    bool is_reply = reasoning.phase != PHASE_NO_REPLY, thinks = is_to_think(model, &options);
+    Sampling sampling =
+        sampling_of_options(&options, is_reply ? &model->reply_sampling[thinks] : &model->sampling);
     Stops stops = {0};
     for (const char *const *stop = options.stop; stop && *stop; stop++)
         if (!stops_add(&stops, *stop, error))
@@ -89,9 +100,17 @@ int bitrun_begin(bitrun_context *c, const int *ids, int count, const bitrun_opti
     g->tokens_left = options.max_tokens;
     g->special = options.special;
     g->ignore_eos = options.ignore_eos;
+    g->thinks = thinks;
+    g->reasoning = reasoning;
+    g->reasoning_budget = thinks ? options.reasoning_budget : -1;
+    g->reasoning_callback = options.reasoning_callback;
     g->callback = callback;
     g->user = user;
     return reused;
+}
+
+int bitrun_is_reasoning(const bitrun_context *c) {
+    return c->generation.thinks && c->generation.reasoning.phase == PHASE_THINKING;
 }
 
 // ---- One context's next token
@@ -117,6 +136,28 @@ static bool ends_text(const bitrun_context *c, int token) {
            (!c->generation.ignore_eos && tokenizer_interrupts(tokenizer, c->ids, c->count, token));
 }
 
+// These two return whether the callback cancels.
+static bool deliver_answer(bitrun_context *c, int token) {
+    Generation *g = &c->generation;
+    Text bytes = tokenizer_text(c->owner->tokenizer, token);
+    bool hidden = tokenizer_is_control(c->owner->tokenizer, token) && !g->special;
+    g->stream.stops.count = g->stop_count;
+    return deliver(g, hidden ? stream_push_control(&g->stream, bytes)
+                             : stream_push(&g->stream, bytes));
+}
+
+static bool deliver_reasoning(bitrun_context *c, int token, ReplyPart part) {
+    Generation *g = &c->generation;
+    bool hidden = part == PART_MARKUP || tokenizer_is_control(c->owner->tokenizer, token);
+    g->stream.stops.count = 0;
+    Text text =
+        stream_push(&g->stream, hidden ? text_of("") : tokenizer_text(c->owner->tokenizer, token));
+    if (part == PART_MARKUP)
+        g->stream.partial_size = 0; // an unfinished character must not reach into the answer
+    return g->reasoning_callback ? g->reasoning_callback(g->user, text.data, text.size)
+                                 : deliver(g, text_of(""));
+}
+
 // A text that has ended is never reported as cancelled, since its caller might then ask for more.
 static void accept(bitrun_context *c, int token) {
     Generation *g = &c->generation;
@@ -124,6 +165,8 @@ static void accept(bitrun_context *c, int token) {
     if (ends_text(c, token)) {
         g->reason = BITRUN_END_OF_TEXT;
         g->stream.stops.count = 0; // so that the stream holds nothing back
+        if (bitrun_is_reasoning(c))
+            g->stream.partial_size = 0; // that is no part of the answer
         Text rest = stream_push(&g->stream, g->special ? bytes : text_of(""));
         if (rest.size > 0)
             deliver(g, rest);
@@ -132,9 +175,9 @@ static void accept(bitrun_context *c, int token) {
     c->ids[c->count++] = token;
     c->has_state = false;
     g->tokens_left -= g->tokens_left > 0;
-    bool hidden = tokenizer_is_control(c->owner->tokenizer, token) && !g->special;
-    if (deliver(g,
-                hidden ? stream_push_control(&g->stream, bytes) : stream_push(&g->stream, bytes)))
+    ReplyPart part = reasoning_advance(&g->reasoning, token);
+    if (g->thinks && part != PART_ANSWER ? deliver_reasoning(c, token, part)
+                                         : deliver_answer(c, token))
         g->reason = BITRUN_CANCELLED;
     if (g->stream.stopped)
         g->reason = BITRUN_STOP_STRING;
@@ -147,6 +190,16 @@ static bool sample(bitrun_context *c, float *logits, Error *error) {
         return FAIL(error, "every token is banned by the logit biases");
     accept(c, token);
     return true;
+}
+
+// Returns whether the reasoning budget has chosen the token.
+static bool close_reasoning(bitrun_context *c) {
+    const Generation *g = &c->generation;
+    int token =
+        reasoning_forced_token(&g->reasoning, g->reasoning_budget, g->stream.partial_size > 0);
+    if (token >= 0)
+        accept(c, token);
+    return token >= 0;
 }
 
 // ---- A step
@@ -226,7 +279,7 @@ static void pick_tokens(const Step *step) {
     int waiting = 0;
     for (int place = 0; place < step->count; place++) {
         bitrun_context *c = step->contexts[place];
-        if (!is_running(c) || !c->has_state)
+        if (!is_running(c) || !c->has_state || close_reasoning(c))
             continue;
         sampler_set_history(&c->sampler, c->ids, c->count);
         Reach reach = sampler_reach(&c->sampler);

@@ -10,7 +10,7 @@ const char *bitrun_version(void) {
 }
 
 _Static_assert(sizeof(bitrun_options) ==
-                   offsetof(bitrun_options, logit_bias_count) + sizeof(size_t),
+                   offsetof(bitrun_options, reasoning_callback) + sizeof(bitrun_callback *),
                "padding at the end would be read as the next field that is added");
 
 // A caller that was built with an older header has fewer fields; the rest keep their defaults.
@@ -45,14 +45,7 @@ bool check_writes_text(const bitrun_model *m, Error *error) {
 bool load_vocabulary(bitrun_model *m, const char *chat_format, Error *error) {
     if (!model_parse(&m->model, error) || !(m->tokenizer = tokenizer_open(&m->model.gguf, error)))
         return false;
-    if (chat_format) {
-        m->chat = chat_find(chat_format);
-        return m->chat || FAIL_AS(ARGUMENT, error, "there is no chat format \"%s\"", chat_format);
-    }
-    ChatSource source = {&m->model.gguf, m->tokenizer};
-    m->chat = chat_detect(&source);
-    chat_differs(&source, &m->chat_warning);
-    return true;
+    return load_chat_format(m, chat_format, error);
 }
 
 static bool read_pooled_token(bitrun_model *m, Error *error) {
@@ -97,6 +90,8 @@ bool load_weights(bitrun_model *m, const Kernels *wanted, const bitrun_options *
     Model *model = &m->model;
     m->wanted_kernels = m->kernels = wanted;
     m->sampling = sampling_of_file(&model->gguf);
+    for (int thinks = 0; thinks < 2; thinks++)
+        m->reply_sampling[thinks] = sampling_of_reply(&model->gguf, thinks);
     int threads = count_threads(options->threads, error);
     if (!threads || !check_arithmetic(false, error) || !check_fits(m, options, error) ||
         !selftest_step_down(&m->kernels, error))
@@ -155,6 +150,9 @@ const char *bitrun_model_info(const bitrun_model *m, const char *key) {
     } facts[] = {
         {"chat_format", m->chat ? m->chat->name : NULL},
         {"chat_warning", m->chat_warning.message[0] ? m->chat_warning.message : NULL},
+        {"reasoning", !m->thinking                       ? NULL
+                      : m->thinking == THINKS_BY_DEFAULT ? "on"
+                                                         : "off"},
         {"architecture", has_weights ? m->model.architecture->name : NULL},
         {"layers", has_weights ? m->layers : NULL},
         {"context_length", has_weights ? m->context_length : NULL},

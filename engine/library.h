@@ -6,6 +6,7 @@
 
 #include "shortlist.h"
 #include "text/chat.h"
+#include "text/reasoning.h"
 #include "text/stream.h"
 #include "transformer.h"
 
@@ -19,13 +20,15 @@ struct bitrun_model {
     Tokenizer *tokenizer;
     const ChatFormat *chat; // NULL if it has none
     Error chat_warning;     // how that departs from the file's template; empty if it does not
+    Thinking thinking;
 
     // These are set when the weights are loaded.
     const Kernels *kernels, *wanted_kernels;
     Error memory_warning; // empty unless the weights have to be paged from the file
     Shortlist shortlist;
-    Sampling sampling; // what the file recommends
-    int pooled_token;  // an embedding model appends it to a text, and gives its final state
+    Sampling sampling;          // what the file recommends
+    Sampling reply_sampling[2]; // the same for a chat's reply, without and with thinking
+    int pooled_token; // an embedding model appends it to a text, and gives its final state
     char layers[12], context_length[12], embedding_size[12]; // as text, for bitrun_model_info
 };
 
@@ -43,13 +46,17 @@ typedef struct {
     int reason;      // BITRUN_RUNNING, or why it ended
     int tokens_left; // negative for no limit
     bool special, ignore_eos;
-    bitrun_callback *callback;
+    bool thinks; // if not, a think block is text like any other
+    int reasoning_budget;
+    bitrun_callback *callback, *reasoning_callback;
     void *user;
     char stops[MAX_STOPS][MAX_STOP_BYTES + 1]; // the stream points to these copies
+    int stop_count;                            // the stream has none while the model thinks
     Stream stream;
     // Until the sequence is replaced, generating with the same seed continues the random numbers.
     bool is_seeded;
     int64_t seed;
+    Reasoning reasoning; // is valid if `is_seeded`
 } Generation;
 
 struct bitrun_context {
@@ -59,7 +66,7 @@ struct bitrun_context {
 
     int *ids, count; // the tokens; the Sequence may not have reached the end of them yet
     Sequence sequence;
-    int returns[3]; // the positions at which a recurrent state gets a checkpoint; 0 for none
+    int returns[4]; // the positions at which a recurrent state gets a checkpoint; 0 for none
     float *state;   // the final state after the last token, if `has_state`
     bool has_state;
     float *logits; // for bitrun_logits
@@ -86,6 +93,13 @@ bool load_vocabulary(bitrun_model *model, const char *chat_format, Error *error)
 bool load_shapes(bitrun_model *model, Pool *pool, Progress progress, Error *error);
 bool load_weights(bitrun_model *model, const Kernels *wanted, const bitrun_options *options,
                   Error *error);
+
+// ---- tokens.c
+
+// Sets the model's chat format: the one that is named, or for NULL the one that is recognised.
+bool load_chat_format(bitrun_model *model, const char *name, Error *error);
+// Whether the model thinks before it answers, under these options.
+bool is_to_think(const bitrun_model *model, const bitrun_options *options);
 
 // ---- context.c
 

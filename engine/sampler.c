@@ -31,8 +31,7 @@ static void take_advice(Sampling *s, double *setting, const Gguf *gguf, const ch
         *setting = before;
 }
 
-Sampling sampling_of_file(const Gguf *gguf) {
-    Sampling s = DEFAULT_SAMPLING;
+static Sampling with_keys_of(const Gguf *gguf, Sampling s) {
     int64_t top_k = s.top_k;
     gguf_int(gguf, "general.sampling.top_k", &top_k, &(Error){""});
     take_advice(&s, &s.temperature, gguf, "temp");
@@ -41,6 +40,36 @@ Sampling sampling_of_file(const Gguf *gguf) {
     take_advice(&s, &s.repeat_penalty, gguf, "penalty_repeat");
     s.top_k = top_k > 0 && top_k <= INT32_MAX ? (int)top_k : 0;
     return s;
+}
+
+Sampling sampling_of_file(const Gguf *gguf) {
+    return with_keys_of(gguf, DEFAULT_SAMPLING);
+}
+
+// PrismML's advice for its qwen35 models. Their names are not reliable, but the first Bonsai 27B
+// has no rotations, and the later ones of that size have 64 layers.
+static Sampling advice_for_qwen35(const Gguf *gguf, bool thinks) {
+    int64_t layers = 0;
+    gguf_int(gguf, "qwen35.block_count", &layers, &(Error){""});
+    bool is_bonsai2 = gguf_key(gguf, "prism.hadamard.version") != NULL;
+    Sampling s = DEFAULT_SAMPLING;
+    s.top_k = 20;
+    s.min_p = 0;
+    s.temperature = is_bonsai2 && thinks ? 1 : 0.7;
+    if (is_bonsai2 && !thinks) {
+        s.top_p = 0.8;
+        s.presence_penalty = 1.5;
+    } else if (is_bonsai2 && layers < 64) {
+        s.presence_penalty = 1;
+    }
+    return s;
+}
+
+Sampling sampling_of_reply(const Gguf *gguf, bool thinks) {
+    Text architecture = text_of("");
+    gguf_text(gguf, "general.architecture", &architecture, &(Error){""});
+    return text_is(architecture, "qwen35") ? with_keys_of(gguf, advice_for_qwen35(gguf, thinks))
+                                           : sampling_of_file(gguf);
 }
 
 void sampler_init(Sampler *sampler, int vocabulary, Arena *arena) {

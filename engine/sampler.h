@@ -59,6 +59,8 @@ typedef struct {
 
 // The defaults, overlaid with those of the file's general.sampling.* keys that make sense.
 Sampling sampling_of_file(const Gguf *gguf);
+// The same for a reply in a chat, where the advice of the model's makers replaces the defaults.
+Sampling sampling_of_reply(const Gguf *gguf, bool thinks);
 bool sampling_check(const Sampling *sampling, Error *error);
 
 // Check arena->failed afterwards.

@@ -38,12 +38,39 @@ int bitrun_tokenize(const bitrun_model *model, const char *text, size_t size, in
     return hand_over(ok, tokens, ids, capacity);
 }
 
+// ---- Conversations
+
+bool load_chat_format(bitrun_model *m, const char *name, Error *error) {
+    ChatSource source = {&m->model.gguf, m->tokenizer};
+    m->chat = name ? chat_find(name) : chat_detect(&source);
+    m->thinking = chat_thinking(&source, m->chat);
+    if (name)
+        return m->chat || FAIL_AS(ARGUMENT, error, "there is no chat format \"%s\"", name);
+    chat_differs(&source, &m->chat_warning);
+    return true;
+}
+
+bool is_to_think(const bitrun_model *model, const bitrun_options *options) {
+    if (options->reasoning < 0)
+        return model->thinking == THINKS_BY_DEFAULT;
+    return options->reasoning && model->thinking != THINKS_NEVER;
+}
+
+int bitrun_format_chat_with(const bitrun_model *model, const bitrun_message *messages, int count,
+                            const bitrun_options *given, int *ids, int capacity, Error *error) {
+    error = OR_UNSEEN(error);
+    bitrun_options options;
+    if (!read_options(&options, given, error))
+        return -1;
+    Tokens tokens = {0};
+    ChatSource source = {&model->model.gguf, model->tokenizer};
+    ChatRequest request = {messages, count, is_to_think(model, &options), options.reasoning_effort};
+    bool ok = file_unchanged(&model->model.file, error) && // the template is read from it
+              chat_render(&source, model->chat, &request, &tokens, error);
+    return hand_over(ok, tokens, ids, capacity);
+}
+
 int bitrun_format_chat(const bitrun_model *model, const bitrun_message *messages, int count,
                        int *ids, int capacity, Error *error) {
-    Tokens tokens = {0};
-    error = OR_UNSEEN(error);
-    ChatSource source = {&model->model.gguf, model->tokenizer};
-    bool ok = file_unchanged(&model->model.file, error) && // the template is read from it
-              chat_render(&source, model->chat, messages, count, &tokens, error);
-    return hand_over(ok, tokens, ids, capacity);
+    return bitrun_format_chat_with(model, messages, count, NULL, ids, capacity, error);
 }

@@ -53,7 +53,7 @@ static inline bool exercise_tokenizer(const Tokenizer *tokenizer, Text text, boo
 static inline bool exercise_weights(bitrun_model *m, Cpu cpu, Error *error) {
     Loader loader = {&m->model.file, cpu.pool, .arena = &m->model.arena};
     m->kernels = cpu.kernels;
-    m->sampling = sampling_of_file(&m->model.gguf);
+    m->sampling = m->reply_sampling[0] = m->reply_sampling[1] = sampling_of_file(&m->model.gguf);
     if (!load_shapes(m, cpu.pool, (Progress){0}, error) ||
         !shortlist_build(&m->shortlist, &m->model.lm_head, cpu.kernels, &loader, error))
         return false;

@@ -18,6 +18,8 @@ static const struct {
     {"<|end_header_id|>", ")"},
     {"<|eot_id|>", "$"},
     {"<|endoftext|>", "<|endoftext|>"},
+    {"<think>", "<think>"},
+    {"</think>", "</think>"},
 };
 
 // A NULL template leaves its key out. The other two have defaults.
@@ -69,8 +71,8 @@ static void check_text(const bitrun_model *model, const bitrun_message *messages
                        const char *expected) {
     Tokens tokens = {0};
     Buffer got = {0};
-    CHECKF(chat_render(&(ChatSource){&model->model.gguf, model->tokenizer}, model->chat, messages,
-                       count, &tokens, &error),
+    CHECKF(chat_render(&(ChatSource){&model->model.gguf, model->tokenizer}, model->chat,
+                       &(ChatRequest){.messages = messages, .count = count}, &tokens, &error),
            "%s", error.message);
     for (size_t i = 0; i < tokens.count; i++) {
         int id = tokens.ids[i];
@@ -300,7 +302,50 @@ static void broken_templates_still_chat(void) {
         }
 }
 
+// These have only the parts of Qwen's templates by which they are told apart.
+#define OPENING(condition)                                                                         \
+    ASK "{% if " condition " %}{{ '<think>\\n\\n</think>\\n\\n' }}"                                \
+        "{% else %}{{ '<think>\\n' }}{% endif %}"
+#define QWEN35_TURNS "{% set last_query_index = 0 %}" TURNS
+#define THINKS_UNLESS_TOLD OPENING("enable_thinking is defined and enable_thinking is false")
+
+static void qwen35_templates_are_recognised(void) {
+    check_format((Recipe){QWEN35_TURNS THINKS_UNLESS_TOLD, .architecture = "qwen35"}, "qwen3.5",
+                 NULL);
+    check_format((Recipe){QWEN35_TURNS THINKS_UNLESS_TOLD, .architecture = "qwen3"}, "bonsai",
+                 NULL);
+    check_format((Recipe){TURNS THINKS_UNLESS_TOLD, .architecture = "qwen35"}, "qwen3.5",
+                 "earlier reasoning");
+    check_format((Recipe){"{# xhigh #}" QWEN35_TURNS THINKS_UNLESS_TOLD, .architecture = "qwen35"},
+                 "qwen3.8", "the reasoning effort xhigh");
+    check_format((Recipe){"[INST]\n{{ m }}", .architecture = "qwen35"}, "qwen3.5",
+                 "begins \"[INST] {{ m }}\"");
+    check_format((Recipe){.architecture = "qwen35"}, "qwen3.5", "no chat template");
+}
+
+static void the_template_says_whether_the_model_thinks(void) {
+    const struct {
+        Recipe recipe;
+        Thinking expected;
+    } cases[] = {
+        {{TURNS THINKS_UNLESS_TOLD, .architecture = "qwen35"}, THINKS_BY_DEFAULT},
+        {{TURNS OPENING("not (enable_thinking is defined and enable_thinking is true)"),
+          .architecture = "qwen35"},
+         THINKS_IF_ASKED},
+        {{TURNS THINKS_UNLESS_TOLD, .architecture = "qwen3"}, THINKS_IF_ASKED},
+        {{TURNS OPENING("true"), .architecture = "qwen3"}, THINKS_NEVER},
+        {{TURNS ASK, .architecture = "qwen3"}, THINKS_NEVER},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        bitrun_model *model = open_model(cases[i].recipe);
+        CHECKF(model->thinking == cases[i].expected, "case %d", (int)i);
+        close_bytes(model);
+    }
+}
+
 int main(void) {
+    RUN(qwen35_templates_are_recognised);
+    RUN(the_template_says_whether_the_model_thinks);
     RUN(templates_give_what_jinja_gives);
     RUN(a_template_that_is_not_followed_gets_a_warning);
     RUN(only_an_unknown_template_yields_to_the_architecture);

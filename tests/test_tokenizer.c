@@ -831,6 +831,24 @@ static void qwen3_vocabulary(void) {
     tokenizer_close(tokenizer);
 }
 
+static void qwen35_vocabulary(void) {
+    Tokenizer *tokenizer = open_real("qwen35");
+    if (!tokenizer)
+        return;
+    check_vectors(tokenizer, "qwen35");
+    check_random_round_trips(tokenizer);
+    CHECK_IDS(tokenizer, "Hello, world!", false, 9419, 11, 1814, 0);
+    CHECK_IDS(tokenizer, " Hello World!", false, 21251, 4196, 0);
+    CHECK_IDS(tokenizer, "3333333", false, 18, 18, 18, 18, 18, 18, 18);
+    CHECK_IDS(tokenizer, "    Hello\n    Hello", false, 262, 21251, 198, 262, 21251);
+    CHECK_IDS(tokenizer, " this is 🦙.cpp", false, 411, 369, 10838, 99, 247, 13, 10504);
+    CHECK_IDS(tokenizer, "नमस्ते", false, 58069, 84237, 150104, 153348);
+    CHECK_IDS(tokenizer, "The capital of Japan is", false, 760, 6511, 314, 6124, 369);
+    CHECK_IDS(tokenizer, "新加坡", false, 95882, 95984, 98091); // no merge gives its own token
+    CHECK(tokenizer_bos(tokenizer) == -1 && tokenizer_is_stop(tokenizer, 248046));
+    tokenizer_close(tokenizer);
+}
+
 static void gpt2_vocabulary(void) {
     Tokenizer *tokenizer = open_real("gpt2");
     if (!tokenizer)
@@ -885,6 +903,7 @@ int main(void) {
     RUN(long_runs_finish_in_stages_and_in_sentencepiece);
     RUN(llama3_vocabulary);
     RUN(qwen3_vocabulary);
+    RUN(qwen35_vocabulary);
     RUN(gpt2_vocabulary);
     RUN(llama2_vocabulary);
     return failed_tests != 0;

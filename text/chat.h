@@ -5,12 +5,26 @@
 #include "template.h"
 #include "tokenizer.h"
 
+// Which earlier replies are written with their think block.
+typedef enum {
+    KEEPS_NO_REASONING,
+    KEEPS_LATEST_REASONING, // those after the user's last question
+    KEEPS_ALL_REASONING,
+} Keeps;
+
+typedef struct {
+    const char *name, *instruction;
+} Effort;
+
 // In these strings, <|text like this|> is a token.
 typedef struct {
     const char *name;
     const char *before[ROLES], *after[ROLES];
-    const char *reply; // follows before[ASSISTANT] in the reply that is being asked for
-    bool trim;         // takes the white space off both ends of a message
+    const char *reply;          // follows before[ASSISTANT] in the reply that is being asked for
+    const char *thinking_reply; // takes its place if the model is to think; NULL if it cannot
+    bool trim;                  // takes the white space off both ends of a message
+    Keeps keeps;
+    const Effort *efforts; // if set: the default first, and a NULL name last
 } ChatFormat;
 
 // What a model file says about chatting is in its keys and its tokens.
@@ -27,8 +41,20 @@ const ChatFormat *chat_detect(const ChatSource *source);
 // Whether the recognised format departs from the file's template. If so, `how` is a warning.
 bool chat_differs(const ChatSource *source, Error *how);
 
+typedef enum { THINKS_NEVER, THINKS_IF_ASKED, THINKS_BY_DEFAULT } Thinking;
+
+// The format may be NULL.
+Thinking chat_thinking(const ChatSource *source, const ChatFormat *format);
+
+typedef struct {
+    const bitrun_message *messages;
+    int count;
+    bool thinks;        // only for a format that can
+    const char *effort; // NULL is the default
+} ChatRequest;
+
 // Appends a conversation's ids, up to where the next reply begins.
-bool chat_render(const ChatSource *source, const ChatFormat *format, const bitrun_message *messages,
-                 int count, Tokens *tokens, Error *error);
+bool chat_render(const ChatSource *source, const ChatFormat *format, const ChatRequest *request,
+                 Tokens *tokens, Error *error);
 
 #endif

@@ -30,7 +30,8 @@ static bool check_chat_format_name(const char *name, Error *error) {
     if (!name || chat_find(name))
         return true;
     set_error(error,
-              "there is no chat template \"%s\", only bitnet, chatml, bonsai, llama3 and falcon3",
+              "there is no chat template \"%s\", only bitnet, chatml, bonsai, llama3, falcon3, "
+              "qwen3.5 and qwen3.8",
               name);
     Guess guess = {0};
     for (int i = 0; chat_format(i); i++)

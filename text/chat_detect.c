@@ -1,35 +1,7 @@
-#include "chat.h"
+// Recognises a file's chat format and what its template adds to it, and warns of the rest.
+#include "chat_formats.h"
 
-#include "unicode.h"
-
-enum { BITNET, CHATML, BONSAI, LLAMA3, FALCON3 };
-
-#define EACH_ROLE(before, after)                                                                   \
-    { before "system" after, before "user" after, before "assistant" after }
-#define ALL_ROLES(text)                                                                            \
-    { text, text, text }
-
-static const ChatFormat formats[] = {
-    [BITNET] = {"bitnet", {"System: ", "User: ", "Assistant: "}, ALL_ROLES("<|eot_id|>"), "", true},
-    [CHATML] = {"chatml", EACH_ROLE("<|im_start|>", "\n"), ALL_ROLES("<|im_end|>\n"), "", false},
-    // The empty block tells the model not to think aloud.
-    [BONSAI] = {"bonsai", EACH_ROLE("<|im_start|>", "\n"), ALL_ROLES("<|im_end|>\n"),
-                "<think>\n\n</think>\n\n", false},
-    [LLAMA3] = {"llama3", EACH_ROLE("<|start_header_id|>", "<|end_header_id|>\n\n"),
-                ALL_ROLES("<|eot_id|>"), "", true},
-    [FALCON3] = {"falcon3", EACH_ROLE("<|", "|>\n"), {"\n", "\n", "<|endoftext|>\n"}, "", false},
-};
-
-const ChatFormat *chat_format(int index) {
-    return index < (int)COUNT(formats) ? &formats[index] : NULL;
-}
-
-const ChatFormat *chat_find(const char *name) {
-    for (size_t i = 0; i < COUNT(formats); i++)
-        if (strcmp(name, formats[i].name) == 0)
-            return &formats[i];
-    return NULL;
-}
+#include "base/utf8.h"
 
 // ---- Recognising a file's format
 
@@ -54,26 +26,28 @@ static bool has_token(const ChatSource *source, const char *text) {
     return tokenizer_find(source->tokenizer, text_of(text)) >= 0;
 }
 
-// The format whose labels the template writes, or NULL. It does not tell Bonsai from ChatML.
+static bool has_think_tokens(const ChatSource *source) {
+    return has_token(source, "<think>") && has_token(source, "</think>");
+}
+
+static bool is_qwen35(const ChatSource *source) {
+    return text_is(text_key(source, "general.architecture"), "qwen35") &&
+           has_token(source, "<|im_start|>") && has_think_tokens(source);
+}
+
+// The format whose labels the template writes, or NULL. All that have ChatML's count as ChatML.
 static const ChatFormat *family_of(const ChatSource *source) {
     Text template = template_of(source);
     if (text_has(template, "<|im_start|>"))
-        return &formats[CHATML];
+        return chat_format(CHATML);
     if (text_has(template, "<|start_header_id|>"))
-        return &formats[LLAMA3];
+        return chat_format(LLAMA3);
     // Zephyr and Phi have the same labels, but end their turns differently.
     if (text_has(template, "<|assistant|>") && has_token(source, "<|endoftext|>") &&
         !has_token(source, "<|end|>"))
-        return &formats[FALCON3];
+        return chat_format(FALCON3);
     return NULL;
 }
-
-// What a template adds to its format.
-typedef struct {
-    Outline outline;
-    Text system;          // the prompt for conversations that have none, inside the outline
-    const char *preamble; // if set, there is always a system message, and it begins with this
-} Customs;
 
 // Llama 3.1 and later tell the model this date, unless the caller has a clock.
 #define LLAMA_CUTOFF "Cutting Knowledge Date: December 2023\n"
@@ -102,7 +76,7 @@ static const char *own_words(const char *text, const Customs *customs) {
 // The default system prompt is a whole system turn of plain text, or else all of a passage that
 // stands in for the system message.
 static Text find_default_system(const Customs *customs, const ChatFormat *format) {
-    const char *end = format == &formats[LLAMA3] ? "<|eot_id|>" : "<|im_end|>";
+    const char *end = format == chat_format(LLAMA3) ? "<|eot_id|>" : "<|im_end|>";
     for (const char *at = customs->outline.text; *at;) {
         bool is_default = *at++ == *MARK_DEFAULT;
         Text passage = {at, strcspn(at, PASSAGE_MARKS)};
@@ -121,11 +95,21 @@ static Text find_default_system(const Customs *customs, const ChatFormat *format
 static void read_customs(const ChatSource *source, const ChatFormat *family, Customs *customs) {
     Text eos = tokenizer_text(source->tokenizer, id_key(source, "tokenizer.ggml.eos_token_id"));
     template_outline(template_of(source), eos, &customs->outline);
+    customs->template = template_of(source);
+    customs->bos = customs->outline.writes_bos ? id_key(source, "tokenizer.ggml.bos_token_id") : -1;
     const char *text = customs->outline.text;
     bool is_dated = strstr(text, LLAMA_CUTOFF LLAMA_TODAY) && strstr(text, LLAMA_DATE);
     customs->preamble = is_dated ? LLAMA_CUTOFF LLAMA_TODAY LLAMA_DATE "\n\n" : NULL;
     customs->system =
-        family == &formats[FALCON3] ? (Text){0} : find_default_system(customs, family);
+        family == chat_format(FALCON3) ? (Text){0} : find_default_system(customs, family);
+}
+
+bool chat_read_customs(const ChatSource *source, const ChatFormat *format, Customs *customs) {
+    const ChatFormat *family = family_of(source);
+    if (!family || strcmp(family->before[USER], format->before[USER]) != 0)
+        return false;
+    read_customs(source, family, customs);
+    return true;
 }
 
 // What follows the outline's last label for the assistant: the start of the reply. NULL if none.
@@ -138,26 +122,42 @@ static const char *reply_in(const Outline *outline, const ChatFormat *format) {
 
 const ChatFormat *chat_detect(const ChatSource *source) {
     const ChatFormat *family = family_of(source);
-    if (family == &formats[CHATML]) {
+    Text template = template_of(source);
+    if (is_qwen35(source) &&
+        (family != chat_format(CHATML) || text_has(template, "enable_thinking")))
+        return chat_format(text_has(template, "xhigh") ? QWEN38 : QWEN35);
+    if (family == chat_format(CHATML)) {
         Customs customs;
         read_customs(source, family, &customs);
         const char *reply = reply_in(&customs.outline, family);
         bool thinks = reply && !customs.outline.is_cut ? strstr(reply, "<think>") != NULL
-                                                       : text_has(template_of(source), "</think>");
-        return thinks ? &formats[BONSAI] : family;
+                                                       : text_has(template, "</think>");
+        return thinks ? chat_format(BONSAI) : family;
     }
     if (family)
         return family;
     // BitNet 2B's template is not what it was trained on; with it, the model never stops.
     if (text_starts_with(text_key(source, "general.architecture"), "bitnet-") &&
         has_token(source, "<|eot_id|>"))
-        return &formats[BITNET];
+        return chat_format(BITNET);
     // Falcon-E's files may have no template.
     bool is_falcon_e = text_is(text_key(source, "tokenizer.ggml.pre"), "falcon_e") ||
                        text_is(text_key(source, "tokenizer.ggml.pre"), "falcon-e");
-    if (is_falcon_e && template_of(source).size == 0 && has_token(source, "<|im_start|>"))
-        return &formats[CHATML];
+    if (is_falcon_e && template.size == 0 && has_token(source, "<|im_start|>"))
+        return chat_format(CHATML);
     return NULL;
+}
+
+Thinking chat_thinking(const ChatSource *source, const ChatFormat *format) {
+    Text template = template_of(source);
+    if (!format || !format->thinking_reply || !has_think_tokens(source))
+        return THINKS_NEVER;
+    // Bonsai's own template has no switch, but Qwen3's does.
+    if (format == chat_format(BONSAI))
+        return text_has(template, "enable_thinking") ? THINKS_IF_ASKED : THINKS_NEVER;
+    return text_has(template, "enable_thinking is defined and enable_thinking is true")
+               ? THINKS_IF_ASKED
+               : THINKS_BY_DEFAULT;
 }
 
 // ---- Warning of what the format leaves out
@@ -215,127 +215,48 @@ static bool check_customs(const ChatSource *source, const ChatFormat *format,
     return true;
 }
 
+// The outline has nothing about thinking, so these are looked up in the template itself.
+static bool check_thinking(Text template, const ChatFormat *format, Error *how) {
+    for (const Effort *effort = format->efforts; effort && effort->name; effort++)
+        if (*effort->instruction && !text_has(template, effort->instruction))
+            return FAIL(how,
+                        "the chat template words the reasoning effort %s in another way than "
+                        "%s, which is used",
+                        effort->name, format->name);
+    bool keeps_all = text_has(template, "preserve_thinking is undefined");
+    if (format->keeps && (!text_has(template, "last_query_index") ||
+                          keeps_all != (format->keeps == KEEPS_ALL_REASONING)))
+        return FAIL(how,
+                    "the chat template may keep other earlier reasoning than %s, which is used",
+                    format->name);
+    return true;
+}
+
+static void name_unknown_template(Text template, const ChatFormat *format, Error *how) {
+    Text start = {template.data, MIN(template.size, 60)};
+    if (template.size == 0)
+        set_error(how, "the file has no chat template, so %s is used", format->name);
+    else
+        set_error(how,
+                  "the chat template that begins \"%.*s\" is not one that bitrun knows, so %s "
+                  "is used",
+                  (int)utf8_valid_size(start), start.data, format->name);
+}
+
 bool chat_differs(const ChatSource *source, Error *how) {
-    const ChatFormat *format = chat_detect(source), *family = family_of(source);
+    const ChatFormat *format = chat_detect(source);
     Text template = template_of(source);
-    if (family) {
-        Customs customs;
-        read_customs(source, family, &customs);
-        return !check_customs(source, format, &customs, how);
+    Customs customs;
+    if (format && chat_read_customs(source, format, &customs))
+        return !check_customs(source, format, &customs, how) ||
+               !check_thinking(template, format, how);
+    if (format && is_qwen35(source)) {
+        name_unknown_template(template, format, how);
+        return true;
     }
     // Both of Microsoft's templates, the right one and the wrong one, have this label.
     if (!format || template.size == 0 || text_has(template, "Assistant: "))
         return false;
     set_error(how, "the chat template is not one that bitrun knows, so BitNet's own is used");
     return true;
-}
-
-// ---- Rendering. Text is collected up to the next control token and then encoded in one piece, as
-// it was in training: the space after "User:" belongs to the first word.
-
-typedef struct {
-    const Tokenizer *tokenizer;
-    const ChatFormat *format;
-    Text template; // the file's, if it is in this format
-    int trims[ROLES];
-    Buffer text;
-    Tokens *tokens;
-    Error *error;
-} Renderer;
-
-static bool flush(Renderer *r) {
-    Text text = {r->text.data, r->text.size};
-    r->text.size = 0;
-    return tokenizer_encode(r->tokenizer, text, false, r->tokens, r->error);
-}
-
-static bool put_markup(Renderer *r, const char *markup) {
-    for (size_t size; *markup; markup += size) {
-        bool tag = strncmp(markup, "<|", 2) == 0;
-        size = tag ? (size_t)(strstr(markup, "|>") + 2 - markup) : 1;
-        int id = tag ? tokenizer_find(r->tokenizer, (Text){markup, size}) : -1;
-        // Falcon3's labels are plain text, as are those of a fine-tune that added no tokens.
-        if (tag && id < 0 && r->format != &formats[FALCON3] && r->template.size == 0)
-            return FAIL(r->error, "the chat format %s needs a token %.*s, which this model lacks",
-                        r->format->name, (int)size, markup);
-        if (id >= 0 ? !flush(r) || !tokens_push(r->tokens, id, r->error)
-                    : !buffer_add(&r->text, (Text){markup, size}, r->error))
-            return false;
-    }
-    return true;
-}
-
-static Text trimmed(Text text, int ends) {
-    size_t start = ends & TRIM_START ? text.size : 0, end = ends & TRIM_END ? 0 : text.size, size;
-    for (size_t at = 0; ends && at < text.size; at += size)
-        if (unicode_class(utf8_decode((Text){text.data + at, text.size - at}, &size)) !=
-            CHAR_SPACE) {
-            start = MIN(start, at);
-            end = MAX(end, at + size);
-        }
-    return (Text){text.data + start, end > start ? end - start : 0};
-}
-
-// Qwen3's template, and those like it, keep only what an earlier reply says after its think block.
-static Text without_thinking(const Renderer *r, Text reply) {
-    if (!text_has(reply, "</think>") || !(text_has(r->template, "split('</think>')[-1]") ||
-                                          text_has(r->template, "split(\"</think>\")[-1]")))
-        return reply;
-    while (text_has(reply, "</think>"))
-        reply = text_after(reply, "</think>");
-    while (text_starts_with(reply, "\n"))
-        reply = text_after(reply, "\n");
-    return reply;
-}
-
-static bool put_turn(Renderer *r, int role, const char *preamble, Text text) {
-    return put_markup(r, r->format->before[role]) && put_markup(r, preamble ? preamble : "") &&
-           buffer_add(&r->text, text, r->error) && put_markup(r, r->format->after[role]);
-}
-
-static bool put_message(Renderer *r, const bitrun_message *message, const char *preamble) {
-    static const char *const names[ROLES] = EACH_ROLE("", "");
-    Text text = text_of(message->text);
-    for (int role = 0; role < ROLES; role++)
-        if (strcmp(message->role, names[role]) == 0) {
-            text = role == ASSISTANT ? without_thinking(r, text) : text;
-            return put_turn(r, role, preamble, trimmed(text, r->trims[role]));
-        }
-    return FAIL(r->error, "a message's role is \"%s\", not system, user or assistant",
-                message->role);
-}
-
-// The template's customs hold for a format that was named too, if it has the template's labels.
-static void adopt_customs(Renderer *r, const ChatSource *source, Customs *customs) {
-    const ChatFormat *family = family_of(source);
-    bool adopts = family && strcmp(family->before[USER], r->format->before[USER]) == 0;
-    if (adopts) {
-        read_customs(source, family, customs);
-        r->template = template_of(source);
-    }
-    for (int role = 0; role < ROLES; role++)
-        r->trims[role] = adopts ? customs->outline.trims[role] : r->format->trim * TRIM_BOTH;
-}
-
-bool chat_render(const ChatSource *source, const ChatFormat *format, const bitrun_message *messages,
-                 int count, Tokens *tokens, Error *error) {
-    if (!format)
-        return FAIL(error, "this model has no chat format that bitrun knows");
-    Renderer r = {source->tokenizer, format, .tokens = tokens, .error = error};
-    Customs customs = {0};
-    adopt_customs(&r, source, &customs);
-    int bos = tokenizer_bos(source->tokenizer);
-    if (bos < 0 && customs.outline.writes_bos)
-        bos = id_key(source, "tokenizer.ggml.bos_token_id");
-    bool ok = bos < 0 || tokens_push(tokens, bos, error);
-    bool has_system = count > 0 && strcmp(messages[0].role, "system") == 0;
-    if (!has_system && (customs.system.data || customs.preamble))
-        ok = ok && put_turn(&r, SYSTEM, customs.preamble,
-                            customs.system.data ? customs.system : text_of(""));
-    for (int i = 0; ok && i < count; i++)
-        ok = put_message(&r, &messages[i], i == 0 && has_system ? customs.preamble : NULL);
-    ok = ok && put_markup(&r, format->before[ASSISTANT]) && put_markup(&r, format->reply) &&
-         flush(&r);
-    free(r.text.data);
-    return ok;
 }
