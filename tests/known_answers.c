@@ -32,8 +32,10 @@ static int read_numbers(const char *text, double numbers[MAX_IDS]) {
 
 static bool start_case(Case *test, const char *text, bool chat) {
     snprintf(test->prompt, sizeof test->prompt, "%s", text);
-    test->count = chat ? bitrun_format_chat(test->model, &(bitrun_message){"user", text}, 1,
-                                            test->ids, MAX_IDS, &test->error)
+    bitrun_options options = BITRUN_DEFAULTS;
+    options.reasoning = 0;
+    test->count = chat ? bitrun_format_chat_with(test->model, &(bitrun_message){"user", text}, 1,
+                                                 &options, test->ids, MAX_IDS, &test->error)
                        : bitrun_tokenize(test->model, text, strlen(text), BITRUN_ADD_BOS, test->ids,
                                          MAX_IDS, &test->error);
     if (CHECKF(test->count >= 0, "%s", test->error.message) && CHECK(test->count <= MAX_IDS))
@@ -53,6 +55,7 @@ static int generate(Case *test, int tokens, bitrun_callback *callback, void *use
     options.max_tokens = tokens;
     options.temperature = options.presence_penalty = options.frequency_penalty = 0;
     options.repeat_penalty = 1;
+    options.reasoning = 0;
     int end = bitrun_generate(test->context, &options, callback, user, &test->error);
     CHECKF(end != BITRUN_FAILED, "%s", test->error.message);
     return end;
