@@ -84,6 +84,9 @@ typedef struct {
     int special;              // if not 0, the callback gets the text of control tokens too
     const bitrun_logit_bias *logit_bias;
     size_t logit_bias_count;
+    // Generation guesses tokens from the earlier text, and checks several in one pass. That changes
+    // the speed, never a token. If this is not 0, nothing is guessed.
+    int no_draft;
 
     // For models that think before they answer; others ignore these. Give the same options to
     // bitrun_format_chat_with and bitrun_generate.
@@ -98,7 +101,7 @@ typedef struct {
 // clang-format off
 #define BITRUN_DEFAULTS \
     {sizeof(bitrun_options), -1, -1, -1, -1, -1, -1, -1, NULL, 0, -1, 0, 0, NULL, NULL, 0, 0, 0, NULL, NULL, \
-     BITRUN_AUTO, BITRUN_AUTO, -1, 0, NULL, 0, -1, -1, NULL, NULL}
+     BITRUN_AUTO, BITRUN_AUTO, -1, 0, NULL, 0, 0, -1, -1, NULL, NULL}
 // clang-format on
 
 const char *bitrun_version(void);
@@ -198,6 +201,10 @@ typedef int bitrun_callback(void *user, const char *text, size_t size);
 // The callback may be NULL, and must not use this context.
 int bitrun_generate(bitrun_context *context, const bitrun_options *options,
                     bitrun_callback *callback, void *user, bitrun_error *error);
+// Whether the latest generation is, or has ended, inside the model's reasoning.
+int bitrun_is_reasoning(const bitrun_context *context);
+// Returns how many tokens the latest generation has drafted, and sets how many of them it accepted.
+int bitrun_drafted(const bitrun_context *context, int *accepted);
 
 // ---- Embeddings
 
@@ -207,8 +214,6 @@ int bitrun_generate(bitrun_context *context, const bitrun_options *options,
 // `progress` before each pass, and empties the sequence. Returns the number of tokens evaluated.
 int bitrun_embed(bitrun_context *context, const char *const *texts, int count, float *vectors,
                  bitrun_error *error);
-// Whether the latest generation is, or has ended, inside the model's reasoning.
-int bitrun_is_reasoning(const bitrun_context *context);
 
 // ---- Several contexts at once
 
@@ -218,8 +223,9 @@ int bitrun_is_reasoning(const bitrun_context *context);
 int bitrun_begin(bitrun_context *context, const int *ids, int count, const bitrun_options *options,
                  bitrun_callback *callback, void *user, bitrun_error *error);
 // Advances contexts that share their threads, in one pass over the weights. Each that is generating
-// gets a token, and the rest of the batch goes to prompts, the earlier in the list first. Every
-// context gets the bits that it would get alone. To pause one or give it up, leave it out.
+// gets a token, or several if it runs alone and drafts, and the rest of the batch goes to prompts,
+// the earlier in the list first. Every context gets the bits that it would get alone. To pause one
+// or give it up, leave it out.
 //
 // reasons[i] becomes BITRUN_RUNNING or why context i ended; when it fails, errors[i] says why.
 // `errors` may be NULL. Callbacks must not use these contexts. Returns how many are still running,

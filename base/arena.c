@@ -36,14 +36,22 @@ static void *take_shared(Arena *arena, size_t size) {
     return arena->next - size;
 }
 
-void *arena_alloc(Arena *arena, uint64_t count, uint64_t size) {
+static void *allocate(Arena *arena, uint64_t count, uint64_t size, bool huge) {
     arena->bytes += count * size;
     arena->failed |= size > 0 && count > SIZE_MAX / 2 / size;
     if (arena->failed)
         return NULL;
     size_t bytes = (size_t)(count * size);
-    return bytes < LARGE ? add_block(arena, bytes, CACHE_LINE)
-                         : take_shared(arena, ROUND_UP(bytes, CACHE_LINE));
+    return huge && bytes >= LARGE ? take_shared(arena, ROUND_UP(bytes, CACHE_LINE))
+                                  : add_block(arena, bytes, CACHE_LINE);
+}
+
+void *arena_alloc(Arena *arena, uint64_t count, uint64_t size) {
+    return allocate(arena, count, size, true);
+}
+
+void *arena_reserve(Arena *arena, uint64_t count, uint64_t size) {
+    return allocate(arena, count, size, false);
 }
 
 void arena_free(Arena *arena) {

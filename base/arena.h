@@ -15,6 +15,8 @@ typedef struct {
 
 // Zeroed and aligned to a cache line. Large blocks cost memory only as they are written.
 void *arena_alloc(Arena *arena, uint64_t count, uint64_t size);
+// The same without huge pages, for memory that mostly stays untouched, and so is not resident.
+void *arena_reserve(Arena *arena, uint64_t count, uint64_t size);
 void arena_free(Arena *arena);
 
 #endif

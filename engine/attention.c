@@ -171,7 +171,6 @@ static void rows_task(void *argument, int index, int thread) {
     }
     int last_position = job->range.position + (first + count - 1) / job->group;
     for (int block = 0; block <= last_position / KV_BLOCK; block++) {
-        // The rows of tokens that come before this block do not attend to it.
         // The first rows may belong to tokens before this block, which do not attend to it.
         int early = MAX((block * KV_BLOCK - job->range.position) * job->group - first, 0);
         attend_block(job, block, kv_head, first + early, count - early, sums, parts);

@@ -41,7 +41,8 @@ static bool init_context(bitrun_context *c, const bitrun_options *given, Error *
     c->progress = (Progress){options.progress, options.progress_user};
     c->ids = arena_alloc(&c->arena, capacity + 1, sizeof *c->ids); // a full one gives a last token
     c->state = arena_alloc(&c->arena, config->dim, sizeof *c->state);
-    c->logits = arena_alloc(&c->arena, config->vocabulary, sizeof *c->logits);
+    c->logits = arena_reserve(&c->arena, config->vocabulary, sizeof *c->logits);
+    drafter_init(&c->drafter);
     sampler_init(&c->sampler, config->vocabulary, &c->arena);
     // The sequence comes last, so that the size which its error suggests does fit.
     return c->arena.failed ? out_of_memory(error)

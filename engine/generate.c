@@ -1,6 +1,5 @@
-// The generation loop. One step runs a forward pass over all the contexts that need one, picks the
-// next token of each that has reached the end of its tokens, and hands that token's text to its
-// callback. bitrun_generate repeats the step for a single context.
+// One context's generation: setting it up, and what becomes of each token that is picked. step.c
+// runs the model.
 #include "library.h"
 
 #include <math.h>
@@ -98,6 +97,8 @@ int bitrun_begin(bitrun_context *c, const int *ids, int count, const bitrun_opti
     copy_stops(g, &stops);
     g->reason = BITRUN_RUNNING;
     g->tokens_left = options.max_tokens;
+    g->drafted = g->accepted = 0;
+    g->drafts = !options.no_draft;
     g->special = options.special;
     g->ignore_eos = options.ignore_eos;
     g->thinks = thinks;
@@ -120,7 +121,7 @@ static bool deliver(const Generation *g, Text text) {
     return g->callback && g->callback(g->user, text.data, text.size);
 }
 
-static void stop_at_limits(bitrun_context *c) {
+void stop_at_limits(bitrun_context *c) {
     Generation *g = &c->generation;
     if (g->reason != BITRUN_RUNNING || (g->tokens_left != 0 && c->count <= c->sequence.capacity))
         return;
@@ -184,7 +185,7 @@ static void accept(bitrun_context *c, int token) {
     stop_at_limits(c);
 }
 
-static bool sample(bitrun_context *c, float *logits, Error *error) {
+bool sample_token(bitrun_context *c, float *logits, Error *error) {
     int token = sampler_pick(&c->sampler, logits);
     if (token < 0)
         return FAIL(error, "every token is banned by the logit biases");
@@ -192,153 +193,11 @@ static bool sample(bitrun_context *c, float *logits, Error *error) {
     return true;
 }
 
-// Returns whether the reasoning budget has chosen the token.
-static bool close_reasoning(bitrun_context *c) {
+bool close_reasoning(bitrun_context *c) {
     const Generation *g = &c->generation;
     int token =
         reasoning_forced_token(&g->reasoning, g->reasoning_budget, g->stream.partial_size > 0);
     if (token >= 0)
         accept(c, token);
     return token >= 0;
-}
-
-// ---- A step
-
-typedef struct {
-    bitrun_context *const *contexts;
-    int count;
-    Error *errors; // may be NULL
-    Shared *shared;
-} Step;
-
-static bool is_running(const bitrun_context *c) {
-    return c->generation.reason == BITRUN_RUNNING;
-}
-
-static void fail(const Step *step, int place, const Error *error) {
-    step->contexts[place]->generation.reason = BITRUN_FAILED;
-    if (step->errors)
-        step->errors[place] = *error;
-}
-
-// Lists the spans of the next pass, and returns their number. Contexts that lack a single token
-// come first, so that a long prompt never holds up a stream.
-static int plan_pass(const Step *step) {
-    int room = step->shared->runner.batch, count = 0;
-    for (int prompts = 0; prompts < 2; prompts++)
-        for (int place = 0; place < step->count && room > 0; place++) {
-            bitrun_context *c = step->contexts[place];
-            if (!is_running(c) || c->has_state)
-                continue;
-            Span span = context_next_span(c, room);
-            bool is_prompt = c->count - c->sequence.position > 1;
-            if (is_prompt != prompts)
-                continue;
-            step->shared->spans[count] = span;
-            step->shared->places[count++] = place;
-            room -= span.count;
-        }
-    return count;
-}
-
-static void run_pass(const Step *step) {
-    Shared *shared = step->shared;
-    Error error;
-    int count = plan_pass(step);
-    const float *state = count > 0 ? forward(&shared->runner, shared->spans, count, &error) : NULL;
-    for (int i = 0; i < count; i++) {
-        if (!state) {
-            fail(step, shared->places[i], &error);
-        } else if (shared->spans[i].outputs > 0) {
-            context_take_state(step->contexts[shared->places[i]], state);
-            state += shared->runner.model->config.dim;
-        }
-    }
-}
-
-// The contexts that are listed in shared->places go through the whole LM head together.
-static void pick_from_whole_head(const Step *step, int count) {
-    Runner *runner = &step->shared->runner;
-    const Config *config = &runner->model->config;
-    const int *places = step->shared->places;
-    Error error;
-    for (size_t i = 0; i < (size_t)count; i++)
-        memcpy(runner->branch + i * config->dim, step->contexts[places[i]]->state,
-               config->dim * sizeof(float));
-    bool computed = compute_logits(runner, runner->branch, count, runner->logits, &error);
-    for (size_t i = 0; i < (size_t)count; i++) {
-        float *logits = runner->logits + i * config->vocabulary;
-        if (!computed || !check_logits(runner->model, logits, &error) ||
-            !sample(step->contexts[places[i]], logits, &error))
-            fail(step, places[i], &error);
-    }
-}
-
-static void pick_tokens(const Step *step) {
-    Runner *runner = &step->shared->runner;
-    int waiting = 0;
-    for (int place = 0; place < step->count; place++) {
-        bitrun_context *c = step->contexts[place];
-        if (!is_running(c) || !c->has_state || close_reasoning(c))
-            continue;
-        sampler_set_history(&c->sampler, c->ids, c->count);
-        Reach reach = sampler_reach(&c->sampler);
-        Error error;
-        if (!shortlist_logits(&c->owner->shortlist, &runner->workspace, c->state, &reach,
-                              runner->logits))
-            step->shared->places[waiting++] = place;
-        else if (!file_unchanged(&runner->model->file, &error) ||
-                 !sample(c, runner->logits, &error))
-            fail(step, place, &error);
-        if (waiting == MIN(LOGIT_ROWS, runner->batch)) {
-            pick_from_whole_head(step, waiting);
-            waiting = 0;
-        }
-    }
-    if (waiting > 0)
-        pick_from_whole_head(step, waiting);
-}
-
-static bool check_list(const Step *step, Error *error) {
-    for (int i = 0; i < step->count; i++) {
-        if (step->contexts[i]->shared != step->shared)
-            return FAIL(error, "contexts can be stepped together only if they share their threads");
-        for (int j = 0; j < i; j++)
-            if (step->contexts[j] == step->contexts[i])
-                return FAIL(error, "a context is listed twice");
-    }
-    return true;
-}
-
-int bitrun_step(bitrun_context *const *contexts, int count, int *reasons, Error *errors) {
-    if (count < 1)
-        return 0;
-    Step step = {contexts, count, errors, contexts[0]->shared};
-    Error error;
-    if (!check_list(&step, &error)) {
-        for (int i = 0; i < count; i++)
-            reasons[i] = BITRUN_FAILED;
-        for (int i = 0; errors && i < count; i++)
-            errors[i] = error;
-        return -1;
-    }
-    for (int i = 0; i < count; i++)
-        stop_at_limits(contexts[i]);
-    run_pass(&step);
-    pick_tokens(&step);
-    int running = 0;
-    for (int i = 0; i < count; i++) {
-        reasons[i] = contexts[i]->generation.reason;
-        running += is_running(contexts[i]);
-    }
-    return running;
-}
-
-int bitrun_generate(bitrun_context *context, const bitrun_options *options,
-                    bitrun_callback *callback, void *user, Error *error) {
-    int reason = BITRUN_FAILED;
-    if (bitrun_begin(context, NULL, 0, options, callback, user, error) >= 0)
-        while (bitrun_step(&context, 1, &reason, error) > 0)
-            continue;
-    return reason;
 }

@@ -85,6 +85,12 @@ static bool check_fits(bitrun_model *m, const bitrun_options *options, Error *er
     return ok && check_footprint(footprint, !options->no_mmap, available, error);
 }
 
+// Most of the header is the vocabulary, of which the tokenizer has a copy.
+static void release_header(const Model *model) {
+    const uint8_t *data_start = model->embedding->data - model->embedding->offset;
+    file_release(&model->file, model->file.data, (size_t)(data_start - model->file.data), true);
+}
+
 bool load_weights(bitrun_model *m, const Kernels *wanted, const bitrun_options *options,
                   Error *error) {
     Model *model = &m->model;
@@ -103,6 +109,8 @@ bool load_weights(bitrun_model *m, const Kernels *wanted, const bitrun_options *
                shortlist_build(&m->shortlist, &model->lm_head, m->kernels, &loader, error)) &&
               file_unchanged(&model->file, error) && keep_going(progress, 1, error);
     pool_destroy(loader.pool);
+    if (ok)
+        release_header(model);
     return ok;
 }
 

@@ -1,9 +1,10 @@
 // What the opaque types of bitrun.h hold. library.c opens models, tokens.c tokenizes, context.c
-// implements its contexts, generate.c generation, and embed.c embeddings. Of the clients, only
-// cli/inspect/ looks inside, to measure and report.
+// implements its contexts, generate.c and step.c generation, and embed.c embeddings. Of the
+// clients, only cli/inspect/ looks inside, to measure and report.
 #ifndef LIBRARY_H
 #define LIBRARY_H
 
+#include "draft.h"
 #include "shortlist.h"
 #include "text/chat.h"
 #include "text/reasoning.h"
@@ -43,8 +44,10 @@ typedef struct {
 
 // The text that bitrun_begin has set up.
 typedef struct {
-    int reason;      // BITRUN_RUNNING, or why it ended
-    int tokens_left; // negative for no limit
+    int reason;            // BITRUN_RUNNING, or why it ended
+    int tokens_left;       // negative for no limit
+    int drafted, accepted; // tokens
+    bool drafts;
     bool special, ignore_eos;
     bool thinks; // if not, a think block is text like any other
     int reasoning_budget;
@@ -72,6 +75,7 @@ struct bitrun_context {
     float *logits; // for bitrun_logits
 
     Sampler sampler;
+    Drafter drafter;
     Generation generation;
     Arena arena;
 };
@@ -112,5 +116,14 @@ int context_set_ids(bitrun_context *context, const int *ids, int count);
 Span context_next_span(bitrun_context *context, int most);
 // Takes the final state from a pass in which the context's span had an output.
 void context_take_state(bitrun_context *context, const float *state);
+
+// ---- generate.c
+
+// Ends a running generation that has no tokens or no room left.
+void stop_at_limits(bitrun_context *context);
+// If the reasoning budget dictates the next token, takes it and returns true.
+bool close_reasoning(bitrun_context *context);
+// Picks the next token from these logits, and hands its text to the callback.
+bool sample_token(bitrun_context *context, float *logits, Error *error);
 
 #endif

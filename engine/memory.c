@@ -14,10 +14,10 @@ static uint64_t stored_bytes(const Matrix *matrix) {
 // This follows matrix_load. It returns 0 for a matrix that is used in place.
 static uint64_t rearranged_bytes(const Model *model, const Matrix *matrix, Use use) {
     uint64_t rows = matrix->rows, columns = matrix->columns, panels = DIVIDE_UP(rows, PANEL);
-    bool prefers_codes = model->architecture->delta_layers || model->rotations.block > 0;
+    bool prefers_codes = model_prefers_codes(model);
     if (matrix->layout == LAYOUT_FLOATS)
         return 0;
-    if (matrix->layout == LAYOUT_ROWS)
+    if (matrix->layout == LAYOUT_ROWS && !prefers_codes)
         return use == USE_SPARSE_INPUT ? columns * ROUND_UP(DIVIDE_UP(rows, 4), PANEL) : 0;
     if (!matrix->format->to_codes)
         return panels * (columns / GROUP) * sizeof(SignBlock);

@@ -89,4 +89,10 @@ void model_close(Model *model);
 // The second half of model_load, in weights.c: finds and checks every tensor.
 bool model_read_weights(Model *model, Pool *pool, Progress progress, Error *error);
 
+// Whether its two-bit weights get LAYOUT_CODES, which rounds the activations most finely. The
+// models that bitrun 0.1.0 ran have to keep the layouts that gave them their bits.
+static inline bool model_prefers_codes(const Model *model) {
+    return model->architecture->delta_layers || model->rotations.block > 0 || model->gives_vectors;
+}
+
 #endif

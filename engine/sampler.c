@@ -76,9 +76,9 @@ void sampler_init(Sampler *sampler, int vocabulary, Arena *arena) {
     *sampler = (Sampler){
         .settings = DEFAULT_SAMPLING,
         .vocabulary = vocabulary,
-        .adjusted = arena_alloc(arena, vocabulary, sizeof(Adjustment)),
-        .places = arena_alloc(arena, vocabulary, sizeof(int)),
-        .candidates = arena_alloc(arena, vocabulary, sizeof(Candidate)),
+        .adjusted = arena_reserve(arena, vocabulary, sizeof(Adjustment)),
+        .places = arena_reserve(arena, vocabulary, sizeof(int)),
+        .candidates = arena_reserve(arena, vocabulary, sizeof(Candidate)),
     };
 }
 
@@ -166,15 +166,29 @@ void sort_best_first(Candidate *candidates, int count) {
     }
 }
 
+// Most runs of values have nothing that belongs in the heap, and this loop is vectorized.
+enum { RUN = 32 };
+
+static bool any_above(const float *values, float least) {
+    int any = 0;
+    _Pragma("GCC unroll 8") for (int i = 0; i < RUN; i++) any |= values[i] > least ? -1 : 0;
+    return any;
+}
+
 int select_best(Candidate *best, int count, const float *values, int n) {
     int found = 0, id = 0;
     for (; id < n && found < count; id++)
         if (values[id] > -INFINITY)
             best[found++] = (Candidate){values[id], id};
     make_heap(best, found);
-    for (; id < n; id++)
-        if (values[id] > best[0].logit)
-            sift_down(best, found, 0, (Candidate){values[id], id});
+    while (id < n) {
+        int end = MIN(id + RUN, n);
+        if (end - id == RUN && !any_above(values + id, best[0].logit))
+            id = end;
+        for (; id < end; id++)
+            if (values[id] > best[0].logit)
+                sift_down(best, found, 0, (Candidate){values[id], id});
+    }
     sort_best_first(best, found);
     return found;
 }

@@ -22,9 +22,9 @@ typedef struct {
 
 // Equal weights meet equal activations, and so give the largest sums that a kernel must hold.
 static const Trial trials[SELFTEST_TRIALS] = {
-    {128, 128, 28, 1, RANDOM},  {384, 640, 71, 9, RANDOM}, {256, 3200, 7, 2, RANDOM},
-    {2816, 128, 29, 1, RANDOM}, {128, 6912, 29, 2, 0x00},  {128, 6912, 29, 2, 0xaa},
-    {2816, 128, 29, 1, 0xff},
+    {128, 128, 37, 1, RANDOM},  {384, 640, 71, 9, RANDOM}, {256, 3200, 7, 2, RANDOM},
+    {2816, 128, 37, 1, RANDOM}, {128, 6912, 37, 2, 0x00},  {128, 6912, 37, 2, 0xaa},
+    {2816, 128, 37, 1, 0xff},
 };
 
 typedef enum { BONSAI, BITNET, BONSAI_2, FAMILIES } Family;
@@ -176,6 +176,7 @@ static bool run_model(MadeUp *m, int threads, uint64_t *fingerprint, Error *erro
     bitrun_options options = BITRUN_DEFAULTS;
     options.threads = threads;
     options.temperature = 0;
+    options.no_draft = 1; // so that each token's logits are the runner's first row
     options.max_tokens = m->trial->generated;
     bitrun_context *context = bitrun_context_new(&m->whole, &options, error);
     if (!context)
@@ -186,15 +187,21 @@ static bool run_model(MadeUp *m, int threads, uint64_t *fingerprint, Error *erro
     context->ids[count] = context->ids[0];
     context->count = count + 1;
     Runner *runner = &context->shared->runner;
-    const float *states =
-        forward(runner, &(Span){&context->sequence, context->ids, count, count}, 1, error);
-    if (states) {
-        Hasher hasher = {runner, add_to_hash(*fingerprint, states, count * m->trial->dim)};
-        bitrun_generate(context, &options, hash_logits, &hasher, NULL);
-        *fingerprint = hasher.hash;
+    Hasher hasher = {runner, *fingerprint};
+    bool ok = true;
+    // The prompt's last tokens go in a pass of their own, which takes the kernels for a few.
+    for (int first = 0, end = count - 5; ok && first < count; first = end, end = count) {
+        Span span = {&context->sequence, context->ids + first, end - first, end - first};
+        const float *states = forward(runner, &span, 1, error);
+        ok = states != NULL;
+        if (ok)
+            hasher.hash = add_to_hash(hasher.hash, states, span.count * m->trial->dim);
     }
+    if (ok)
+        bitrun_generate(context, &options, hash_logits, &hasher, NULL);
+    *fingerprint = hasher.hash;
     bitrun_context_free(context);
-    return states != NULL;
+    return ok;
 }
 
 static uint64_t try_shortlist_kernels(const Kernels *kernels, uint64_t hash) {

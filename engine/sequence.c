@@ -16,6 +16,7 @@ static bool allocate(Sequence *sequence, const Config *config, int capacity) {
         sequence->recurrent = arena_alloc(&sequence->arena, bytes, 1);
         for (int i = 0; i < CHECKPOINTS; i++)
             sequence->checkpoints[i].recurrent = arena_alloc(&sequence->arena, bytes, 1);
+        sequence->before_draft.recurrent = arena_alloc(&sequence->arena, bytes, 1);
     }
     return !sequence->arena.failed;
 }
@@ -78,4 +79,20 @@ void sequence_save_checkpoint(Sequence *s) {
     Checkpoint *checkpoint = &s->checkpoints[s->checkpoint_count++];
     checkpoint->position = s->position;
     memcpy(checkpoint->recurrent, s->recurrent, s->recurrent_bytes);
+}
+
+void sequence_begin_draft(Sequence *s) {
+    s->before_draft.position = s->position;
+    if (s->recurrent)
+        memcpy(s->before_draft.recurrent, s->recurrent, s->recurrent_bytes);
+}
+
+void sequence_drop_draft(Sequence *s, int count) {
+    s->position -= count;
+    if (!s->recurrent || count == 0)
+        return;
+    float *spoilt = s->recurrent;
+    s->recurrent = s->before_draft.recurrent;
+    s->position = s->before_draft.position;
+    s->before_draft.recurrent = spoilt;
 }

@@ -27,6 +27,7 @@ typedef struct {
     size_t recurrent_bytes;
     Checkpoint checkpoints[CHECKPOINTS]; // the first `checkpoint_count`, by rising position
     int checkpoint_count;
+    Checkpoint before_draft;
     Arena arena;
 } Sequence;
 
@@ -47,5 +48,10 @@ uint64_t recurrent_state_bytes(const Config *config);
 int sequence_rewind(Sequence *sequence, int wanted);
 // Makes sure that the sequence can be rewound to its present position.
 void sequence_save_checkpoint(Sequence *sequence);
+
+// A pass with a draft goes between these two. The second forgets the pass's last `count` tokens, or
+// with a recurrent state, unless `count` is 0, the whole pass.
+void sequence_begin_draft(Sequence *sequence);
+void sequence_drop_draft(Sequence *sequence, int count);
 
 #endif

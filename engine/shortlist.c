@@ -97,7 +97,7 @@ static void encode_row(const Build *build, int row, const float *weights, float 
         float gain = length2 / (length2 - overlap);
         float error2 = gain * gain * (length2 - 2 * overlap + rest2) - length2;
         plane->gains[row] = gain;
-        error2 = MAX(error2, length2 / 100); // see prepare_state
+        error2 = MAX(error2, length2 / 100); // see make_query
         plane->errors[row] = sqrtf(error2 / (float)n) + build->least_error;
     }
 }
@@ -142,18 +142,110 @@ bool shortlist_build(Shortlist *shortlist, const Matrix *lm_head, const Kernels 
     return !atomic_load(&build.failed) || FAIL(error, "cannot read the head");
 }
 
-// ---- Searching
+// ---- Multiplying a plane
+
+// A state, rotated and rounded to int8.
+typedef struct {
+    Activations x;
+    float step;   // the scale of x's integers
+    float offset; // half the sum of x: matvec_rows uses code - 1, and a plane code - 1.5
+    float base;   // the mean row's logit
+    float margin; // an estimate is trusted to within this times its row's error
+} Query;
+
+// The query's integers go into the workspace, at one of FEW_TOKENS places.
+static Query make_query(const Shortlist *shortlist, const Workspace *workspace, const float *state,
+                        size_t place) {
+    const Kernels *kernels = workspace->cpu.kernels;
+    int n = shortlist->planes[0].codes.columns, sum = 0;
+    float *x = (float *)workspace->scratch, step;
+    int16_t *q = workspace->q + place * n;
+    uint8_t *prepared = workspace->prepared + place * PREPARED_ROWS_SIZE(n);
+    memcpy(x, state, shortlist->lm_head->columns * sizeof *x);
+    rotate(shortlist, kernels, x);
+    kernels->quantize(q, &step, x, n, n, TERNARY_LIMIT);
+    if (kernels->prepare_rows)
+        kernels->prepare_rows(prepared, q, n);
+    for (int i = 0; i < n; i++)
+        sum += q[i];
+    return (Query){
+        .x = {q, NULL, prepared},
+        .step = step,
+        .offset = (float)sum / 2,
+        .base = kernels->dot_f32(shortlist->mean, state, shortlist->lm_head->columns),
+        // Rounding adds a variance of step^2 / 12 an element, which meets the whole row, and that
+        // is at most 10 times its error.
+        .margin = MARGIN * sqrtf(kernels->dot_f32(x, x, n) + 10 * (float)n * step * step),
+    };
+}
+
+// One plane's share of an estimate, before the gain.
+static float plane_product(const Plane *plane, const Query *query, int row, int32_t sum) {
+    return ((float)sum - query->offset) * (plane->steps[row] * query->step);
+}
+
+// Multiplies the listed rows of a plane. The list needs room for LOOKAHEAD more.
+static void multiply_plane(int32_t *sums, const Workspace *workspace, const Plane *plane, int *rows,
+                           int count, const Activations *x, int states) {
+    for (int i = count; count > 0 && i < count + LOOKAHEAD; i++)
+        rows[i] = MIN(rows[i - 1] + 1, plane->codes.rows - 1);
+    workspace->cpu.kernels->matvec_rows(sums, &plane->codes, rows, count, x, states);
+}
+
+static int list_chunk(const Shortlist *shortlist, int chunk, int rows[CHUNK]) {
+    for (int i = 0; i < CHUNK; i++)
+        rows[i] = chunk * CHUNK + i;
+    return MIN(CHUNK, shortlist->lm_head->rows - chunk * CHUNK);
+}
+
+// ---- Estimating: one pass over the first plane serves a few states.
+
+typedef struct {
+    const Shortlist *shortlist;
+    const Workspace *workspace;
+    Query queries[FEW_TOKENS];
+    Activations x[FEW_TOKENS];
+    int count;
+    float *estimates;
+} Estimation;
+
+static void estimate_task(void *argument, int chunk, int thread) {
+    const Estimation *e = argument;
+    const Plane *plane = &e->shortlist->planes[0];
+    int32_t *sums = (int32_t *)(e->workspace->scratch + (size_t)thread * THREAD_SCRATCH);
+    int rows[CHUNK + LOOKAHEAD], count = list_chunk(e->shortlist, chunk, rows);
+    multiply_plane(sums, e->workspace, plane, rows, count, e->x, e->count);
+    for (int t = 0; t < e->count; t++, sums += count) {
+        float *restrict estimates = e->estimates + (size_t)t * plane->codes.rows;
+        for (int i = 0, row = rows[0]; i < count; i++, row++)
+            estimates[row] = plane_product(plane, &e->queries[t], row, sums[i]);
+    }
+}
+
+bool shortlist_serves(const Shortlist *shortlist, const Reach *reach) {
+    return shortlist->lm_head && reach->top > 0 && reach->top <= MAX_TOP;
+}
+
+void shortlist_estimate(const Shortlist *shortlist, Workspace *workspace, const float *states,
+                        int count, float *estimates) {
+    const Matrix *lm_head = shortlist->lm_head;
+    Estimation e = {shortlist, workspace, .count = count, .estimates = estimates};
+    for (size_t t = 0; t < (size_t)count; t++) {
+        e.queries[t] = make_query(shortlist, workspace, states + t * lm_head->columns, t);
+        e.x[t] = e.queries[t].x;
+    }
+    pool_for(workspace->cpu.pool, DIVIDE_UP(lm_head->rows, CHUNK), estimate_task, &e);
+    workspace->bytes_read += (uint64_t)lm_head->rows * shortlist->planes[0].codes.stride;
+}
+
+// ---- Searching for one state's shortlist
 
 typedef struct {
     const Shortlist *shortlist;
     Workspace *workspace;
     const float *state;
     const Reach *reach;
-    Activations x; // the state, rotated and rounded to int8
-    float step;    // the scale of x's integers
-    float offset;  // half the sum of x: matvec_rows uses code - 1, and a plane code - 1.5
-    float base;    // the mean row's logit
-    float margin;  // an estimate is trusted to within this times its row's error
+    Query query;
     float edge;    // no logit below this is within reach
     float *logits; // a row holds its estimate before the gain, until it is dropped or exact
     Candidate seeds[SEEDS * MAX_TOP];
@@ -161,45 +253,12 @@ typedef struct {
     atomic_bool failed;
 } Search;
 
-static void prepare_state(Search *search) {
-    const Shortlist *shortlist = search->shortlist;
-    const Workspace *workspace = search->workspace;
-    const Kernels *kernels = workspace->cpu.kernels;
-    int n = shortlist->planes[0].codes.columns, sum = 0;
-    float *x = (float *)workspace->scratch, step;
-    memcpy(x, search->state, shortlist->lm_head->columns * sizeof *x);
-    rotate(shortlist, kernels, x);
-    kernels->quantize(workspace->q, &step, x, n, n, TERNARY_LIMIT);
-    if (kernels->prepare_rows)
-        kernels->prepare_rows(workspace->prepared, workspace->q, n);
-    for (int i = 0; i < n; i++)
-        sum += workspace->q[i];
-    search->x = (Activations){workspace->q, NULL, workspace->prepared};
-    search->step = step;
-    search->base = kernels->dot_f32(shortlist->mean, search->state, shortlist->lm_head->columns);
-    search->offset = (float)sum / 2;
-    // Rounding adds a variance of step^2 / 12 an element, which meets the whole row, and that is at
-    // most 10 times its error.
-    search->margin = MARGIN * sqrtf(kernels->dot_f32(x, x, n) + 10 * (float)n * step * step);
-}
-
-// Adds one plane's products to the listed rows.
-static void add_plane(const Search *search, const Plane *plane, int *rows, int count) {
-    int32_t sums[CHUNK];
-    for (int i = count; count > 0 && i < count + LOOKAHEAD; i++)
-        rows[i] = MIN(rows[i - 1] + 1, plane->codes.rows - 1);
-    search->workspace->cpu.kernels->matvec_rows(sums, &plane->codes, rows, count, &search->x);
-    for (int i = 0; i < count; i++)
-        search->logits[rows[i]] +=
-            ((float)sums[i] - search->offset) * (plane->steps[rows[i]] * search->step);
-}
-
 static float estimate(const Search *search, const Plane *plane, int row) {
-    return search->base + search->logits[row] * plane->gains[row];
+    return search->query.base + search->logits[row] * plane->gains[row];
 }
 
 static void check_estimate(Search *search, const Plane *plane, int row, float exact) {
-    if (!(fabsf(exact - estimate(search, plane, row)) <= plane->errors[row] * search->margin))
+    if (!(fabsf(exact - estimate(search, plane, row)) <= plane->errors[row] * search->query.margin))
         atomic_store(&search->failed, true);
 }
 
@@ -208,7 +267,7 @@ static int keep_reachable(const Search *search, const Plane *plane, int *rows, i
     int kept = 0;
     for (int i = 0; i < count; i++) {
         int row = rows[i];
-        if (estimate(search, plane, row) + plane->errors[row] * search->margin < search->edge)
+        if (estimate(search, plane, row) + plane->errors[row] * search->query.margin < search->edge)
             search->logits[row] = -INFINITY;
         else
             rows[kept++] = row;
@@ -230,21 +289,6 @@ static float exact_logit(Search *search, int row, bool copy, int thread) {
     return logit;
 }
 
-static int list_chunk(const Search *search, int chunk, int rows[CHUNK]) {
-    int count = MIN(CHUNK, search->shortlist->lm_head->rows - chunk * CHUNK);
-    for (int i = 0; i < CHUNK; i++)
-        rows[i] = chunk * CHUNK + i;
-    return count;
-}
-
-static void estimate_task(void *argument, int chunk, int thread) {
-    (void)thread;
-    const Search *search = argument;
-    int rows[CHUNK + LOOKAHEAD], count = list_chunk(search, chunk, rows);
-    memset(search->logits + rows[0], 0, count * sizeof *search->logits);
-    add_plane(search, &search->shortlist->planes[0], rows, count);
-}
-
 static void seed_task(void *argument, int index, int thread) {
     Search *search = argument;
     Candidate *seed = &search->seeds[index];
@@ -261,10 +305,13 @@ static void adjusted_task(void *argument, int index, int thread) {
 static void refine_task(void *argument, int chunk, int thread) {
     Search *search = argument;
     const Plane *coarse = &search->shortlist->planes[0], *fine = coarse + 1;
-    int rows[CHUNK + LOOKAHEAD], count = list_chunk(search, chunk, rows);
+    int rows[CHUNK + LOOKAHEAD], count = list_chunk(search->shortlist, chunk, rows);
     count = keep_reachable(search, coarse, rows, count);
     atomic_fetch_add(&search->refined, count);
-    add_plane(search, fine, rows, count);
+    int32_t sums[CHUNK];
+    multiply_plane(sums, search->workspace, fine, rows, count, &search->query.x, 1);
+    for (int i = 0; i < count; i++)
+        search->logits[rows[i]] += plane_product(fine, &search->query, rows[i], sums[i]);
     count = keep_reachable(search, fine, rows, count);
     atomic_fetch_add(&search->exact, count);
     for (int i = 0; i < count; i++) {
@@ -274,15 +321,13 @@ static void refine_task(void *argument, int chunk, int thread) {
     }
 }
 
-bool shortlist_logits(const Shortlist *shortlist, Workspace *workspace, const float *state,
+bool shortlist_search(const Shortlist *shortlist, Workspace *workspace, const float *state,
                       const Reach *reach, float *logits) {
-    if (!shortlist->lm_head || reach->top == 0 || reach->top > MAX_TOP)
-        return false;
     Pool *pool = workspace->cpu.pool;
     int rows = shortlist->lm_head->rows, chunks = DIVIDE_UP(rows, CHUNK);
-    Search search = {shortlist, workspace, state, reach, .logits = logits};
-    prepare_state(&search);
-    pool_for(pool, chunks, estimate_task, &search);
+    Search search = {
+        shortlist,       workspace, state, reach, make_query(shortlist, workspace, state, 0),
+        .logits = logits};
     for (int i = 0; i < reach->adjusted_count; i++)
         logits[reach->adjusted[i].id] = -INFINITY; // these take no part in the search
 
@@ -297,7 +342,7 @@ bool shortlist_logits(const Shortlist *shortlist, Workspace *workspace, const fl
     pool_for(pool, chunks, refine_task, &search);
     pool_for(pool, reach->adjusted_count, adjusted_task, &search);
     workspace->bytes_read +=
-        (uint64_t)(rows + atomic_load(&search.refined)) * shortlist->planes[0].codes.stride +
+        (uint64_t)atomic_load(&search.refined) * shortlist->planes[0].codes.stride +
         (uint64_t)(seeds + atomic_load(&search.exact) + reach->adjusted_count) *
             shortlist->lm_head->stride;
     // The seeds that set the edge are within reach, so dropping one shows a wrong estimate.

@@ -33,9 +33,15 @@ typedef struct {
 bool shortlist_build(Shortlist *shortlist, const Matrix *lm_head, const Kernels *kernels,
                      const Loader *loader, Error *error);
 
-// Gives each token within reach the logit that the whole head would, and each other token that or
-// minus infinity. Returns false if it cannot; then the caller computes the whole head.
-bool shortlist_logits(const Shortlist *shortlist, Workspace *workspace, const float *state,
+// Whether there is a shortlist, and the reach is short enough for it.
+bool shortlist_serves(const Shortlist *shortlist, const Reach *reach);
+// The first half of the work, for up to FEW_TOKENS states at once. Each gets a row of estimates.
+void shortlist_estimate(const Shortlist *shortlist, Workspace *workspace, const float *states,
+                        int count, float *estimates);
+// The second half turns one state's estimates into logits. Each token within reach gets the logit
+// that the whole head would give, and each other token that or minus infinity. Returns false if it
+// cannot; then the caller computes the whole head.
+bool shortlist_search(const Shortlist *shortlist, Workspace *workspace, const float *state,
                       const Reach *reach, float *logits);
 
 #endif

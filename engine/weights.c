@@ -263,11 +263,9 @@ static bool check_all_used(const Reader *reader) {
 }
 
 bool model_read_weights(Model *model, Pool *pool, Progress progress, Error *error) {
-    // The two-bit models that bitrun 0.1.0 ran have to keep the layout that gave them their bits.
-    bool prefers_codes = model->architecture->delta_layers || model->rotations.block > 0;
     Reader reader = {
         .model = model,
-        .loader = {&model->file, pool, &model->arena, prefers_codes},
+        .loader = {&model->file, pool, &model->arena, model_prefers_codes(model)},
         .layer = -1,
         .used = arena_alloc(&model->arena, model->gguf.tensor_count, sizeof(bool)),
         .error = error,

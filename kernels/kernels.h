@@ -5,8 +5,8 @@
 // operations happen in one fixed order. A kernel keeps no state and starts no threads.
 //
 // Quantized activations are integers q and a float "step", their scale: x is about q * step.
-// matrix.h defines code, group and panel. A matvec kernel takes one token, as in decode, and a
-// matmul kernel takes many, as in prefill.
+// matrix.h defines code, group and panel. A matvec kernel takes one token or a few, as in decode,
+// and a matmul kernel takes many, as in prefill.
 #ifndef KERNELS_H
 #define KERNELS_H
 
@@ -17,6 +17,7 @@ enum {
     TERNARY_LIMIT = 127,
     // The largest |q| for one-bit weights. A group's sum, at most 128 * 255, fits an int16.
     SIGN_LIMIT = 255,
+    FEW_TOKENS = 8, // the most that a matvec kernel takes
     // The most tokens in a Tile. One int16 for each of them fills a cache line.
     TILE_TOKENS = 32,
     TILE_PANELS = 48,         // the most panels in a Tile
@@ -122,21 +123,24 @@ typedef struct {
     void (*widen)(float *out, const uint16_t *halves, int n); // f16 to f32
     float (*dot_f16)(const uint16_t *row, const float *x, int n);
 
-    // Matvec: one token times a low-bit matrix. The optional prepare kernels rewrite the token's q
-    // once, into the form that matvec_rows or matvec_signs reads fastest.
+    // Matvec: up to FEW_TOKENS tokens times a low-bit matrix, which is read once for all of them.
+    // x has an entry for each token, and their results follow one another. The optional prepare
+    // kernels rewrite a token's q once, into the form that matvec_rows or matvec_signs reads
+    // fastest.
     void (*prepare_rows)(void *prepared, const int16_t *q, int n);
     void (*prepare_signs)(void *prepared, const int16_t *q, int n);
     // For LAYOUT_ROWS: sums[i] = the sum of (code - 1) * q over row rows[i], for i < count. The
     // list must hold LOOKAHEAD more rows after those, which are only prefetched.
     void (*matvec_rows)(int32_t *sums, const Matrix *matrix, const int *rows, int count,
-                        const Activations *x);
+                        const Activations *x, int tokens);
     // For LAYOUT_COLUMNS: sums[r] = the sum of (code - 1) * q over the `count` listed columns of
-    // row r. It writes 4 * matrix->stride sums, which includes the padding rows.
+    // row r. A token has 4 * matrix->stride sums, which includes the padding rows.
     void (*matvec_columns)(int32_t *sums, const Matrix *matrix, const int *columns, int count,
-                           const int16_t *q);
+                           const Activations *x, int tokens);
     // For LAYOUT_SIGNS: computes the 64 outputs of one panel. The groups' scales and steps are
     // applied, but matrix->scale is not.
-    void (*matvec_signs)(float *out, const SignBlock *blocks, int groups, const Activations *x);
+    void (*matvec_signs)(float *out, const SignBlock *blocks, int groups, const Activations *x,
+                         int tokens);
 
     // For LAYOUT_CODES, and up to DOT_TOKENS tokens: computes one panel's outputs, tokens x PANEL.
     // x is groups x tokens. The scratch memory is THREAD_SCRATCH / 2 bytes.

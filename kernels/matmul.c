@@ -4,92 +4,54 @@
 //   LAYOUT_CODES                        matmul_codes, for any number of tokens
 //   ternary, DOT_FROM tokens or more    matmul_dot, if the kernel set has it
 //   otherwise, each 32 tokens           matmul_lut, also for a remainder of lut_from or more
-//   the tokens left, and all of decode  the layout's matvec kernel
-#include "matmul.h"
+//   the tokens left, and all of decode  the layout's matvec kernel, through matvec.c
+#include "job.h"
 
 // matmul_dot has to unpack the weights first, so below this many tokens matvec is faster.
-enum { DOT_FROM = 8 };
-
-_Static_assert((MAX_COLUMNS + 4 * PANEL) * sizeof(int32_t) <= THREAD_SCRATCH &&
-                   PREPARED_SIGNS_SIZE(4 * MAX_COLUMNS) <= THREAD_SCRATCH,
-               "a thread's scratch memory must hold what one token needs");
-
-// A job is a run of products that have the same layout, and so share their quantized activations.
-typedef struct {
-    Workspace *workspace;
-    const Kernels *kernels;
-    const Product *products;
-    int count;
-    Layout layout;
-    int columns, copy_shift;
-    const float *in;
-    int first, tokens; // the range of tokens now being multiplied
-    int panels;        // the number of panels in all the products
-    int parts;         // how many tasks divide the panels (LUT) or the nonzero columns
-    bool *is_prepared; // for each thread: whether it has prepared the current tokens
-} Job;
+enum { DOT_FROM = 32 };
 
 void workspace_init(Workspace *workspace, Cpu cpu, int tokens, int size, Arena *arena) {
     uint64_t padded = ROUND_UP(tokens, TILE_TOKENS);
     *workspace = (Workspace){
         .cpu = cpu,
-        .transformed = arena_alloc(arena, tokens, size * sizeof(float)),
+        .transformed = arena_reserve(arena, tokens, size * sizeof(float)),
         .bytes = arena_alloc(arena, MIN(tokens, DOT_TOKENS), size / GROUP * sizeof(ByteGroup)),
-        .q = arena_alloc(arena, padded * size, sizeof(int16_t)),
+        .q = arena_reserve(arena, padded * size, sizeof(int16_t)),
         .steps = arena_alloc(arena, padded * DIVIDE_UP(size, GROUP), sizeof(float)),
-        .prepared = arena_alloc(arena, DOT_TOKENS, PREPARED_ROWS_SIZE(size)),
+        .prepared = arena_reserve(arena, DOT_TOKENS, PREPARED_ROWS_SIZE(size)),
         .nonzero = arena_alloc(arena, size, sizeof(int)),
         .scratch = arena_alloc(arena, pool_threads(cpu.pool), THREAD_SCRATCH),
     };
 }
 
-static int panels_in(const Product *product) {
-    return DIVIDE_UP(product->matrix->rows, PANEL);
-}
-
-// Panels are numbered through all the job's products. Returns the product that holds this one, and
-// sets `row` to the panel's first row in it.
-static const Product *find_panel(const Job *job, int panel, int *row) {
-    const Product *product = job->products;
-    for (; panel >= panels_in(product); product++)
-        panel -= panels_in(product);
-    *row = panel * PANEL;
-    return product;
-}
-
-// Returns the job's panel of that number, with its output starting at `token`.
-static Panel panel_at(const Job *job, int panel, int token) {
-    int row;
-    const Product *product = find_panel(job, panel, &row);
-    return (Panel){product->matrix, row, product->out + (size_t)token * product->matrix->rows};
-}
-
-static int16_t *q_of(const Job *job, int token) {
-    return job->workspace->q + (size_t)token * job->columns;
-}
-
-static float *steps_of(const Job *job, int token) {
-    return job->workspace->steps + (size_t)token * (job->columns / GROUP);
-}
-
-static uint8_t *scratch_of(const Job *job, int index) {
-    return job->workspace->scratch + (size_t)index * THREAD_SCRATCH;
-}
-
-static size_t prepared_size(const Job *job) {
-    return job->layout == LAYOUT_SIGNS ? PREPARED_SIGNS_SIZE(job->columns)
-                                       : PREPARED_ROWS_SIZE(job->columns);
+// Returns a token's input after the matrix's InputSteps, which leave it in `out` if there are any.
+static const float *transform(const Job *job, int token, float *out) {
+    const InputSteps *steps = &job->products->matrix->input;
+    int n = job->columns >> job->copy_shift;
+    const float *in = job->in + (size_t)token * n;
+    if (steps->norm) {
+        job->kernels->rms_norm(out, in, steps->norm, n, steps->epsilon);
+        in = out;
+    }
+    if (!steps->signs)
+        return in;
+    for (int first = 0; first < n; first += steps->block) {
+        for (int i = first; i < first + steps->block; i++)
+            out[i] = in[i] * steps->signs[i];
+        job->kernels->walsh_hadamard(out + first, steps->block);
+    }
+    return out;
 }
 
 // Quantizes one token's activations. BitNet was trained with one scale for each token. Bonsai was
 // not, and its activations have outliers, so with LAYOUT_SIGNS each group gets a scale of its own.
 static void quantize_task(void *argument, int token, int thread) {
-    (void)thread;
     const Job *job = argument;
+    const float *in = transform(job, token, (float *)scratch_of(job, thread));
     bool signs = job->layout == LAYOUT_SIGNS;
     int inputs = job->columns >> job->copy_shift, group = signs ? GROUP >> job->copy_shift : inputs;
     int16_t *q = q_of(job, token);
-    job->kernels->quantize(q, steps_of(job, token), job->in + (size_t)token * inputs, inputs, group,
+    job->kernels->quantize(q, steps_of(job, token), in, inputs, group,
                            signs ? SIGN_LIMIT : TERNARY_LIMIT);
     if (job->copy_shift == 0)
         return;
@@ -99,48 +61,11 @@ static void quantize_task(void *argument, int token, int thread) {
         memcpy(q + part * group, q + (part >> job->copy_shift) * group, group * sizeof *q);
 }
 
-// Runs the layout's prepare kernel on token job->first + index, into slot `index` of `prepared`.
-static void prepare(const Job *job, uint8_t *prepared, int index) {
-    void (*kernel)(void *, const int16_t *, int) =
-        job->layout == LAYOUT_SIGNS ? job->kernels->prepare_signs : job->kernels->prepare_rows;
-    if (kernel)
-        kernel(prepared + index * prepared_size(job), q_of(job, job->first + index), job->columns);
-}
-
-// ---- The steps that some matrices apply to their input.
-
-static void transform_task(void *argument, int token, int thread) {
-    (void)thread;
-    const Job *job = argument;
-    const InputSteps *steps = &job->products->matrix->input;
-    int n = job->columns >> job->copy_shift;
-    const float *in = job->in + (size_t)token * n;
-    float *out = job->workspace->transformed + (size_t)token * n;
-    if (steps->norm) {
-        job->kernels->rms_norm(out, in, steps->norm, n, steps->epsilon);
-        in = out;
-    }
-    for (int first = 0; steps->signs && first < n; first += steps->block) {
-        for (int i = first; i < first + steps->block; i++)
-            out[i] = in[i] * steps->signs[i];
-        job->kernels->walsh_hadamard(out + first, steps->block);
-    }
-}
-
-static void transform_input(Job *job) {
-    const InputSteps *steps = &job->products->matrix->input;
-    if (!steps->norm && !steps->signs)
-        return;
-    pool_for(job->workspace->cpu.pool, job->tokens, transform_task, job);
-    job->in = job->workspace->transformed;
-}
-
 // ---- LAYOUT_CODES.
 
 static void quantize_bytes_task(void *argument, int index, int thread) {
-    (void)thread;
     const Job *job = argument;
-    const float *in = job->in + (size_t)(job->first + index) * job->columns;
+    const float *in = transform(job, job->first + index, (float *)scratch_of(job, thread));
     for (size_t g = 0; g < (size_t)job->columns / GROUP; g++)
         job->kernels->quantize_bytes(&job->workspace->bytes[g * job->tokens + index],
                                      in + g * GROUP);
@@ -154,10 +79,7 @@ static void codes_task(void *argument, int index, int thread) {
     float *results = (float *)scratch_of(job, thread);
     job->kernels->matmul_codes(results, (const CodeBlock *)blocks, job->columns / GROUP,
                                job->workspace->bytes, job->tokens, results + job->tokens * PANEL);
-    int rows = MIN(PANEL, matrix->rows - panel.row);
-    for (size_t t = 0; t < (size_t)job->tokens; t++)
-        for (int r = 0; r < rows; r++)
-            panel.out[t * matrix->rows + panel.row + r] = results[t * PANEL + r] * matrix->scale;
+    store_results(job, panel, results);
 }
 
 static void multiply_codes(Job job) {
@@ -219,115 +141,6 @@ static void multiply_by_lut(Job job, int tokens) {
     pool_for(pool, token_runs * job.parts, lut_task, &job);
 }
 
-// ---- Decode and short batches: matvec, token after token while a panel is in the CPU's cache.
-
-// Appends the rows in [first, end) to the list, except those whose gate is closed (<= 0). Returns
-// the list's new length.
-static int list_rows(int *rows, int count, int first, int end, const float *gate) {
-    for (int r = first; r < end; r++) {
-        rows[count] = r;
-        count += !(gate && gate[r] <= 0);
-    }
-    return count;
-}
-
-static void multiply_rows(const Job *job, const Product *product, int row, int token,
-                          const Activations *x) {
-    const Matrix *matrix = product->matrix;
-    size_t offset = (size_t)token * matrix->rows;
-    const float *gate = product->gate ? product->gate + offset : NULL;
-    int wanted[PANEL + 2 * LOOKAHEAD], end = MIN(row + PANEL, matrix->rows);
-    int count = list_rows(wanted, 0, row, end, gate);
-    // The list goes on into the next panel, for the kernel to prefetch.
-    int next_end = MIN(end + 2 * LOOKAHEAD, matrix->rows);
-    for (int i = list_rows(wanted, count, end, next_end, gate); i < count + LOOKAHEAD; i++)
-        wanted[i] = next_end - 1;
-    int32_t sums[PANEL];
-    job->kernels->matvec_rows(sums, matrix, wanted, count, x);
-    for (int i = 0; i < count; i++)
-        product->out[offset + wanted[i]] = (float)sums[i] * (matrix->scale * x->steps[0]);
-}
-
-static void multiply_signs(const Job *job, const Product *product, int row, int token,
-                           const Activations *x) {
-    const Matrix *matrix = product->matrix;
-    const uint8_t *blocks = matrix->data + row / PANEL * matrix->stride;
-    float results[PANEL];
-    job->kernels->matvec_signs(results, (const SignBlock *)blocks, job->columns / GROUP, x);
-    float *out = product->out + (size_t)token * matrix->rows + row;
-    for (int r = 0; r < MIN(PANEL, matrix->rows - row); r++)
-        out[r] = results[r] * matrix->scale;
-}
-
-// Multiplies one panel by the current tokens. Each thread prepares the activations for itself,
-// because that is faster than reading them from another core's cache.
-static void matvec_task(void *argument, int panel, int thread) {
-    const Job *job = argument;
-    uint8_t *prepared = scratch_of(job, thread);
-    if (!job->is_prepared[thread]) {
-        job->is_prepared[thread] = true;
-        for (int i = 0; i < job->tokens; i++)
-            prepare(job, prepared, i);
-    }
-    int row;
-    const Product *product = find_panel(job, panel, &row);
-    for (int t = job->first; t < job->first + job->tokens; t++, prepared += prepared_size(job)) {
-        Activations x = {q_of(job, t), steps_of(job, t), prepared};
-        if (job->layout == LAYOUT_ROWS)
-            multiply_rows(job, product, row, t, &x);
-        else
-            multiply_signs(job, product, row, t, &x);
-    }
-}
-
-// The products share one parallel loop, except that a gated one waits for those before it.
-static void multiply_by_matvec(Job job) {
-    job.is_prepared = (bool[MAX_THREADS]){0};
-    for (const Product *next = job.products, *end = next + job.count; next < end;) {
-        job.products = next;
-        int panels = panels_in(next++);
-        while (next < end && !next->gate)
-            panels += panels_in(next++);
-        pool_for(job.workspace->cpu.pool, panels, matvec_task, &job);
-    }
-}
-
-static void columns_task(void *argument, int part, int thread) {
-    (void)thread;
-    const Job *job = argument;
-    int count = job->workspace->nonzero_count;
-    int start = count * part / job->parts, end = count * (part + 1) / job->parts;
-    job->kernels->matvec_columns((int32_t *)scratch_of(job, part), job->products->matrix,
-                                 job->workspace->nonzero + start, end - start,
-                                 q_of(job, job->first));
-}
-
-// Matvec for LAYOUT_COLUMNS. Each thread sums a share of the columns whose activation is not zero,
-// and then the threads' integer sums are added.
-static void multiply_columns(Job job) {
-    const Matrix *matrix = job.products->matrix;
-    const int16_t *q = q_of(&job, job.first);
-    int *nonzero = job.workspace->nonzero, count = 0;
-    for (int c = 0; c < job.columns; c++) {
-        nonzero[count] = c;
-        count += q[c] != 0;
-    }
-    job.workspace->nonzero_count = count;
-    job.parts = pool_threads(job.workspace->cpu.pool);
-    pool_for(job.workspace->cpu.pool, job.parts, columns_task, &job);
-
-    int32_t *restrict sums = (int32_t *)scratch_of(&job, 0);
-    for (int part = 1; part < job.parts; part++) {
-        const int32_t *restrict more = (const int32_t *)scratch_of(&job, part);
-        for (int r = 0; r < matrix->rows; r++)
-            sums[r] += more[r];
-    }
-    float *out = job.products->out + (size_t)job.first * matrix->rows;
-    float scale = matrix->scale * steps_of(&job, job.first)[0];
-    for (int r = 0; r < matrix->rows; r++)
-        out[r] = (float)sums[r] * scale;
-}
-
 static void multiply_low_bit(Job job) {
     int tokens = job.tokens, rest = tokens % TILE_TOKENS;
     pool_for(job.workspace->cpu.pool, tokens, quantize_task, &job);
@@ -339,14 +152,7 @@ static void multiply_low_bit(Job job) {
         job.first = rest < job.kernels->lut_from ? tokens - rest : tokens;
     if (job.first > 0)
         multiply_by_lut(job, job.first);
-    int most = (int)MIN(TILE_TOKENS, THREAD_SCRATCH / prepared_size(&job));
-    for (; job.first < tokens; job.first += job.tokens) {
-        job.tokens = job.layout == LAYOUT_COLUMNS ? 1 : MIN(most, tokens - job.first);
-        if (job.layout == LAYOUT_COLUMNS)
-            multiply_columns(job);
-        else
-            multiply_by_matvec(job);
-    }
+    multiply_by_matvec(job);
 }
 
 // ---- Float weights.
@@ -405,13 +211,31 @@ static void floats_task(void *argument, int index, int thread) {
     }
 }
 
+static void transform_task(void *argument, int token, int thread) {
+    (void)thread;
+    const Job *job = argument;
+    transform(job, token, job->workspace->transformed + (size_t)token * job->columns);
+}
+
+static void multiply_floats(Job job) {
+    const InputSteps *steps = &job.products->matrix->input;
+    if (steps->norm || steps->signs) {
+        pool_for(job.workspace->cpu.pool, job.tokens, transform_task, &job);
+        job.in = job.workspace->transformed;
+    }
+    pool_for(job.workspace->cpu.pool, job.panels, floats_task, &job);
+}
+
 // Returns the bytes of weights that the product has just read for a single token.
 static uint64_t bytes_of(const Workspace *workspace, const Product *product) {
     const Matrix *matrix = product->matrix;
     bool in_panels = matrix->layout == LAYOUT_SIGNS || matrix->layout == LAYOUT_CODES;
     int lines = in_panels ? panels_in(product) : matrix->rows;
-    if (matrix->layout == LAYOUT_COLUMNS)
-        lines = workspace->nonzero_count;
+    if (matrix->layout == LAYOUT_COLUMNS) {
+        lines = 0;
+        for (int c = 0; c < matrix->columns; c++)
+            lines += workspace->q[c] != 0;
+    }
     if (product->gate && matrix->layout == LAYOUT_ROWS)
         for (int r = 0; r < matrix->rows; r++)
             lines -= product->gate[r] <= 0;
@@ -442,14 +266,13 @@ void matmul(Workspace *workspace, const float *in, int tokens, const Product *pr
             job.panels += panels_in(products++);
             job.count++;
         } while (products < end && take_same_input(products->matrix, job.products->matrix));
-        transform_input(&job);
         if (job.layout == LAYOUT_FLOATS)
-            pool_for(workspace->cpu.pool, job.panels, floats_task, &job);
+            multiply_floats(job);
         else if (job.layout == LAYOUT_CODES)
             multiply_codes(job);
         else
             multiply_low_bit(job);
-        if (tokens == 1)
+        if (tokens == 1 && workspace->counts_bytes)
             for (int i = 0; i < job.count; i++)
                 workspace->bytes_read += bytes_of(workspace, &job.products[i]);
     }

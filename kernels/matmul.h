@@ -14,14 +14,15 @@ typedef struct {
 // The scratch memory for matmul with up to `tokens` inputs of up to `size` columns.
 typedef struct {
     Cpu cpu;
-    float *transformed;          // the input after a matrix's InputSteps, tokens x columns
-    ByteGroup *bytes;            // the input of matmul_codes
-    int16_t *q;                  // the quantized activations, tokens x columns
-    float *steps;                // their scales, tokens x columns / GROUP
-    uint8_t *prepared;           // the input of matmul_dot
-    int *nonzero, nonzero_count; // for LAYOUT_COLUMNS: the columns whose q is not 0
-    uint8_t *scratch;            // THREAD_SCRATCH bytes a thread
-    uint64_t bytes_read;         // bytes of weights read in decode, for the benchmark
+    float *transformed;  // the input after a float matrix's InputSteps, tokens x columns
+    ByteGroup *bytes;    // the input of matmul_codes
+    int16_t *q;          // the quantized activations, tokens x columns
+    float *steps;        // their scales, tokens x columns / GROUP
+    uint8_t *prepared;   // the input of matmul_dot
+    int *nonzero;        // for LAYOUT_COLUMNS: the columns whose q is not 0
+    uint8_t *scratch;    // THREAD_SCRATCH bytes a thread
+    bool counts_bytes;   // for the benchmark
+    uint64_t bytes_read; // bytes of weights read in decode, if they are counted
 } Workspace;
 
 void workspace_init(Workspace *workspace, Cpu cpu, int tokens, int size, Arena *arena);

@@ -285,7 +285,7 @@ static void codes_to_blocks(void *job, int panel, int thread) {
 }
 
 static bool load_low_bit(Matrix *matrix, Load *load, const Loader *loader) {
-    if (matrix->layout == LAYOUT_ROWS)
+    if (matrix->layout == LAYOUT_ROWS && !loader->prefers_codes)
         return load_ternary(matrix, load, loader);
     if (!loader->prefers_codes || !has_a_scale_for_each_group(load, loader))
         return load_signs(matrix, load, loader);

@@ -8,45 +8,52 @@ static void widen(float *out, const uint16_t *halves, int n) {
         out[i] = half_to_float(halves[i]);
 }
 
+static int32_t dot_row(const uint8_t *codes, const int16_t *q, int columns) {
+    int32_t sum = 0;
+    for (const int16_t *end = q + columns; q < end; q += GROUP, codes += 32)
+        for (int j = 0; j < 32; j++)
+            sum += ((codes[j] >> 6) - 1) * q[j] + ((codes[j] >> 4 & 3) - 1) * q[j + 32] +
+                   ((codes[j] >> 2 & 3) - 1) * q[j + 64] + ((codes[j] & 3) - 1) * q[j + 96];
+    return sum;
+}
+
 static void matvec_rows(int32_t *sums, const Matrix *matrix, const int *rows, int count,
-                        const Activations *x) {
-    for (int i = 0; i < count; i++) {
-        const uint8_t *codes = matrix->data + rows[i] * matrix->stride;
-        int32_t sum = 0;
-        for (const int16_t *q = x->q; q < x->q + matrix->columns; q += GROUP, codes += 32)
-            for (int j = 0; j < 32; j++)
-                sum += ((codes[j] >> 6) - 1) * q[j] + ((codes[j] >> 4 & 3) - 1) * q[j + 32] +
-                       ((codes[j] >> 2 & 3) - 1) * q[j + 64] + ((codes[j] & 3) - 1) * q[j + 96];
-        sums[i] = sum;
-    }
+                        const Activations *x, int tokens) {
+    for (int t = 0; t < tokens; t++)
+        for (int i = 0; i < count; i++)
+            *sums++ = dot_row(matrix->data + rows[i] * matrix->stride, x[t].q, matrix->columns);
 }
 
-static void matvec_columns(int32_t *restrict sums, const Matrix *matrix, const int *columns,
-                           int count, const int16_t *q) {
+static void add_column(int32_t *restrict sums, const uint8_t *codes, size_t stride, int q) {
+    for (int k = 0; k < 4; k++)
+        for (size_t j = 0; j < stride; j++)
+            sums[k * stride + j] += ((codes[j] >> 2 * k & 3) - 1) * q;
+}
+
+static void matvec_columns(int32_t *sums, const Matrix *matrix, const int *columns, int count,
+                           const Activations *x, int tokens) {
     size_t stride = matrix->stride;
-    memset(sums, 0, 4 * stride * sizeof *sums);
-    for (int i = 0; i < count; i++) {
-        const uint8_t *codes = matrix->data + columns[i] * stride;
-        for (int k = 0; k < 4; k++)
-            for (size_t j = 0; j < stride; j++)
-                sums[k * stride + j] += ((codes[j] >> 2 * k & 3) - 1) * q[columns[i]];
-    }
+    memset(sums, 0, 4 * stride * tokens * sizeof *sums);
+    for (int t = 0; t < tokens; t++, sums += 4 * stride)
+        for (int i = 0; i < count; i++)
+            add_column(sums, matrix->data + columns[i] * stride, stride, x[t].q[columns[i]]);
 }
 
-static void matvec_signs(float *out, const SignBlock *blocks, int groups, const Activations *x) {
-    memset(out, 0, PANEL * sizeof *out);
-    for (int g = 0; g < groups; g++) {
-        int32_t sums[PANEL] = {0};
-        for (int c = 0; c < GROUP; c++) {
-            int q = x->q[g * GROUP + c];
-            for (int r = 0; r < PANEL; r++)
-                sums[r] += blocks[g].signs[c / 8][r] >> c % 8 & 1 ? q : -q;
-        }
-        for (int r = 0; r < PANEL; r++) {
-            float scale = half_to_float(blocks[g].scales[scale_slot(r)]);
-            out[r] += (float)sums[r] * (scale * x->steps[g]);
-        }
-    }
+static void add_signs(float *out, const SignBlock *block, const int16_t *q, float step) {
+    int32_t sums[PANEL] = {0};
+    for (int c = 0; c < GROUP; c++)
+        for (int r = 0; r < PANEL; r++)
+            sums[r] += block->signs[c / 8][r] >> c % 8 & 1 ? q[c] : -q[c];
+    for (int r = 0; r < PANEL; r++)
+        out[r] += (float)sums[r] * (half_to_float(block->scales[scale_slot(r)]) * step);
+}
+
+static void matvec_signs(float *out, const SignBlock *blocks, int groups, const Activations *x,
+                         int tokens) {
+    memset(out, 0, sizeof *out * tokens * PANEL);
+    for (int t = 0; t < tokens; t++, out += PANEL)
+        for (int g = 0; g < groups; g++)
+            add_signs(out, &blocks[g], x[t].q + g * GROUP, x[t].steps[g]);
 }
 
 // The sum of (code - 1) * q * multiplier over one group of one row.

@@ -33,7 +33,7 @@ typedef struct {
 typedef struct {
     uint64_t seed;
     int weights, values; // the patterns
-    Block buffers[16];
+    Block buffers[8 + 3 * FEW_TOKENS];
     int count;
 } Trial;
 
@@ -138,6 +138,15 @@ static Activations activations(Trial *trial, int groups, int limit,
     if (prepare)
         prepare(prepared, q, groups * GROUP);
     return (Activations){q, steps(trial, groups, 1), prepared};
+}
+
+// Fills x for one token or a few, and returns their number.
+static int few_tokens(Activations x[FEW_TOKENS], Trial *trial, int groups, int limit,
+                      void (*prepare)(void *, const int16_t *, int)) {
+    int tokens = between(trial, 0, 3) ? between(trial, 2, FEW_TOKENS) : 1;
+    for (int t = 0; t < tokens; t++)
+        x[t] = activations(trial, groups, limit, prepare);
+    return tokens;
 }
 
 // Returns a random ascending list of numbers below n. It may hold none, some or all of them.
@@ -313,7 +322,7 @@ static ByteGroup *byte_groups(Trial *trial, int count) {
 }
 
 static void try_matmul_codes(const Kernels *kernels, Trial *trial) {
-    int groups = between(trial, 1, 3), tokens = between(trial, 1, 8);
+    int groups = between(trial, 1, 3), tokens = between(trial, 1, 11);
     CodeBlock *blocks = (CodeBlock *)codes(trial, groups * sizeof *blocks);
     for (int g = 0; g < groups; g++)
         fill_halves(trial, blocks[g].scales, PANEL);
@@ -331,29 +340,33 @@ static void try_take_codes(const Kernels *kernels, Trial *trial) {
 static void try_matvec_rows(const Kernels *kernels, Trial *trial) {
     int groups = between(trial, 0, 15) ? between(trial, 1, 55) : MAX_COLUMNS / GROUP, count;
     Matrix matrix = low_bit_matrix(trial, LAYOUT_ROWS, between(trial, 1, 9), groups);
-    Activations x = activations(trial, groups, TERNARY_LIMIT, kernels->prepare_rows);
+    Activations x[FEW_TOKENS];
+    int tokens = few_tokens(x, trial, groups, TERNARY_LIMIT, kernels->prepare_rows);
     const int *some = some_of(trial, matrix.rows, &count);
     int *rows = buffer(trial, INPUT, count + LOOKAHEAD, sizeof *rows);
     for (int i = 0; i < count + LOOKAHEAD; i++)
         rows[i] = i < count ? some[i] : matrix.rows - 1;
-    kernels->matvec_rows(buffer(trial, INTEGERS, count, sizeof(int32_t)), &matrix, rows, count, &x);
+    int32_t *sums = buffer(trial, INTEGERS, (size_t)tokens * count, sizeof *sums);
+    kernels->matvec_rows(sums, &matrix, rows, count, x, tokens);
 }
 
 static void try_matvec_columns(const Kernels *kernels, Trial *trial) {
     int groups = between(trial, 1, 3), count;
     Matrix matrix = low_bit_matrix(trial, LAYOUT_COLUMNS, between(trial, 1, 700), groups);
-    const int16_t *q = integers(trial, matrix.columns, TERNARY_LIMIT, trial->values);
+    Activations x[FEW_TOKENS];
+    int tokens = few_tokens(x, trial, groups, TERNARY_LIMIT, NULL);
     const int *columns = some_of(trial, matrix.columns, &count);
-    int32_t *sums = buffer(trial, INTEGERS, 4 * matrix.stride, sizeof *sums);
-    kernels->matvec_columns(sums, &matrix, columns, count, q);
+    int32_t *sums = buffer(trial, INTEGERS, 4 * matrix.stride * tokens, sizeof *sums);
+    kernels->matvec_columns(sums, &matrix, columns, count, x, tokens);
 }
 
 static void try_matvec_signs(const Kernels *kernels, Trial *trial) {
     int groups = between(trial, 1, 7);
     Matrix matrix = low_bit_matrix(trial, LAYOUT_SIGNS, PANEL, groups);
-    Activations x = activations(trial, groups, SIGN_LIMIT, kernels->prepare_signs);
-    float *out = buffer(trial, FLOATS, PANEL, sizeof *out);
-    kernels->matvec_signs(out, (const SignBlock *)matrix.data, groups, &x);
+    Activations x[FEW_TOKENS];
+    int tokens = few_tokens(x, trial, groups, SIGN_LIMIT, kernels->prepare_signs);
+    float *out = buffer(trial, FLOATS, (size_t)tokens * PANEL, sizeof *out);
+    kernels->matvec_signs(out, (const SignBlock *)matrix.data, groups, x, tokens);
 }
 
 static void try_dot_pairs(const Kernels *kernels, Trial *trial) {
@@ -377,14 +390,14 @@ static void multiply_token(float *out, const Matrix *matrix, const Activations *
     for (size_t i = 0; i < COUNT(all); i++)
         all[i] = (int)i;
     if (matrix->layout == LAYOUT_ROWS)
-        scalar->matvec_rows(sums, matrix, all, matrix->rows, x);
+        scalar->matvec_rows(sums, matrix, all, matrix->rows, x, 1);
     if (matrix->layout == LAYOUT_COLUMNS)
-        scalar->matvec_columns(sums, matrix, all, matrix->columns, x->q);
+        scalar->matvec_columns(sums, matrix, all, matrix->columns, x, 1);
     for (int r = 0; r < matrix->rows; r++)
         results[r] = (float)sums[r] * (matrix->scale * x->steps[0]);
     for (int r = 0; matrix->layout == LAYOUT_SIGNS && r < matrix->rows; r += PANEL) {
         const uint8_t *blocks = matrix->data + r / PANEL * matrix->stride;
-        scalar->matvec_signs(results + r, (const SignBlock *)blocks, matrix->columns / GROUP, x);
+        scalar->matvec_signs(results + r, (const SignBlock *)blocks, matrix->columns / GROUP, x, 1);
         for (int i = r; i < r + PANEL; i++)
             results[i] *= matrix->scale;
     }

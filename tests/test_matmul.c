@@ -390,7 +390,7 @@ static void check_shape(const Coding *format, int rows, int units, const int *to
 // ---- Tests of each format.
 
 static void odd_shapes(const Coding *format) {
-    static const int tokens[] = {1, 2, 15, 16, 17, 31, 32, 33, MOST_TOKENS, 0};
+    static const int tokens[] = {1, 2, 5, 8, 11, 17, 31, 32, 33, MOST_TOKENS, 0};
     check_shape(format, 1, 5, tokens);
     check_shape(format, 63, 2, tokens);
     check_shape(format, 65, 3, tokens);
@@ -541,9 +541,9 @@ static void gated_products_are_right_where_the_gate_is_open(void) {
 }
 
 static void slow_matvec_rows(int32_t *sums, const Matrix *matrix, const int *rows, int count,
-                             const Activations *x) {
+                             const Activations *x, int tokens) {
     nanosleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
-    cpus[0].kernels->matvec_rows(sums, matrix, rows, count, x);
+    cpus[0].kernels->matvec_rows(sums, matrix, rows, count, x, tokens);
 }
 
 // A slow kernel gives the other threads time to reach the second product.

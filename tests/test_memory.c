@@ -43,13 +43,12 @@ static void the_estimate_is_what_loading_allocates(void) {
     check_estimate("tests/fixtures/embedding/model.gguf");
 }
 
-// A layer has 4 * 128 * 128 weights in attention and 3 * 128 * 256 after it, with attn_q and
-// attn_output twice as large again. They take two bits each.
+// Every matrix is rearranged, so only an LM head would be read from the file.
 static void an_embedding_model_needs_no_lm_head(void) {
     Footprint footprint =
         estimate("tests/fixtures/embedding/model.gguf", &(bitrun_options)BITRUN_DEFAULTS);
     CHECK(footprint.shortlist == 0);
-    CHECK(footprint.in_file == 2 * (6 * 128 * 128 + 3 * 128 * 256) / 4);
+    CHECK(footprint.in_file == 0);
 }
 
 static bool refused_with(const char *message) {

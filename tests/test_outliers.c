@@ -1,5 +1,5 @@
-// The LM head's shortlist on seeded heads with outlier columns and heavy tails, as trained models have.
-// With THOROUGH=1 there are 1,200 heads.
+// The LM head's shortlist on seeded heads with outlier columns and heavy tails, as trained models
+// have. With THOROUGH=1 there are 1,200 heads.
 #include "engine/shortlist.h"
 #include "kernels/maths.h"
 #include "test.h"
@@ -87,7 +87,8 @@ static void check_sampling(const Shortlist *shortlist, Workspace *workspace, con
     Reach reach = sampler_reach(sampler);
     int expected = sampler_pick(sampler, logits[0]);
     trials++;
-    if (!shortlist_logits(shortlist, workspace, state, &reach, logits[1])) {
+    shortlist_estimate(shortlist, workspace, state, 1, logits[1]);
+    if (!shortlist_search(shortlist, workspace, state, &reach, logits[1])) {
         whole_heads++;
         return;
     }
@@ -131,7 +132,8 @@ static void check_head(Cpu cpu, int number) {
         bytes_read += workspace.bytes_read;
         bytes_in_all += COUNT(samplings) * ROWS * head.stride;
         // With an endless gap, every row's estimate is checked against its margin.
-        CHECKF(shortlist_logits(&shortlist, &workspace, state, &(Reach){.top = 1, .gap = INFINITY},
+        shortlist_estimate(&shortlist, &workspace, state, 1, all);
+        CHECKF(shortlist_search(&shortlist, &workspace, state, &(Reach){.top = 1, .gap = INFINITY},
                                 all),
                "head %d, state %d: an error passed its margin", number, i);
     }

@@ -9,21 +9,21 @@ static void add_nothing(float *x, const float *y, int n) {
 }
 
 static void empty_rows(int32_t *sums, const Matrix *matrix, const int *rows, int count,
-                       const Activations *x) {
+                       const Activations *x, int tokens) {
     (void)matrix, (void)rows, (void)x;
-    memset(sums, 0, count * sizeof *sums);
+    memset(sums, 0, sizeof *sums * tokens * count);
 }
 
-static void truncating_panel(float *out, const SignBlock *blocks, int groups,
-                             const Activations *x) {
-    best->matvec_signs(out, blocks, groups, x);
+static void truncating_panel(float *out, const SignBlock *blocks, int groups, const Activations *x,
+                             int tokens) {
+    best->matvec_signs(out, blocks, groups, x, tokens);
     for (int r = 0; r < PANEL; r++)
         out[r] = (float)(int)out[r];
 }
 
 static void overflowing_columns(int32_t *sums, const Matrix *matrix, const int *columns, int count,
-                                const int16_t *q) {
-    best->matvec_columns(sums, matrix, columns, count, q);
+                                const Activations *x, int tokens) {
+    best->matvec_columns(sums, matrix, columns, count, x, tokens);
     for (int r = 0; r < matrix->rows; r++)
         sums[r] = (int16_t)sums[r];
 }

@@ -78,7 +78,10 @@ static void make_state(int number) {
 }
 
 static bool run_shortlist(Reach reach) {
-    return shortlist_logits(&s.shortlist, &s.workspace, s.state, &reach, s.shortlisted);
+    if (!shortlist_serves(&s.shortlist, &reach))
+        return false;
+    shortlist_estimate(&s.shortlist, &s.workspace, s.state, 1, s.shortlisted);
+    return shortlist_search(&s.shortlist, &s.workspace, s.state, &reach, s.shortlisted);
 }
 
 // Returns the number of rows that the shortlist skipped.

@@ -73,7 +73,7 @@ static void print_memory(const Model *model, const bitrun_options *options) {
            (double)kv_cache_bytes(c, context) / 1e6, context);
     if (c->delta_layers > 0)
         printf("state         %.1f MB more, and as much for each of up to %d checkpoints\n",
-               (double)recurrent_state_bytes(c) / 1e6, CHECKPOINTS);
+               (double)recurrent_state_bytes(c) / 1e6, CHECKPOINTS + 1);
     Error error;
     uint64_t available = memory_limit();
     if (!check_footprint(footprint, !options->no_mmap, available, &error))

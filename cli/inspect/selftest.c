@@ -8,7 +8,7 @@
 #include <inttypes.h>
 
 // Every correct build gives this, on any machine. docs/porting.md has it too.
-#define KNOWN_FINGERPRINT UINT64_C(0x43543a5cc53dfe54)
+#define KNOWN_FINGERPRINT UINT64_C(0x0608ad5c114dad23)
 
 #ifdef __clang__
 #define COMPILER __VERSION__

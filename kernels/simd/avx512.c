@@ -48,8 +48,8 @@ static void unpack_columns(SliceScratch *scratch, const Panel *panel, int slice)
         }
         U8 *codes = scratch->codes[codes_index(column)];
         UNROLLED (int half = 0; half < 2; half++) {
-            __m512i ab = (__m512i)(half ? pair_high(c[0], c[1]) : pair_low(c[0], c[1]));
-            __m512i cd = (__m512i)(half ? pair_high(c[2], c[3]) : pair_low(c[2], c[3]));
+            __m512i ab = (__m512i)(half ? zip_high(c[0], c[1]) : zip_low(c[0], c[1]));
+            __m512i cd = (__m512i)(half ? zip_high(c[2], c[3]) : zip_low(c[2], c[3]));
             codes[2 * half] = (U8)_mm512_unpacklo_epi16(ab, cd);
             codes[2 * half + 1] = (U8)_mm512_unpackhi_epi16(ab, cd);
         }
@@ -67,11 +67,9 @@ INLINE void multiply_strip(SliceScratch *scratch, int token, int count, const ui
             prefetch_near(q + line, (STRIP + t) * stride);
         for (size_t i = line; i < line + 64; i += 4)
             UNROLLED (int t = 0; t < count; t++) {
-                int32_t four;
-                memcpy(&four, q + t * stride + i, sizeof four);
+                U8 four = repeat_four(q + t * stride + i);
                 UNROLLED (int v = 0; v < 4; v++) {
-                    sums[t][v] =
-                        add_codes(sums[t][v], scratch->codes[i / 4][v], (U8)((I32){0} + four));
+                    sums[t][v] = add_codes(sums[t][v], scratch->codes[i / 4][v], four);
                     PIN(sums[t][v]);
                 }
             }

@@ -5,35 +5,45 @@
 #define WIDTH 16
 #include "arm_matmul_dot.h"
 
-// Adds 16 rows x 4 columns to one token's sums. `lane` picks 4 of the 16 activations in q, and the
-// intrinsic needs it as a literal constant.
-INLINE void add_sixteen(int32x4_t sums[4], const U8 *codes, int8x16_t q, int lane) {
-    UNROLLED (int v = 0; v < 4; v++) {
-        int8x16_t w = (int8x16_t)codes[v];
-        sums[v] = lane == 0   ? vdotq_laneq_s32(sums[v], w, q, 0)
-                  : lane == 1 ? vdotq_laneq_s32(sums[v], w, q, 1)
-                  : lane == 2 ? vdotq_laneq_s32(sums[v], w, q, 2)
-                              : vdotq_laneq_s32(sums[v], w, q, 3);
+// An in-order core, such as the Cortex-A55, waits between two uses of one sum, and after a load. So
+// the sums are taken in turn, and each vector of codes is loaded a step early. This keeps the
+// compiler from undoing that order, and from pairing the loads, which is slow there.
+#define KEEP_ORDER(vector) __asm__ volatile("" : "+w"(vector)::"memory")
+
+// Adds 16 rows x 16 columns to the sums of `count` tokens. `next` holds codes[0], and is left with
+// the first codes of the columns that follow.
+INLINE void add_block(Quads sums[][4], const U8 *codes, U8 *next, const U8 *q, int count) {
+    UNROLLED (int step = 0; step < 16; step++) {
+        int lane = step / 4, v = step % 4;
+        U8 current = *next;
+        *next = codes[(step + 1) / 4 * ACROSS + (step + 1) % 4];
+        UNROLLED (int t = 0; t < count; t++) {
+            sums[t][v] = add_quads_by_lane(sums[t][v], current, (const int8_t *)&q[t], lane);
+            KEEP_ORDER(sums[t][v]);
+        }
     }
 }
 
+// The last early load reads past scratch->codes, into the sums, and is not used.
 INLINE void multiply_strip(SliceScratch *scratch, int token, int count, const uint8_t *q,
                            size_t stride) {
     for (int first = 0; first < ACROSS; first += 4) {
-        int32x4_t sums[STRIP][4];
+        Quads sums[STRIP][4];
         UNROLLED (int t = 0; t < count; t++) {
             prefetch_near(q, (STRIP + t) * stride + (size_t)first * 16);
             UNROLLED (int v = 0; v < 4; v++)
-                sums[t][v] = (int32x4_t)scratch->sums[token + t][first + v];
+                sums[t][v] = scratch->sums[token + t][first + v];
         }
-        const U8 *codes = &scratch->codes[0][first];
-        for (size_t i = 0; i < SLICE; i += 16)
-            UNROLLED (int lane = 0; lane < 4; lane++, codes += ACROSS)
-                UNROLLED (int t = 0; t < count; t++)
-                    add_sixteen(sums[t], codes, vld1q_s8((const int8_t *)q + t * stride + i), lane);
+        const U8 *codes = (const U8 *)scratch + first;
+        U8 next = codes[0], activations[STRIP];
+        for (size_t i = 0; i < SLICE; i += 16, codes += (size_t)4 * ACROSS) {
+            UNROLLED (int t = 0; t < count; t++)
+                activations[t] = *(const U8 *)(q + t * stride + i);
+            add_block(sums, codes, &next, activations, count);
+        }
         UNROLLED (int t = 0; t < count; t++)
             UNROLLED (int v = 0; v < 4; v++)
-                scratch->sums[token + t][first + v] = (I32)sums[t][v];
+                scratch->sums[token + t][first + v] = sums[t][v];
     }
 }
 

@@ -7,6 +7,11 @@
 #define ZIP_CODES
 #include "arm_matmul_dot.h"
 
+// Joins the first or the second halves of two vectors.
+INLINE U8 join_halves(U8 a, U8 b, int half) {
+    return (U8)(uint64x2_t){((uint64x2_t)a)[half], ((uint64x2_t)b)[half]};
+}
+
 // One instruction multiplies 2 tokens by 2 rows over 8 columns, and gives the first token's two
 // sums, then the second's. A strip of a single token is computed twice.
 INLINE void multiply_strip(SliceScratch *scratch, int token, int count, const uint8_t *q,
@@ -23,7 +28,7 @@ INLINE void multiply_strip(SliceScratch *scratch, int token, int count, const ui
                 UNROLLED (size_t p = 0; p < (size_t)pairs; p++) {
                     U8 a = *(const U8 *)(x + 2 * p * stride);
                     U8 b = *(const U8 *)(x + (2 * p + second) * stride);
-                    int8x16_t both = (int8x16_t)(half ? pair_high(a, b) : pair_low(a, b));
+                    int8x16_t both = (int8x16_t)join_halves(a, b, half);
                     UNROLLED (int v = 0; v < 4; v++)
                         UNROLLED (int two = 0; two < 2; two++)
                             sums[p][v][two] = vmmlaq_s32(sums[p][v][two], both,
@@ -32,8 +37,7 @@ INLINE void multiply_strip(SliceScratch *scratch, int token, int count, const ui
         UNROLLED (int t = 0; t < count; t++)
             UNROLLED (int v = 0; v < 4; v++) {
                 U8 a = (U8)sums[t / 2][v][0], b = (U8)sums[t / 2][v][1];
-                scratch->sums[token + t][first + v] +=
-                    (I32)(t % 2 ? pair_high(a, b) : pair_low(a, b));
+                scratch->sums[token + t][first + v] += (I32)join_halves(a, b, t % 2);
             }
     }
 }

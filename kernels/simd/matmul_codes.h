@@ -11,14 +11,12 @@
 
 enum {
     PANEL_VECTORS = PANEL / FLOATS,
-// A patch needs two registers for each of its sums, and a few more.
-#if defined(__AVX512F__) || defined(__ARM_FEATURE_DOTPROD)
-    PATCH_VECTORS = 4,
-#else
-    PATCH_VECTORS = 2,
-#endif
-    PATCH_TOKENS = 3,
-    SINGLE_VECTORS = 4, // in the patch of a single token
+    // A patch needs two registers for each of its sums, and a few more.
+    PATCH_SUMS = HAS_BYTE_DOT && REGISTERS == 32 ? 12 : 6,
+    PATCH_TOKENS = 3, // when there are many
+    PATCH_VECTORS = PATCH_SUMS / PATCH_TOKENS,
+    MOST_VECTORS = 4,
+    MOST_TOKENS = PATCH_SUMS / 2,
 };
 
 // One group of a panel, with a byte for each code. That is 8 KB, which stay in the L1 cache while
@@ -27,40 +25,65 @@ typedef struct {
     U8 codes[PANEL_VECTORS / PATCH_VECTORS][GROUP / 4 * PATCH_VECTORS];
 } UnpackedGroup;
 
-// Returns one field of word j, and so four columns, of the rows in vector `v`.
-INLINE U8 unpack_quad(const CodeBlock *block, int j, int field, int v) {
-    U16 words = ((const U16 *)block->words[j])[v];
-    return (U8)(words >> 2 * field) & 3;
-}
+// Where a patch gets its codes from.
+typedef enum {
+    FROM_BLOCK,
+    FROM_BLOCK_KEPT, // and it leaves them unpacked for the patches of later tokens
+    FROM_UNPACKED,
+} Source;
 
 typedef struct {
     const CodeBlock *block;
-    bool is_unpacked;   // if not, codes are unpacked from the block as they are used
-    const U8 *unpacked; // the patch's part of an UnpackedGroup
+    Source source;
+    U8 *unpacked; // the patch's part of an UnpackedGroup
     int first_vector, vectors;
     int tokens;
 } Patch;
 
+// Returns one field of word j, and so four columns, of the patch's vector v.
+INLINE U8 codes_of(Patch patch, int j, int field, int v) {
+    U8 *kept = patch.unpacked + (4 * j + field) * PATCH_VECTORS + v;
+    if (patch.source == FROM_UNPACKED)
+        return *kept;
+    U8 codes =
+        take_field(((const U8 *)patch.block->words[j])[patch.first_vector + v], 2 * field, 0);
+    if (patch.source == FROM_BLOCK_KEPT)
+        *kept = codes;
+    return codes;
+}
+
+// A block's patches prefetch a block's worth of bytes in memory order, a few lines with each
+// subgroup. Prefetching it all at once would stall the CPU.
+INLINE void prefetch_share(Patch patch, int j) {
+    enum { SUBGROUPS = GROUP / SUBGROUP };
+    const uint8_t *start =
+        (const uint8_t *)patch.block + patch.first_vector * (sizeof(CodeBlock) / PANEL_VECTORS);
+    size_t share = sizeof(CodeBlock) / PANEL_VECTORS * patch.vectors / SUBGROUPS;
+    UNROLLED (size_t at = 0; at < share; at += 64)
+        prefetch(start + j * share, AHEAD + at);
+}
+
+#ifndef HAS_LANE_DOT
+INLINE Quads add_quads_by_lane(Quads partial, U8 codes, const int8_t q[16], int lane) {
+    return add_quads(partial, codes, repeat_four(q + 4 * lane));
+}
+#endif
+
 // Adds one subgroup to the sums of a patch.
-INLINE void add_subgroup(I32 sums[][SINGLE_VECTORS], Patch patch, const ByteGroup *x, int j) {
-    Quads partial[PATCH_TOKENS][SINGLE_VECTORS] = {0};
+INLINE void add_subgroup(I32 sums[][MOST_VECTORS], Patch patch, const ByteGroup *x, int j) {
+    Quads partial[MOST_TOKENS][MOST_VECTORS] = {0};
     UNROLLED (int field = 0; field < 4; field++) {
-        int quad = 4 * j + field;
-        U8 codes[SINGLE_VECTORS];
+        U8 codes[MOST_VECTORS];
         UNROLLED (int v = 0; v < patch.vectors; v++) {
-            codes[v] = patch.is_unpacked
-                           ? patch.unpacked[quad * PATCH_VECTORS + v]
-                           : unpack_quad(patch.block, j, field, patch.first_vector + v);
+            codes[v] = codes_of(patch, j, field, v);
             PIN(codes[v]);
         }
-        UNROLLED (int t = 0; t < patch.tokens; t++) {
-            int32_t four;
-            memcpy(&four, &x[t].q[4 * quad], sizeof four);
+        UNROLLED (int t = 0; t < patch.tokens; t++)
             UNROLLED (int v = 0; v < patch.vectors; v++) {
-                partial[t][v] = add_quads(partial[t][v], codes[v], (U8)((I32){0} + four));
+                partial[t][v] =
+                    add_quads_by_lane(partial[t][v], codes[v], x[t].q + SUBGROUP * j, field);
                 PIN_QUADS(partial[t][v]);
             }
-        }
     }
     UNROLLED (int t = 0; t < patch.tokens; t++)
         UNROLLED (int v = 0; v < patch.vectors; v++) {
@@ -72,12 +95,15 @@ INLINE void add_subgroup(I32 sums[][SINGLE_VECTORS], Patch patch, const ByteGrou
 
 // Adds one group to the outputs of a patch. `out` and `x` begin at its first token.
 INLINE void add_patch(float *out, Patch patch, const ByteGroup *x) {
-    I32 sums[PATCH_TOKENS][SINGLE_VECTORS];
+    I32 sums[MOST_TOKENS][MOST_VECTORS];
     UNROLLED (int t = 0; t < patch.tokens; t++)
         UNROLLED (int v = 0; v < patch.vectors; v++)
             sums[t][v] = (I32){0};
-    _Pragma("GCC unroll 1") for (int j = 0; j < GROUP / SUBGROUP; j++)
+    _Pragma("GCC unroll 1") for (int j = 0; j < GROUP / SUBGROUP; j++) {
+        if (patch.source != FROM_UNPACKED)
+            prefetch_share(patch, j);
         add_subgroup(sums, patch, x, j);
+    }
     UNROLLED (int v = 0; v < patch.vectors; v++) {
         int row = (patch.first_vector + v) * FLOATS;
         F32 scales = load_halves(patch.block->scales + row);
@@ -87,60 +113,37 @@ INLINE void add_patch(float *out, Patch patch, const ByteGroup *x) {
     }
 }
 
-// Adds one group to a panel's outputs, for one or two tokens. This is bound by memory.
-INLINE void add_group(float *out, const CodeBlock *block, const ByteGroup *x, int tokens) {
-    int vectors = tokens == 1 ? SINGLE_VECTORS : PATCH_VECTORS;
-    size_t share = sizeof *block / PANEL_VECTORS; // of the bytes to prefetch, for each vector
-    for (int v = 0; v < PANEL_VECTORS; v += vectors) {
-        UNROLLED (size_t line = 0; line < DIVIDE_UP(vectors * share, 64); line++)
-            prefetch(block, AHEAD + v * share + 64 * line);
-        add_patch(out, (Patch){block, false, NULL, v, vectors, tokens}, x);
-    }
-}
-
-static void unpack_group(UnpackedGroup *unpacked, const CodeBlock *block) {
-    prefetch(block, AHEAD);
-    prefetch(block, AHEAD + 64);
-    for (int j = 0; j < GROUP / SUBGROUP; j++)
-        UNROLLED (int v = 0; v < PANEL_VECTORS; v++) {
-            if (v % LINE == 0)
-                prefetch(&block->words[j][v * FLOATS], AHEAD);
-            U8 *codes = &unpacked->codes[v / PATCH_VECTORS][v % PATCH_VECTORS];
-            UNROLLED (int field = 0; field < 4; field++)
-                codes[(4 * j + field) * PATCH_VECTORS] = unpack_quad(block, j, field, v);
-        }
-}
-
-// Adds one group to a panel's outputs, for up to PATCH_TOKENS tokens.
-INLINE void add_unpacked_group(float *out, const CodeBlock *block, const UnpackedGroup *unpacked,
-                               const ByteGroup *x, int tokens) {
-    for (int i = 0; i < PANEL_VECTORS / PATCH_VECTORS; i++)
+// Adds one group to a panel's outputs, for as many tokens as one patch holds.
+INLINE void add_group(float *out, const CodeBlock *block, Source source, UnpackedGroup *unpacked,
+                      const ByteGroup *x, int tokens) {
+    int vectors = MOST_VECTORS * tokens <= PATCH_SUMS ? MOST_VECTORS : 2;
+    if (source != FROM_BLOCK)
+        vectors = PATCH_VECTORS;
+    for (int v = 0; v < PANEL_VECTORS; v += vectors)
         add_patch(
-            out, (Patch){block, true, unpacked->codes[i], i * PATCH_VECTORS, PATCH_VECTORS, tokens},
-            x);
+            out, (Patch){block, source, unpacked->codes[v / PATCH_VECTORS], v, vectors, tokens}, x);
 }
 
-static void add_group_for_many(float *out, const CodeBlock *block, const ByteGroup *x, int tokens,
-                               UnpackedGroup *unpacked) {
-    unpack_group(unpacked, block);
-    int t = 0;
+static void add_group_for_many(float *out, const CodeBlock *block, UnpackedGroup *unpacked,
+                               const ByteGroup *x, int tokens) {
+    add_group(out, block, FROM_BLOCK_KEPT, unpacked, x, PATCH_TOKENS);
+    int t = PATCH_TOKENS;
     for (; t + PATCH_TOKENS <= tokens; t += PATCH_TOKENS)
-        add_unpacked_group(out + t * PANEL, block, unpacked, x + t, PATCH_TOKENS);
-    for (; t < tokens; t++)
-        add_unpacked_group(out + t * PANEL, block, unpacked, x + t, 1);
+        add_group(out + t * PANEL, block, FROM_UNPACKED, unpacked, x + t, PATCH_TOKENS);
+    UNROLLED (int left = 1; left < PATCH_TOKENS; left++)
+        if (tokens - t == left)
+            add_group(out + t * PANEL, block, FROM_UNPACKED, unpacked, x + t, left);
 }
 
-// Unpacking into memory pays only if the tokens fill more than one patch.
 static void matmul_codes(float *out, const CodeBlock *blocks, int groups, const ByteGroup *x,
                          int tokens, void *scratch) {
     memset(out, 0, sizeof *out * tokens * PANEL);
     for (const CodeBlock *block = blocks; block < blocks + groups; block++, x += tokens) {
-        if (tokens == 1)
-            add_group(out, block, x, 1);
-        else if (tokens == 2)
-            add_group(out, block, x, 2);
-        else
-            add_group_for_many(out, block, x, tokens, scratch);
+        UNROLLED (int few = 1; few <= MOST_TOKENS; few++)
+            if (tokens == few)
+                add_group(out, block, FROM_BLOCK, scratch, x, few);
+        if (tokens > MOST_TOKENS)
+            add_group_for_many(out, block, scratch, x, tokens);
     }
 }
 

@@ -53,7 +53,6 @@ _Static_assert(sizeof(TileScratch) <= THREAD_SCRATCH, "THREAD_SCRATCH is too sma
 
 // to[j][i] = from[i][j] for 32-bit values. The strides are in bytes.
 INLINE void transpose_4x4(void *to, size_t to_stride, const void *from, size_t from_stride) {
-    typedef VECTOR(uint32_t, 16) Four;
     Four lines[4], next[4];
     UNROLLED (int i = 0; i < 4; i++)
         lines[i] = *(const Four *)((const uint8_t *)from + i * from_stride);
@@ -156,8 +155,7 @@ INLINE void add_entries(const TileScratch *scratch, PanelState *state, Entries e
     const uint8_t *tables[LINE];
     UNROLLED (int v = 0; v < LINE; v++) {
         tables[v] = (const uint8_t *)&scratch->tables[0][0].vectors[v];
-        // Without this, gcc spends an extra instruction on each entry's address.
-        __asm__("" : "+r"(tables[v]));
+        OPAQUE(tables[v]);
     }
     for (int r = 0; r < PANEL; r++, entries.offsets += entries.row_stride) {
         Sums sums;

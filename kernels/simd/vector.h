@@ -4,26 +4,32 @@
 // few operations that C cannot express, as x86.h and arm.h do, and includes matvec.h, which builds
 // the kernels from them. Below, `codes` are bytes of at most 12, and `q` are int8 activations.
 //
-//   U8 lookup(const uint8_t table[16], U8 indices)
-//       Returns table[index] for each byte, all below 16. It is optional: define HAS_LOOKUP.
+//   U8 shuffle(U8 tables, U8 indices), U8 lookup(const uint8_t table[16], U8 indices)
+//       Each index picks a byte of the 16 that it lies in, or of the one table. An index of 128
+//       gives 0. These two are optional: define HAS_SHUFFLE.
 //   F32 load_halves(const uint16_t *halves)
 //       Loads f16 values as f32.
-//   U8 pair_low(U8 a, U8 b), U8 pair_high(U8 a, U8 b)
-//       Within each 16 bytes, these pair the first (or last) 8 bytes of a with those of b.
-//       The set chooses where the two bytes of a pair lie.
-//   I16 add_pairs(I16 sums, U8 codes, U8 q)
-//       Adds both products of pair i to lane i.
+//   U8 zip_low(U8 a, U8 b), U8 zip_high(U8 a, U8 b)
+//       Within each 16 bytes, these interleave the first (or last) 8 bytes of a and b.
+//   I32 add_neighbours(I32 a, I32 b)
+//       Within each four lanes, returns a0 + a1, a2 + a3, b0 + b1 and b2 + b3.
 //   I32 add_codes(I32 partial, U8 codes, U8 q), I32 finish_codes(I32 partial)
 //       The first accumulates byte products in any form, which may be int16 lanes of two
 //       products a call. The second returns int32 lanes that add up to the total.
 //   Words add_words(Words partial, I16 a, I16 b), I32 finish_words(Words partial)
 //       The first accumulates int16 products in a type of the set's choice. The second returns
 //       the sum for elements 2i and 2i + 1 in lane i.
-//   Quads add_quads(Quads partial, U8 codes, U8 q)
-//   I32 add_multiple(I32 sums, Quads partial, int32_t multiplier, int32_t pair)
+//   Quads add_quads(Quads partial, U8 codes, U8 q), I32 finish_quads(Quads partial)
 //       The first accumulates the four byte products of each 32-bit lane, in a type of the set's
-//       choice, up to four times. The second adds each lane's total, times the multiplier, to
-//       `sums`. `pair` is the multiplier in both of its halves.
+//       choice, which may hold two in an int16. The second returns each lane's total.
+//   Quads add_quads_by_lane(Quads partial, U8 codes, const int8_t q[16], int lane)
+//       As add_quads, with that four of q in every lane. It is optional: define HAS_LANE_DOT.
+//   I32 add_multiple(I32 sums, Quads partial, int32_t multiplier, int32_t pair)
+//       Adds each lane's total, which fits an int16, times the multiplier to `sums`. `pair` is the
+//       multiplier in both of its halves.
+//
+// It also defines HAS_BYTE_DOT, as 1 if add_codes and add_quads sum in int32 lanes. Those take
+// larger codes, so that some fields of a byte need no shift; FIELDS_IN_PLACE is their number.
 #ifndef VECTOR_H
 #define VECTOR_H
 
@@ -37,10 +43,16 @@ typedef VECTOR(int16_t, WIDTH) I16;
 typedef VECTOR(uint32_t, WIDTH) U32;
 typedef VECTOR(int32_t, WIDTH) I32;
 typedef VECTOR(float, WIDTH) F32;
+typedef VECTOR(int32_t, 16) Four;
 
 enum {
     FLOATS = WIDTH / 4, // 32-bit lanes in a vector
     LINE = 64 / WIDTH,  // vectors in a cache line
+#if defined(__AVX512F__) || defined(__aarch64__)
+    REGISTERS = 32,
+#else
+    REGISTERS = 16,
+#endif
 };
 
 enum { AHEAD = 8192 }; // bytes between a prefetch and its use
@@ -69,13 +81,41 @@ INLINE F32 convert_halves(const uint16_t *halves) {
     return (F32)((U32)(half & 0x8000) << 16 | (U32)((subnormal & small) | (normal & ~small)));
 }
 
-INLINE int32_t sum_lanes(I32 lanes) {
-    typedef VECTOR(int32_t, 16) Four;
+// Lane i of the result is the sum of lanes i, i + 4, and so on.
+INLINE Four fold_fours(I32 lanes) {
     Four fours[WIDTH / 16], sum = {0};
     memcpy(fours, &lanes, sizeof fours);
     UNROLLED (int i = 0; i < WIDTH / 16; i++)
         sum += fours[i];
+    return sum;
+}
+
+INLINE int32_t sum_lanes(I32 lanes) {
+    Four sum = fold_fours(lanes);
     return sum[0] + sum[1] + sum[2] + sum[3];
+}
+
+// Returns the two-bit field at `shift` of each byte, moved to bit `place`.
+INLINE U8 take_field(U8 packed, int shift, int place) {
+#ifdef __ARM_NEON // which can shift bytes
+    if (shift == 6 && place == 0)
+        return packed >> 6;
+#endif
+    return (U8)((U16)packed >> (shift - place)) & (uint8_t)(3 << place);
+}
+
+// Puts four int8 activations into every 32-bit lane.
+INLINE U8 repeat_four(const void *q) {
+    int32_t four;
+    memcpy(&four, q, sizeof four);
+    return (U8)((I32){0} + four);
+}
+
+// A strip is the tokens that a kernel takes together, with their sums in registers. Returns the
+// size of the next one, when the tokens that are left are divided evenly into strips of at most
+// `most`.
+INLINE int next_strip(int left, int most) {
+    return DIVIDE_UP(left, DIVIDE_UP(left, most));
 }
 
 // Prefetches the address `ahead` bytes past `place`, which may be outside the array, into the L2
@@ -92,6 +132,10 @@ INLINE void prefetch_near(const void *place, size_t ahead) {
 // Keeps the compiler from moving loads above this point. Without it, gcc hoists so many loads that
 // it spills registers.
 #define FENCE() __asm__ volatile("" ::: "memory")
+
+// Hides a pointer's value from the compiler. Without it, gcc derives a separate pointer for each
+// constant offset from it, and spends registers or instructions on them.
+#define OPAQUE(pointer) __asm__("" : "+r"(pointer))
 
 // Forces a vector into a register at this point. Without it, gcc reorders a long unrolled sum so
 // that all its terms are live at once, and spills registers.

@@ -30,21 +30,29 @@ INLINE F32 load_halves(const uint16_t *halves) {
 #endif
 }
 
-// On x86, pair i is bytes 2i and 2i + 1 of a vector, which is what pmaddubsw multiplies and adds.
-INLINE U8 pair_low(U8 a, U8 b) {
+INLINE U8 zip_low(U8 a, U8 b) {
     return (U8)OP(unpacklo_epi8)((Bits)a, (Bits)b);
 }
 
-INLINE U8 pair_high(U8 a, U8 b) {
+INLINE U8 zip_high(U8 a, U8 b) {
     return (U8)OP(unpackhi_epi8)((Bits)a, (Bits)b);
 }
 
-#ifdef __SSSE3__
-#define HAS_LOOKUP
-INLINE U8 lookup(const uint8_t table[16], U8 indices) {
-    return (U8)OP(shuffle_epi8)(REPEAT(_mm_loadu_si128((const __m128i *)table)), (Bits)indices);
+INLINE I32 add_neighbours(I32 a, I32 b) {
+    return (I32)OP(shuffle_ps)((F32)a, (F32)b, 0x88) + (I32)OP(shuffle_ps)((F32)a, (F32)b, 0xdd);
 }
 
+#ifdef __SSSE3__
+#define HAS_SHUFFLE
+INLINE U8 shuffle(U8 tables, U8 indices) {
+    return (U8)OP(shuffle_epi8)((Bits)tables, (Bits)indices);
+}
+
+INLINE U8 lookup(const uint8_t table[16], U8 indices) {
+    return shuffle((U8)REPEAT(_mm_loadu_si128((const __m128i *)table)), indices);
+}
+
+// Adds the products of bytes 2i and 2i + 1 to lane i.
 INLINE I16 add_pairs(I16 sums, U8 codes, U8 q) {
     return sums + (I16)OP(maddubs_epi16)((Bits)codes, (Bits)q);
 }
@@ -62,6 +70,8 @@ INLINE I32 finish_words(Words partial) {
 }
 
 #ifdef VNNI // the kernel set defines VNNI(name) as its intrinsic for that instruction
+#define HAS_BYTE_DOT 1
+#define FIELDS_IN_PLACE 4
 INLINE Words add_words(Words partial, I16 a, I16 b) {
     return (I32)VNNI(dpwssd)((Bits)partial, (Bits)a, (Bits)b);
 }
@@ -80,6 +90,8 @@ INLINE I32 add_multiple(I32 sums, I32 partial, int32_t multiplier, int32_t pair)
     return add_words(sums, (I16)partial, (I16)((I32){0} + multiplier));
 }
 #else
+#define HAS_BYTE_DOT 0
+#define FIELDS_IN_PLACE 1
 INLINE Words add_words(Words partial, I16 a, I16 b) {
     return (I32)OP(add_epi32)((Bits)partial, OP(madd_epi16)((Bits)a, (Bits)b));
 }
@@ -102,6 +114,7 @@ INLINE I32 add_multiple(I32 sums, I32 partial, int32_t multiplier, int32_t pair)
 // On x86, add_codes already keeps each lane's products in that lane.
 typedef I32 Quads;
 #define add_quads add_codes
+#define finish_quads finish_codes
 #define PIN_QUADS PIN
 
 #endif

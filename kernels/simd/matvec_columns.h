@@ -1,0 +1,177 @@
+// LAYOUT_COLUMNS times one token or a few.
+//
+// Four columns are interleaved into a quad, so that a 32-bit lane holds the same byte of each. A
+// field of that lane is then four weights of one row, for a byte dot product with a token's four
+// activations. The listed columns are taken a bundle at a time.
+#ifndef MATVEC_COLUMNS_H
+#define MATVEC_COLUMNS_H
+
+#include "vector.h"
+
+enum {
+    MOST_QUADS = 16,
+    BUNDLE = 4 * MOST_QUADS, // the most columns in a bundle
+    // The most tokens in a strip. With six, ARM's sums no longer fit its registers.
+    COLUMN_STRIP = REGISTERS == 32 && HAS_BYTE_DOT ? (WIDTH == 64 ? 6 : 5) : 4,
+};
+
+// An int16 lane holds the products of 8 quads: 8 * 2 * 12 * 127 < 2^15. More save passes over the
+// sums, which matters only for several tokens.
+INLINE int quads_in_bundle(int tokens) {
+    return HAS_BYTE_DOT && tokens > 1 ? MOST_QUADS : 8;
+}
+
+typedef struct {
+    const uint8_t *codes[BUNDLE];
+    const uint8_t *coming[BUNDLE]; // the columns to prefetch
+    int8_t q[FEW_TOKENS][BUNDLE];
+} Bundle;
+
+// To save shifts, a field's codes stay at this bit, and its sums are shifted once at the end. They
+// stay below 192 * 127 * MAX_COLUMNS < 2^31.
+INLINE int place_of_field(int field) {
+    if (!HAS_BYTE_DOT)
+        return field % 2 * 2;
+    return field < FIELDS_IN_PLACE ? 2 * field : 0;
+}
+
+// Columns past the end of the list repeat the last one, with activations of 0.
+static void gather_bundle(Bundle *bundle, const Matrix *matrix, const int *columns, int first,
+                          int count, const Activations *x, int tokens) {
+    int size = 4 * quads_in_bundle(tokens), present = MIN(count - first, size);
+    int ahead = size + 16; // so that even the last line prefetched has time to arrive
+    for (int i = 0; i < size; i++) {
+        bundle->codes[i] = matrix->data + columns[MIN(first + i, count - 1)] * matrix->stride;
+        bundle->coming[i] =
+            matrix->data + columns[MIN(first + ahead + i, count - 1)] * matrix->stride;
+    }
+    for (int t = 0; t < tokens; t++) {
+        memset(bundle->q[t], 0, BUNDLE);
+        for (int i = 0; i < present; i++)
+            bundle->q[t][i] = (int8_t)x[t].q[columns[first + i]];
+    }
+}
+
+// Interleaves the WIDTH bytes at `offset` of each quad's columns. Of each 16 bytes, the lanes of
+// quads[k] get bytes 4k to 4k + 3.
+static void interleave(U8 quads[4][MOST_QUADS], int count, const Bundle *bundle, size_t offset) {
+    for (int i = 0; i < count; i++) {
+        U8 c[4];
+        UNROLLED (int j = 0; j < 4; j++) {
+            c[j] = *(const U8 *)(bundle->codes[4 * i + j] + offset);
+            PIN(c[j]);
+        }
+        U8 even[2] = {zip_low(c[0], c[2]), zip_high(c[0], c[2])};
+        U8 odd[2] = {zip_low(c[1], c[3]), zip_high(c[1], c[3])};
+        UNROLLED (int half = 0; half < 2; half++) {
+            quads[2 * half][i] = zip_low(even[half], odd[half]);
+            quads[2 * half + 1][i] = zip_high(even[half], odd[half]);
+        }
+    }
+}
+
+// Walks through a bundle's cache lines in memory order, to prefetch them.
+typedef struct {
+    const uint8_t *const *column;
+    size_t offset, stride;
+} Cursor;
+
+INLINE void prefetch_next_line(Cursor *cursor) {
+    prefetch(*cursor->column, cursor->offset);
+    cursor->offset += 64;
+    if (cursor->offset == cursor->stride) {
+        cursor->offset = 0;
+        cursor->column++;
+    }
+}
+
+// One vector of each quad, and where its sums go.
+typedef struct {
+    const U8 *quads;
+    int32_t *sums; // of the first token and field
+    size_t stride; // from one field to the next, and four times that to the next token
+} QuadRun;
+
+// Adds `fields` fields, from the even field `first` on, for a strip of tokens.
+INLINE void add_fields(QuadRun run, int first, int fields, const int8_t q[][BUNDLE], int tokens,
+                       Cursor *coming) {
+    Quads partial[COLUMN_STRIP][4] = {0};
+    const int8_t *next = q[0];
+    _Pragma("GCC unroll 1") for (size_t i = 0; i < (size_t)quads_in_bundle(tokens);
+                                 i++, next += 4) {
+        OPAQUE(next);
+        if (first == 0 && i % LINE == 0)
+            prefetch_next_line(coming);
+        U8 packed = run.quads[i], codes[4];
+        PIN(packed);
+        UNROLLED (int f = 0; f < fields; f++)
+            codes[f] = take_field(packed, 2 * (first + f), place_of_field(first + f));
+        UNROLLED (int t = 0; t < tokens; t++) {
+            U8 four = repeat_four(next + t * BUNDLE);
+            UNROLLED (int f = 0; f < fields; f++) {
+                partial[t][f] = add_quads(partial[t][f], codes[f], four);
+                PIN_QUADS(partial[t][f]);
+            }
+        }
+    }
+    UNROLLED (int t = 0; t < tokens; t++)
+        UNROLLED (int f = 0; f < fields; f++)
+            *(I32 *)(run.sums + (4 * t + first + f) * run.stride) += finish_quads(partial[t][f]);
+}
+
+// The sums stay in the order of the quads' lanes, and at their fields' places, until
+// finish_column_sums. All four fields are taken at once if their sums leave some registers free.
+INLINE void add_bundle(int32_t *sums, size_t stride, const Bundle *bundle, int first_token,
+                       int tokens) {
+    int fields = tokens * 4 * sizeof(Quads) <= (REGISTERS - 8) * WIDTH ? 4 : 2;
+    Cursor cursor = {bundle->coming, 0, stride};
+    sums += 4 * stride * first_token;
+    for (size_t offset = 0; offset < stride; offset += WIDTH) {
+        U8 quads[4][MOST_QUADS];
+        interleave(quads, quads_in_bundle(tokens), bundle, offset);
+        _Pragma("GCC unroll 1") for (size_t k = 0; k < 4; k++)
+            UNROLLED (int first = 0; first < 4; first += fields)
+                add_fields((QuadRun){quads[k], sums + offset + k * FLOATS, stride}, first, fields,
+                           bundle->q + first_token, tokens, &cursor);
+    }
+}
+
+static void add_strips(int32_t *sums, size_t stride, const Bundle *bundle, int tokens) {
+    for (int t = 0, strip; t < tokens; t += strip) {
+        strip = next_strip(tokens - t, COLUMN_STRIP);
+        UNROLLED (int size = 1; size <= COLUMN_STRIP; size++)
+            if (strip == size)
+                add_bundle(sums, stride, bundle, t, size);
+    }
+}
+
+// Puts WIDTH sums into row order, shifts them down from their field's place, and subtracts the sum
+// of q, because a weight is its code minus 1.
+INLINE void finish_column_sums(int32_t *run, int shift, int32_t q_sum) {
+    Four lanes[4][WIDTH / 16];
+    UNROLLED (int k = 0; k < 4; k++)
+        *(I32 *)lanes[k] = (((const I32 *)run)[k] >> shift) - q_sum;
+    UNROLLED (int i = 0; i < WIDTH / 4; i++)
+        ((Four *)run)[i] = lanes[i % 4][i / 4];
+}
+
+static void matvec_columns(int32_t *sums, const Matrix *matrix, const int *columns, int count,
+                           const Activations *x, int tokens) {
+    size_t stride = matrix->stride;
+    memset(sums, 0, 4 * stride * tokens * sizeof *sums);
+    int32_t q_sums[FEW_TOKENS] = {0};
+    for (int first = 0; first < count; first += 4 * quads_in_bundle(tokens)) {
+        Bundle bundle;
+        gather_bundle(&bundle, matrix, columns, first, count, x, tokens);
+        add_strips(sums, stride, &bundle, tokens);
+        for (int t = 0; t < tokens; t++)
+            for (int i = 0; i < BUNDLE; i++)
+                q_sums[t] += bundle.q[t][i];
+    }
+    for (int field = 0; field < 4 * tokens; field++)
+        for (size_t row = 0; row < stride; row += WIDTH)
+            finish_column_sums(sums + field * stride + row, place_of_field(field % 4),
+                               q_sums[field / 4]);
+}
+
+#endif

@@ -1,0 +1,185 @@
+// LAYOUT_ROWS times one token or a few: mask out each two-bit field, and take byte dot products
+// with the activations.
+#ifndef MATVEC_ROWS_H
+#define MATVEC_ROWS_H
+
+#include "vector.h"
+
+// A token's activations as int8, in the order in which the kernels use them. Each vector of packed
+// codes has four vectors of q, one for each field, from the highest field to the lowest.
+typedef struct {
+    int32_t sum;         // the sum of all q, because (code - 1) . q = code . q - sum
+    int32_t padding[15]; // puts q a cache line from the start
+    int8_t q[];
+} PreparedRows;
+
+static void prepare_rows(void *prepared, const int16_t *q, int n) {
+    enum { RUN = MIN(WIDTH, 32) }; // consecutive columns that stay adjacent
+    PreparedRows *out = prepared;
+    // Some kernels take two groups at a time. After an odd last group they must read zeros.
+    if (n % (2 * GROUP) != 0)
+        memset(out->q + n - GROUP, 0, (size_t)2 * GROUP);
+    int32_t sum = 0;
+    for (int c = 0; c < n; c += RUN) {
+        int byte = c / GROUP * 32 + c % 32, field = c % GROUP / 32;
+        int8_t *restrict run = out->q + (byte / WIDTH * 4 + field) * WIDTH + byte % WIDTH;
+        for (int i = 0; i < RUN; i++)
+            run[i] = (int8_t)q[c + i];
+    }
+    for (int c = 0; c < n; c++)
+        sum += q[c];
+    out->sum = sum;
+}
+
+// The distance in the list of rows between a prefetch and its use.
+INLINE int rows_ahead(const Matrix *matrix) {
+    return (int)MIN(DIVIDE_UP(AHEAD, matrix->stride), LOOKAHEAD);
+}
+
+// ---- One token, which is bound by memory.
+
+// Returns lanes that add up to the dot product of `count` vectors of codes with q, and prefetches
+// as many bytes from `coming`. To save shifts, two of the four fields are masked in place, which
+// gives 4 * code, and their sums are divided by 4 at the end. An int16 lane gains at most 2 * 12 *
+// 127 from each vector, so `count` must not exceed 10.
+INLINE I32 dot_codes(const U8 *codes, const U8 *q, int count, const uint8_t *coming) {
+    I32 partial[4] = {0};
+    UNROLLED (int v = 0; v < count; v++, q += 4) {
+        if (v % LINE == 0) {
+            FENCE();
+            prefetch(coming, (size_t)v * WIDTH);
+        }
+        U8 low = codes[v];
+        PIN(low); // without this, the compiler loads the vector three times
+        U8 high = (U8)((U16)low >> 4);
+        partial[0] = add_codes(partial[0], high & 12, q[0]);
+        partial[1] = add_codes(partial[1], high & 3, q[1]);
+        partial[2] = add_codes(partial[2], low & 12, q[2]);
+        partial[3] = add_codes(partial[3], low & 3, q[3]);
+        UNROLLED (int k = 0; k < 4; k++)
+            PIN(partial[k]);
+    }
+    return ((finish_codes(partial[0]) + finish_codes(partial[2])) >> 2) +
+           (finish_codes(partial[1]) + finish_codes(partial[3]));
+}
+
+static void rows_times_one(int32_t *sums, const Matrix *matrix, const int *rows, int count,
+                           const Activations *x) {
+    const PreparedRows *prepared = x->prepared;
+    const U8 *q = (const U8 *)prepared->q;
+    int vectors = DIVIDE_UP(matrix->columns / 4, WIDTH);
+    int lead = rows_ahead(matrix);
+    for (int i = 0; i < count; i++) {
+        const U8 *codes = (const U8 *)(matrix->data + rows[i] * matrix->stride);
+        const U8 *coming = (const U8 *)(matrix->data + rows[i + lead] * matrix->stride);
+        I32 lanes = {0};
+        int v = 0;
+        for (; v + 10 <= vectors; v += 10)
+            lanes += dot_codes(codes + v, q + 4 * v, 10, (const uint8_t *)(coming + v));
+        for (; v + 2 <= vectors; v += 2)
+            lanes += dot_codes(codes + v, q + 4 * v, 2, (const uint8_t *)(coming + v));
+        if (v < vectors)
+            lanes += dot_codes(codes + v, q + 4 * v, 1, (const uint8_t *)(coming + v));
+        prefetch(coming, matrix->stride - 1); // rows do not start on cache lines
+        sums[i] = sum_lanes(lanes) - prepared->sum;
+    }
+}
+
+// ---- A few tokens. A patch is some rows times a strip of tokens, with its sums in registers. Each
+// field is masked out once for the whole strip.
+
+enum {
+    MOST_PATCH_ROWS = 4,
+    ROW_STRIP = HAS_BYTE_DOT ? REGISTERS / 4 : 4, // the most tokens in a strip
+    // An int16 lane gains at most 4 * 2 * 3 * 127 from a vector of codes, so it is widened after
+    // this many.
+    VECTORS_IN_INT16 = 10,
+};
+
+typedef struct {
+    const U8 *codes[MOST_PATCH_ROWS];
+    const uint8_t *coming[MOST_PATCH_ROWS]; // the rows to prefetch
+    const PreparedRows *prepared[ROW_STRIP];
+    int rows, tokens;
+} RowPatch;
+
+// Adds one field of the vectors from `first` to `end`. partial[t * rows + r] is for token t and row
+// r.
+INLINE void add_row_field(I32 *partial, const RowPatch *patch, int field, bool in_place,
+                          size_t first, size_t end) {
+    int shift = 6 - 2 * field;
+    for (size_t v = first; v < end; v++) {
+        if (field < patch->rows && v % LINE == 0) // each field prefetches one of the rows
+            prefetch(patch->coming[field], v * WIDTH + 63);
+        U8 codes[MOST_PATCH_ROWS];
+        UNROLLED (int r = 0; r < patch->rows; r++)
+            codes[r] = take_field(patch->codes[r][v], shift, in_place ? shift : 0);
+        UNROLLED (int t = 0; t < patch->tokens; t++) {
+            U8 q = ((const U8 *)patch->prepared[t]->q)[4 * v + field];
+            PIN(q);
+            UNROLLED (int r = 0; r < patch->rows; r++) {
+                I32 *sum = &partial[t * patch->rows + r];
+                *sum = add_codes(*sum, codes[r], q);
+                PIN(*sum);
+            }
+        }
+    }
+}
+
+// The fields that can be masked in place come first, from the highest down. After each, the sums
+// are a multiple of 4, and dividing them by it gives them the scale of the next field.
+INLINE void add_row_vectors(Four *sums, const RowPatch *patch, int first, int end) {
+    I32 partial[MOST_PATCH_ROWS * ROW_STRIP] = {0};
+    int count = patch->rows * patch->tokens;
+    UNROLLED (int i = 0; i < 4; i++) {
+        int field = (i + 4 - FIELDS_IN_PLACE) % 4;
+        add_row_field(partial, patch, field, i < FIELDS_IN_PLACE, first, end);
+        UNROLLED (int k = 0; k < count; k++)
+            partial[k] >>= i + 1 < FIELDS_IN_PLACE ? 2 : 0;
+    }
+    UNROLLED (int k = 0; k < count; k += 4) {
+        const I32 *p = partial + k;
+        sums[k / 4] +=
+            fold_fours(add_neighbours(add_neighbours(finish_codes(p[0]), finish_codes(p[1])),
+                                      add_neighbours(finish_codes(p[2]), finish_codes(p[3]))));
+    }
+}
+
+INLINE void rows_times_strip(int32_t *sums, const Matrix *matrix, const int *rows, int count,
+                             const Activations *x, int tokens) {
+    RowPatch patch = {.rows = MIN(MOST_PATCH_ROWS, (REGISTERS - 6) / tokens), .tokens = tokens};
+    int lead = rows_ahead(matrix), vectors = DIVIDE_UP(matrix->columns / 4, WIDTH);
+    int run = HAS_BYTE_DOT ? vectors : VECTORS_IN_INT16;
+    UNROLLED (int t = 0; t < tokens; t++)
+        patch.prepared[t] = x[t].prepared;
+    for (int i = 0; i < count; i += patch.rows) {
+        UNROLLED (int r = 0; r < patch.rows; r++) {
+            int place = MIN(i + r, count - 1);
+            patch.codes[r] = (const U8 *)(matrix->data + rows[place] * matrix->stride);
+            patch.coming[r] = matrix->data + rows[place + lead] * matrix->stride;
+            prefetch(patch.coming[r], 0); // rows do not start on cache lines
+        }
+        Four results[ROW_STRIP] = {0};
+        for (int v = 0; v < vectors; v += run)
+            add_row_vectors(results, &patch, v, MIN(v + run, vectors));
+        UNROLLED (int r = 0; r < patch.rows; r++)
+            UNROLLED (int t = 0; t < tokens; t++)
+                sums[t * count + MIN(i + r, count - 1)] =
+                    results[(t * patch.rows + r) / 4][(t * patch.rows + r) % 4] -
+                    patch.prepared[t]->sum;
+    }
+}
+
+static void matvec_rows(int32_t *sums, const Matrix *matrix, const int *rows, int count,
+                        const Activations *x, int tokens) {
+    for (int t = 0, strip; t < tokens; t += strip) {
+        strip = next_strip(tokens - t, ROW_STRIP);
+        if (strip == 1)
+            rows_times_one(sums, matrix, rows, count, x);
+        UNROLLED (int size = 2; size <= ROW_STRIP; size++)
+            if (strip == size)
+                rows_times_strip(sums + t * count, matrix, rows, count, x + t, size);
+    }
+}
+
+#endif
