@@ -101,8 +101,9 @@ CLI = $(patsubst %.c,$(BUILD)/%.o,$(wildcard cli/*.c cli/inspect/*.c))
 TESTS = $(patsubst %.c,$(BUILD)/%$(EXE),$(wildcard tests/test_*.c))
 REFERENCE = $(BUILD)/reference$(EXE)
 RANDOM_MODEL = $(BUILD)/tools/random_model$(EXE)
+SIMULATOR = $(BUILD)/tools/simulate_threads$(EXE)
 KNOWN_ANSWERS = $(patsubst %.c,$(BUILD)/%$(EXE),$(wildcard tests/known_answers.c))
-HELPERS = $(RANDOM_MODEL) $(KNOWN_ANSWERS) $(if $(EXE),,$(BUILD)/tests/http_server) $(if $(GLIBC),$(BUILD)/tests/faulty_run)
+HELPERS = $(RANDOM_MODEL) $(SIMULATOR) $(KNOWN_ANSWERS) $(if $(EXE),,$(BUILD)/tests/http_server) $(if $(GLIBC),$(BUILD)/tests/faulty_run)
 FUZZERS = $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz_*.c))
 OBJECTS = $(BUILD)/run.o $(CLI) $(ENGINE)
 
@@ -126,6 +127,9 @@ $(TESTS) $(KNOWN_ANSWERS): %$(EXE): %.o $(CLI) $(ENGINE)
 	$(LINK)
 
 $(BUILD)/tests/http_server$(EXE) $(RANDOM_MODEL) $(REFERENCE): %$(EXE): %.o
+	$(LINK)
+
+$(SIMULATOR): %$(EXE): %.o $(filter-out %/pool.o,$(ENGINE))
 	$(LINK)
 
 # One object in which all but the bitrun_* symbols are local. Apple's linker does that by itself.
