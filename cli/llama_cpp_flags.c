@@ -17,7 +17,7 @@ const Flag llama_cpp_flags[] = {
 
     // Speed and memory
     {{"-fa", "--flash-attn", "-fit", "--fit"}, SWITCH},
-    {{"-tb", "--threads-batch", "-ub", "--ubatch-size", "-np", "--parallel"}, VALUE},
+    {{"-tb", "--threads-batch", "-ub", "--ubatch-size"}, VALUE},
     {{"-C", "--cpu-mask", "-Cr", "--cpu-range", "--cpu-strict", "--numa"}, VALUE},
     {{"--prio", "--prio-batch", "--poll", "--poll-batch", "-dt", "--defrag-thold"}, VALUE},
     {{"--mlock", "-dio", "--direct-io", "-ndio", "--no-direct-io", "--swa-full"}, ALONE},

@@ -26,14 +26,15 @@ const char usage[] =
     "  --presence-penalty X (0)  --frequency-penalty X (0)  --repeat-last-n N (64)\n"
     "  --logit-bias ID+X  --ignore-eos  --stop TEXT  --special  --no-display-prompt\n"
     "  --reasoning on|off  --reasoning-effort low|medium|xhigh  --reasoning-budget N\n"
-    "  --chat-template NAME  -sysf FILE  --kernels NAME|list  --no-mmap  --full-head\n"
+    "  --chat-template NAME  -sysf FILE  --kernels NAME|list  --no-mmap\n"
+    "  --full-head  --no-draft\n"
     "  Flags of llama.cpp that change no result, such as -ngl, are ignored.\n"
     "\n"
     "  --embed                print an embedding model's vector for -p, or each line\n"
     "  --info                 what the file holds and needs\n"
     "  --tokenize             print the prompt's ids    --logits FILE   write logits\n"
     "  --perplexity -f FILE [-c 512] [--chunks N]       --kl-divergence-base FILE\n"
-    "  --bench [-p 512] [-n 128] [-d DEPTH] [-r 5] [--json]\n"
+    "  --bench [-p 512] [-n 128] [-d DEPTH] [-np 1] [-r 5] [--json]\n"
     "  --selftest    --version    --help    -q, --quiet           More: man bitrun\n";
 
 // ---- The flags
@@ -137,6 +138,8 @@ static bool read_flags(Options *o, RawFlags *raw, char **arguments, Error *error
         {{"--mmap"}, .off = &lib->no_mmap},
         {{"--kernels"}, .text = &lib->kernels, .modes = ~(unsigned)MODE_SELFTEST},
         {{"--full-head"}, .on = &lib->full_head},
+        {{"--no-draft"}, .on = &lib->no_draft},
+        {{"-np", "--parallel"}, .integer = &o->parallel, .min = -1, .max = MAX_PARALLEL},
 
         {{"--embed"}, .on = &raw->embed},
         {{"--tokenize"}, .on = &raw->tokenize},
@@ -352,6 +355,7 @@ static bool resolve_bench(Options *o, const RawFlags *raw, Error *error) {
         lib->max_tokens = 128;
     if (lib->max_tokens > MAX_CONTEXT_TOKENS / 2)
         return FAIL(error, "--bench generates %d tokens at most", MAX_CONTEXT_TOKENS / 2);
+    o->parallel = MAX(o->parallel, 1);
     if (o->repetitions == 0)
         o->repetitions = 5;
     Flag repetitions = {.integer = &o->repetitions, .min = 1, .max = MAX_REPETITIONS};

@@ -4,7 +4,7 @@
 
 #include "base/common.h"
 
-enum { MAX_REPETITIONS = 100, MAX_BIASES = 1024, MAX_FLAG_NAMES = 16 };
+enum { MAX_REPETITIONS = 100, MAX_PARALLEL = 256, MAX_BIASES = 1024, MAX_FLAG_NAMES = 16 };
 
 // The library has these limits too. They are checked here so that they count as wrong usage.
 enum { MAX_CONTEXT_TOKENS = 1 << 20, MAX_STOP_STRINGS = 16, MAX_STOP_STRING_BYTES = 256 };
@@ -56,6 +56,7 @@ typedef struct {
     int hide_prompt, quiet, json;
     int chunks;                           // for perplexity and divergence; -1 for all
     int bench_prompt, depth, repetitions; // for --bench, where -p and -n are numbers of tokens
+    int parallel;                         // the sequences that --bench generates together
     FlagNames repeated;                   // flags of which only the last use counts
     FlagNames unused;                     // flags that have no effect in this mode
 } Options;

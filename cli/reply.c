@@ -147,6 +147,9 @@ bool reply_record_generation(Reply *r, int reason) {
     }
     r->recorded = s->reply.size;
     r->generated += count;
+    int accepted;
+    r->drafted += bitrun_drafted(s->context, &accepted);
+    r->accepted += accepted;
     r->reason = reason;
     return record_reasoning_ids(r, new_ids);
 }
@@ -178,8 +181,12 @@ bool reply_finish(Reply *r) {
         return true;
     // The first token comes from the prefill, so the generation is timed from there on.
     double seconds = r->last_token_time - r->first_token_time;
-    note("prompt: %d tokens, %.1f tokens/s; generation: %d tokens, %.1f tokens/s", r->evaluated,
+    char drafts[64] = "";
+    if (r->drafted > 0)
+        snprintf(drafts, sizeof drafts, "; drafts: %d of %d tokens accepted", r->accepted,
+                 r->drafted);
+    note("prompt: %d tokens, %.1f tokens/s; generation: %d tokens, %.1f tokens/s%s", r->evaluated,
          r->evaluated / r->prefill_seconds, r->generated,
-         r->generated > 1 ? (r->generated - 1) / seconds : 0);
+         r->generated > 1 ? (r->generated - 1) / seconds : 0, drafts);
     return true;
 }

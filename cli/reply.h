@@ -6,15 +6,15 @@
 
 // A reply is one prefill and one generation, or several of each if a chat's context fills.
 typedef struct {
-    Session *session;         // whose `reply` collects the text
-    Error *error;             // where all the functions below report a failure
-    bool failed;              // reply_print has failed
-    bool echo_is_due;         // the prompt has yet to be printed
-    size_t recorded;          // the bytes of text from earlier generations
-    bool shows_reasoning;     // some has been printed, and nothing after it
-    int new_reasoning_tokens; // of the generation that is running
-    int reason;               // why the latest generation ended
-    int evaluated, generated; // numbers of tokens
+    Session *session;                            // whose `reply` collects the text
+    Error *error;                                // where all the functions below report a failure
+    bool failed;                                 // reply_print has failed
+    bool echo_is_due;                            // the prompt has yet to be printed
+    size_t recorded;                             // the bytes of text from earlier generations
+    bool shows_reasoning;                        // some has been printed, and nothing after it
+    int new_reasoning_tokens;                    // of the generation that is running
+    int reason;                                  // why the latest generation ended
+    int evaluated, generated, drafted, accepted; // numbers of tokens
     double prefill_seconds, first_token_time, last_token_time;
 } Reply;
 

@@ -387,6 +387,30 @@ bench_reports_both_tests() {
     refused 2 'go with --bench' "$tiny" -p A --json
 }
 
+bench_runs_several_sequences() {
+    run "$tiny" --bench -p 0 -n 4 -d 10 -np 3 -r 1
+    grep '^tg4 x 3 @ d10  *[1-9][0-9.]* tokens/s' "$TMP/out"
+    run "$tiny" --bench -p 0 -n 4 --parallel 3 -r 1 --json
+    grep '"sequences": 3,' "$TMP/out"
+    refused 2 -np "$tiny" --bench -np 100000
+}
+
+# The bias makes every token the same, so that every guess is right.
+drafts_are_reported_and_can_be_turned_off() {
+    run $bitnet -p A -n 100 --temp 0 -l 300+1000
+    noted 'tokens/s; drafts: \([1-9][0-9]*\) of \1 tokens accepted$'
+    keep
+    run $bitnet -p A -n 100 --temp 0 -l 300+1000 --no-draft
+    never_noted drafts
+    same_as_kept
+}
+
+# Each layer has at least four parallel loops, and the model has several layers.
+the_simulator_counts_barriers() {
+    ${EMULATOR:-} "$BUILD/tools/simulate_threads" $bitnet 4 >"$TMP/out"
+    [ "$(sed -n 's/^4 simulated threads: .* \([0-9]*\) barriers a token$/\1/p' "$TMP/out")" -ge 8 ]
+}
+
 # ---- The program itself
 
 help_and_version_go_to_stdout() {
@@ -441,6 +465,9 @@ check unsupported_models_are_refused
 check damaged_weights_give_no_text_and_no_logits
 check failed_writes_are_reported
 check bench_reports_both_tests
+check bench_runs_several_sequences
+check drafts_are_reported_and_can_be_turned_off
+check the_simulator_counts_barriers
 check help_and_version_go_to_stdout
 if grep -q -e -fsanitize "$BUILD/command"; then
     skip only_libc_and_libm_are_needed "sanitizers add libraries"

@@ -541,7 +541,8 @@ static void bad_metadata_is_refused(void) {
 static void models_that_would_run_wrongly_are_refused(void) {
     check_refused((Recipe){"qwen3", EXTRA_KEY, "prism.hadamard.version", 1}, "prism.hadamard.");
     check_refused((Recipe){"qwen3", EXTRA_KEY, "split.count", 3}, "one of 3 parts");
-    check_refused((Recipe){"qwen3", EXTRA, "blk.0.attn_q_norm_in.weight", 0}, "attn_q_norm_in.weight is 16 x 1");
+    check_refused((Recipe){"qwen3", EXTRA, "blk.0.attn_q_norm_in.weight", 0},
+                  "attn_q_norm_in.weight is 16 x 1");
     check_refused((Recipe){"qwen3", EXTRA, "rope_freqs.weight", 0}, "impossible factor 0");
     check_refused((Recipe){"qwen3", EXTRA, "blk.0.attn_q.scale", 0}, "attn_q.scale is 16 x 1");
 }
