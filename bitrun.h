@@ -46,7 +46,7 @@ typedef struct {
 // Start from BITRUN_DEFAULTS and set what you need, or pass NULL. Each function reads only its own
 // part. Later versions add fields at the end; `size` is the end of the last one that the caller
 // knows.
-typedef struct {
+typedef struct { // NOLINT(*.Padding): the order of the fields is part of the ABI
     size_t size;
 
     // bitrun_generate. A negative number takes the file's recommendation, or else the one shown.

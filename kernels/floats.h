@@ -260,6 +260,7 @@ static void quantize_bytes(ByteGroup *restrict out, const float *restrict x) {
     int32_t q[GROUP];
     for (size_t j = 0; j < PARTS; j++)
         EACH_LANE (lane) {
+            // NOLINTNEXTLINE(*-signed-char-misuse,cert-str34-c): the cast bounds what a NaN gives
             q[j * SUBGROUP + lane] = (int8_t)round_to_int(x[j * SUBGROUP + lane] * scales[j]);
             sums[lane] += q[j * SUBGROUP + lane] * multipliers[j];
         }
