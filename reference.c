@@ -695,10 +695,10 @@ int main(int argc, char **argv) {
     tokenize(text);
     key_cache = allocate(layers * kv_heads * context, sizeof(Head));
     value_cache = allocate(layers * kv_heads * context, sizeof(Head));
-    float *logits = allocate(vocabulary.count, sizeof *logits);
 
     FILE *out = logits_path ? fopen(logits_path, "wb") : stdout;
     REQUIRE(out, "cannot write %s", logits_path);
+    float *logits = allocate(vocabulary.count, sizeof *logits);
     for (int position = 0; position < prompt_size; position++) { // prefill
         forward(logits, prompt[position], position);
         if (logits_path)
