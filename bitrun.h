@@ -87,6 +87,7 @@ typedef struct { // NOLINT(*.Padding): the order of the fields is part of the AB
     // Generation guesses tokens from the earlier text, and checks several in one pass. That changes
     // the speed, never a token. If this is not 0, nothing is guessed.
     int no_draft;
+    int reserved; // stays 0; without it, 32-bit ARM would pad the end of these options
 
     // For models that think before they answer; others ignore these. Give the same options to
     // bitrun_format_chat_with and bitrun_generate.
@@ -101,7 +102,7 @@ typedef struct { // NOLINT(*.Padding): the order of the fields is part of the AB
 // clang-format off
 #define BITRUN_DEFAULTS \
     {sizeof(bitrun_options), -1, -1, -1, -1, -1, -1, -1, NULL, 0, -1, 0, 0, NULL, NULL, 0, 0, 0, NULL, NULL, \
-     BITRUN_AUTO, BITRUN_AUTO, -1, 0, NULL, 0, 0, -1, -1, NULL, NULL}
+     BITRUN_AUTO, BITRUN_AUTO, -1, 0, NULL, 0, 0, 0, -1, -1, NULL, NULL}
 // clang-format on
 
 const char *bitrun_version(void);
