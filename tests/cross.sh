@@ -141,10 +141,12 @@ make_only() {
 }
 
 # A kernel set whose flags the compiler refused would be left out in silence, and its name with it.
+# Only a kernel set that was compiled has its name as a string, which may follow any other data. The
+# symbol kernels_NAME is there in any case.
 links_with_its_kernels() {
     make_only "$dir/run$exe" "$goal"
     for name in $kernels; do
-        tr '\0' '\n' <"$dir/run$exe" | grep -a -x "$name"
+        tr '\0' '\n' <"$dir/run$exe" | LC_ALL=C grep -a -c -E "(^|[^_])$name\$"
     done
 }
 
