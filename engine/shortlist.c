@@ -263,14 +263,16 @@ static void check_estimate(Search *search, const Plane *plane, int row, float ex
 }
 
 // Drops the rows that are out of reach from the list, and returns how many remain. A NaN remains.
+// Which rows remain cannot be predicted, so the loop has no branch.
 static int keep_reachable(const Search *search, const Plane *plane, int *rows, int count) {
     int kept = 0;
     for (int i = 0; i < count; i++) {
         int row = rows[i];
-        if (estimate(search, plane, row) + plane->errors[row] * search->query.margin < search->edge)
-            search->logits[row] = -INFINITY;
-        else
-            rows[kept++] = row;
+        float most = estimate(search, plane, row) + plane->errors[row] * search->query.margin;
+        bool remains = !(most < search->edge);
+        search->logits[row] = (float[]){-INFINITY, search->logits[row]}[remains];
+        rows[kept] = row;
+        kept += remains;
     }
     return kept;
 }

@@ -15,29 +15,34 @@ static void list_tokens(const Job *job, Activations x[FEW_TOKENS], const uint8_t
 
 // ---- LAYOUT_ROWS and LAYOUT_SIGNS: a task is one panel.
 
-// Appends the rows in [first, end) to the list, except those whose gate is closed (<= 0) for all
-// the tokens. Returns the list's new length.
-static int list_rows(const Job *job, const Product *product, int *rows, int count, int first,
-                     int end) {
-    size_t stride = product->matrix->rows;
-    for (int r = first; r < end; r++) {
-        bool is_open = !product->gate;
-        for (int t = job->first; product->gate && t < job->first + job->tokens; t++)
-            is_open |= !(product->gate[t * stride + r] <= 0);
-        rows[count] = r;
-        count += is_open;
+enum { LISTED_ROWS = PANEL + 2 * LOOKAHEAD };
+
+// Lists a panel's rows, except those whose gate is closed (<= 0) for all the tokens, and returns
+// how many there are. The list goes on into the next panel, for the kernel to prefetch.
+static int list_rows(const Job *job, const Product *product, int first, int rows[LISTED_ROWS]) {
+    const Matrix *matrix = product->matrix;
+    int span = MIN(LISTED_ROWS, matrix->rows - first), is_open[LISTED_ROWS];
+    for (int i = 0; i < span; i++)
+        is_open[i] = !product->gate;
+    for (int t = job->first; product->gate && t < job->first + job->tokens; t++) {
+        const float *gate = product->gate + (size_t)t * matrix->rows + first;
+        for (int i = 0; i < span; i++)
+            is_open[i] |= !(gate[i] <= 0);
     }
-    return count;
+    int listed = 0, in_panel = 0;
+    for (int i = 0; i < span; i++) {
+        rows[listed] = first + i;
+        listed += is_open[i];
+        in_panel = i < PANEL ? listed : in_panel;
+    }
+    while (listed < in_panel + LOOKAHEAD)
+        rows[listed++] = first + span - 1;
+    return in_panel;
 }
 
 static void multiply_rows(const Job *job, const Product *product, int row, const Activations *x) {
     const Matrix *matrix = product->matrix;
-    int wanted[PANEL + 2 * LOOKAHEAD], end = MIN(row + PANEL, matrix->rows);
-    int count = list_rows(job, product, wanted, 0, row, end);
-    // The list goes on into the next panel, for the kernel to prefetch.
-    int next_end = MIN(end + 2 * LOOKAHEAD, matrix->rows);
-    for (int i = list_rows(job, product, wanted, count, end, next_end); i < count + LOOKAHEAD; i++)
-        wanted[i] = next_end - 1;
+    int wanted[LISTED_ROWS], count = list_rows(job, product, row, wanted);
     int32_t sums[FEW_TOKENS * PANEL];
     job->kernels->matvec_rows(sums, matrix, wanted, count, x, job->tokens);
     for (int t = 0; t < job->tokens; t++) {
