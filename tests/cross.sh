@@ -141,8 +141,7 @@ make_only() {
 }
 
 # A kernel set whose flags the compiler refused would be left out in silence, and its name with it.
-# Only a kernel set that was compiled has its name as a string, which may follow any other data. The
-# symbol kernels_NAME is there in any case.
+# The name may follow any other data. The symbol kernels_NAME does not count: it is always there.
 links_with_its_kernels() {
     make_only "$dir/run$exe" "$goal"
     for name in $kernels; do
