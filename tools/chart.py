@@ -14,14 +14,14 @@ def draw_panel(axes: Any, title: str, rows: list[dict[str, Any]], peer: str) -> 
     places = range(len(rows))
     ours = axes.barh([y - 0.2 for y in places], [row["bitrun"] for row in rows], 0.38)
     theirs = axes.barh([y + 0.2 for y in places], [row["peer"] for row in rows], 0.38, color="0.7")
-    ours.set_label("bitrun")
-    theirs.set_label(peer)
-    axes.bar_label(ours, [f"{row['bitrun']:.0f} ({row['ratio']:.1f}×)" for row in rows], padding=3)
-    axes.bar_label(theirs, fmt="%.0f", padding=3)
+    our_labels = [f"bitrun {row['bitrun']:.0f} ({row['ratio']:.1f}×)" for row in rows]
+    their_labels = [f"{row.get('peer_name', peer)} {row['peer']:.0f}" for row in rows]
+    axes.bar_label(ours, our_labels, padding=3)
+    axes.bar_label(theirs, their_labels, padding=3)
     axes.set_yticks(places, [row["model"] for row in rows])
     axes.set(title=title, xlabel=f"tokens a second on {rows[0]['threads']} threads")
     axes.invert_yaxis()
-    axes.margins(x=0.3)
+    axes.margins(x=0.6)
     axes.spines[["top", "right"]].set_visible(False)
 
 
@@ -29,15 +29,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path)
     parser.add_argument("chart", type=Path, help="the file to write, such as docs/speed.svg")
-    parser.add_argument("--peer", default="ik_llama.cpp", help="the peer's name")
+    parser.add_argument("--peer", default="ik_llama.cpp", help="for rows that have no peer_name")
+    parser.add_argument("--cpu", help="the CPU's name, for the title")
     args = parser.parse_args()
 
     results = [row for row in json.loads(args.results.read_text()) if row["kernels"] == "best"]
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "bitrun"})
-    figure, panels = plt.subplots(1, len(PANELS), figsize=(9, 2.9), layout="constrained")
+    figure, panels = plt.subplots(1, len(PANELS), figsize=(9, 3.4), layout="constrained")
     for axes, (test, title) in zip(panels, PANELS.items(), strict=True):
         draw_panel(axes, title, [row for row in results if row["test"] == test], args.peer)
-    panels[-1].legend(frameon=False, loc="lower right")
+    if args.cpu:
+        figure.suptitle(args.cpu)
     figure.savefig(args.chart, metadata={"Date": None})
 
 
