@@ -163,7 +163,8 @@ bitrun_context *bitrun_context_new(const bitrun_model *model, const bitrun_optio
                                    bitrun_error *error);
 // Another context over the same model, on the same threads and scratch memory; of the options it
 // reads `context` and `progress`. Such contexts can be stepped together. Use all of them from one
-// thread at a time, and free them in any order.
+// thread at a time, and free them in any order. A callback of one must not use any of the others,
+// because the scratch memory still holds results while it runs.
 bitrun_context *bitrun_context_share(bitrun_context *other, const bitrun_options *options,
                                      bitrun_error *error);
 // NULL is allowed.
