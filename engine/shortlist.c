@@ -263,7 +263,8 @@ static void check_estimate(Search *search, const Plane *plane, int row, float ex
 }
 
 // Drops the rows that are out of reach from the list, and returns how many remain. A NaN remains.
-// Which rows remain cannot be predicted, so the loop has no branch.
+// Which rows remain cannot be predicted, so the loop has no branch: indexing a pair chooses between
+// a dropped logit and the present one.
 static int keep_reachable(const Search *search, const Plane *plane, int *rows, int count) {
     int kept = 0;
     for (int i = 0; i < count; i++) {
