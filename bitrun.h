@@ -40,6 +40,11 @@ typedef struct {
     float bias; // is added to the token's logit; minus infinity bans the token
 } bitrun_logit_bias;
 
+typedef struct {
+    int id;
+    float logprob; // the natural logarithm of the token's probability
+} bitrun_logprob;
+
 // For the options in which a negative number has a meaning of its own.
 #define BITRUN_AUTO (-1000)
 
@@ -97,12 +102,31 @@ typedef struct { // NOLINT(*.Padding): the order of the fields is part of the AB
     // Is called in place of bitrun_generate's callback, with the same `user`, for each token before
     // the answer. If it is NULL, that callback gets an empty text for them.
     int (*reasoning_callback)(void *user, const char *text, size_t size);
+
+    // A JSON Schema, as text. The answer is then a value that fits it, and ends where that does.
+    const char *json_schema;
+    // What the model may call: a JSON list of {"type": "function", "function": {"name": ...,
+    // "parameters": SCHEMA}}. bitrun_format_chat_with tells the model of them, and bitrun_generate
+    // holds each call's arguments to their schema.
+    const char *tools;
+    int tool_required;  // if not 0, the answer consists of calls
+    int max_tool_calls; // in one answer; below 1 is no limit
+    // Gets each finished call, whose arguments are a JSON object. Return nonzero to cancel.
+    // bitrun_generate's callback gets an empty text for the tokens of a call.
+    int (*tool_callback)(void *user, const char *name, const char *arguments);
+
+    // Is called for each token of the answer, before its text is handed over, with the likeliest
+    // tokens in order. These are the model's own figures, before biases, schemas and sampling.
+    void (*logprobs_callback)(void *user, bitrun_logprob picked, const bitrun_logprob *top,
+                              int count);
+    int top_logprobs; // how many of those: 0 to 20
+    int no_reuse;     // if not 0, bitrun_begin computes all the ids that it is given
 } bitrun_options;
 
 // clang-format off
 #define BITRUN_DEFAULTS \
     {sizeof(bitrun_options), -1, -1, -1, -1, -1, -1, -1, NULL, 0, -1, 0, 0, NULL, NULL, 0, 0, 0, NULL, NULL, \
-     BITRUN_AUTO, BITRUN_AUTO, -1, 0, NULL, 0, 0, 0, -1, -1, NULL, NULL}
+     BITRUN_AUTO, BITRUN_AUTO, -1, 0, NULL, 0, 0, 0, -1, -1, NULL, NULL, NULL, NULL, 0, 0, NULL, NULL, 0, 0}
 // clang-format on
 
 const char *bitrun_version(void);
@@ -129,6 +153,7 @@ int bitrun_token_flags(const bitrun_model *model, int id);
 //   "embedding_size"  the floats in a vector, if it is an embedding model
 //   "chat_warning"    how the chat format departs from the file's own template
 //   "reasoning"       "on" or "off": the default of a model that can think
+//   "tool_format"     "qwen3" or "qwen3.5", if it was trained to call tools. Others get "qwen3"
 //   "kernels"         the set in use
 //   "memory_warning"  the memory that it needs and that there is, if it can run only by paging
 //   "faulty_kernels"  the set that was wanted, if it computed wrongly and so a lower one is in use
@@ -140,9 +165,10 @@ enum {
 };
 
 // What an earlier reply thought is a message of its own, right before the assistant's. The chat
-// format decides whether the model sees it again.
+// format decides whether the model sees it again. Each tool that the reply called is a "tool_call"
+// right after the assistant's message, with the text {"name": NAME, "arguments": {...}}.
 typedef struct {
-    const char *role; // "system", "user", "reasoning" or "assistant"
+    const char *role; // "system", "user", "reasoning", "assistant", "tool_call" or "tool", a result
     const char *text; // the text of a control token in it stays text
 } bitrun_message;
 
@@ -152,7 +178,7 @@ int bitrun_tokenize(const bitrun_model *model, const char *text, size_t size, in
 // A whole conversation in the model's chat format, up to where the assistant's next reply begins.
 int bitrun_format_chat(const bitrun_model *model, const bitrun_message *messages, int count,
                        int *ids, int capacity, bitrun_error *error);
-// The same with options, of which it reads `reasoning` and `reasoning_effort`.
+// The same with options, of which it reads `reasoning`, `reasoning_effort` and `tools`.
 int bitrun_format_chat_with(const bitrun_model *model, const bitrun_message *messages, int count,
                             const bitrun_options *options, int *ids, int capacity,
                             bitrun_error *error);
@@ -219,6 +245,11 @@ int bitrun_embed(bitrun_context *context, const char *const *texts, int count, f
 
 // ---- Several contexts at once
 
+// Returns -1 if bitrun_begin would refuse these options, and else 0. It needs no context.
+int bitrun_check_options(const bitrun_model *model, const bitrun_options *options,
+                         bitrun_error *error);
+// Returns how many of these ids the context would reuse, and changes nothing.
+int bitrun_reusable(const bitrun_context *context, const int *ids, int count);
 // Sets up what bitrun_evaluate and bitrun_generate would do, and leaves the work to bitrun_step.
 // If `ids` is NULL, the sequence is continued. The ids and options are copied. Returns the number
 // of ids that are reused.

@@ -34,3 +34,12 @@ size_t utf8_valid_size(Text text) {
         valid += size;
     return valid;
 }
+
+size_t utf8_encode(int32_t code, char *bytes) {
+    static const uint8_t leads[] = {0x00, 0xC0, 0xE0, 0xF0};
+    int following = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    bytes[0] = (char)(leads[following] | code >> 6 * following);
+    for (int i = 1; i <= following; i++)
+        bytes[i] = (char)(0x80 | (code >> 6 * (following - i) & 0x3F));
+    return following + 1;
+}

@@ -1,4 +1,4 @@
-// Decoding and validating UTF-8.
+// Decoding, encoding and validating UTF-8.
 #ifndef UTF8_H
 #define UTF8_H
 
@@ -13,6 +13,9 @@ enum {
 // 1). After an error these are the bytes that could still have begun a character: the "maximal
 // subpart" for which the Unicode standard recommends one U+FFFD.
 int32_t utf8_decode(Text text, size_t *size);
+
+// Writes a character's 1 to 4 bytes, and returns their number.
+size_t utf8_encode(int32_t code, char *bytes);
 
 // The bytes before the first error; all of them if the text is valid UTF-8.
 size_t utf8_valid_size(Text text);
