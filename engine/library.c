@@ -9,8 +9,7 @@ const char *bitrun_version(void) {
     return VERSION;
 }
 
-_Static_assert(sizeof(bitrun_options) ==
-                   offsetof(bitrun_options, reasoning_callback) + sizeof(bitrun_callback *),
+_Static_assert(sizeof(bitrun_options) == offsetof(bitrun_options, no_reuse) + sizeof(int),
                "padding at the end would be read as the next field that is added");
 
 // A caller that was built with an older header has fewer fields; the rest keep their defaults.

@@ -1,0 +1,57 @@
+// An HTTP/1.1 server with a thread for each connection. It keeps the limits on headers, bodies,
+// connections and stalled clients, checks Origin, Host and the key, and answers preflights.
+#ifndef HTTP_H
+#define HTTP_H
+
+#include "base/common.h"
+
+typedef struct Server Server;
+typedef struct Connection Connection;
+
+// Valid until the handler returns.
+typedef struct {
+    const char *method; // HEAD arrives as GET, and its reply loses the body
+    const char *path;   // without the query
+    Text body;
+} HttpRequest;
+
+// Runs on the connection's thread, and must answer with http_reply, http_error or a stream.
+typedef void HttpHandler(void *user, Connection *connection, const HttpRequest *request);
+
+typedef struct {
+    const char *host;
+    int port;                      // 0 takes a free one
+    const char *api_key;           // NULL for none. Several are separated by commas
+    const char *const *open_paths; // these need no key; NULL comes last
+    const char *const *origins;    // allowed beside the page's own and loopback; NULL comes last
+    int timeout;                   // in seconds, for a stalled read or write
+    HttpHandler *handler;
+    void *user;
+} HttpOptions;
+
+// The strings of the options must outlive the server.
+Server *http_listen(const HttpOptions *options, Error *error);
+int http_port(const Server *server);
+bool http_is_loopback(const Server *server);
+// Accepts connections until http_stop, then ends them and waits for their handlers.
+void http_serve(Server *server);
+// A signal handler may call this.
+void http_stop(Server *server);
+void http_close(Server *server);
+
+// These return false if the client is gone.
+bool http_reply(Connection *connection, int status, const char *content_type, Text body);
+// Sends {"error": {"message", "type", "param", "code"}}. `param` and `code` may be NULL. A 503
+// gets a Retry-After header.
+bool http_error(Connection *connection, int status, const char *message, const char *param,
+                const char *code);
+// Starts a 200 reply of the type text/event-stream.
+bool http_begin_events(Connection *connection);
+// Sends one `data:` event. The data holds no line break.
+bool http_event(Connection *connection, Text data);
+bool http_end_events(Connection *connection);
+
+// Whether the client has left, or the server is stopping. It does not wait.
+bool http_is_abandoned(Connection *connection);
+
+#endif

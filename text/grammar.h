@@ -1,0 +1,25 @@
+// Rules for the bytes that a reply may consist of. schema.c and tools.c build them, and matcher.c
+// follows a text through them.
+#ifndef GRAMMAR_H
+#define GRAMMAR_H
+
+#include "base/json.h"
+
+// It owns its rules, which keep copies of the texts that they are given.
+typedef struct Grammar Grammar;
+typedef struct Rule Rule;
+
+Grammar *grammar_new(Error *error);
+// NULL is allowed.
+void grammar_free(Grammar *grammar);
+
+// These return NULL if memory runs out or a part is NULL, so a nest of calls needs one check.
+const Rule *rule_text(Grammar *grammar, Text text);
+const Rule *rule_sequence(Grammar *grammar, const Rule *const *parts, int count);
+const Rule *rule_choice(Grammar *grammar, const Rule *const *options, int count);
+const Rule *rule_optional(Grammar *grammar, const Rule *rule);
+// From `least` to `most` characters of UTF-8, and then `end`, which does not occur among them.
+// A negative `most` is no limit.
+const Rule *rule_until(Grammar *grammar, Text end, int least, int most);
+
+#endif
