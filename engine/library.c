@@ -160,6 +160,7 @@ const char *bitrun_model_info(const bitrun_model *m, const char *key) {
         {"reasoning", !m->thinking                       ? NULL
                       : m->thinking == THINKS_BY_DEFAULT ? "on"
                                                          : "off"},
+        {"tool_format", chat_tool_format(m->tokenizer, m->chat)},
         {"architecture", has_weights ? m->model.architecture->name : NULL},
         {"layers", has_weights ? m->layers : NULL},
         {"context_length", has_weights ? m->context_length : NULL},

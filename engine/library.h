@@ -104,6 +104,8 @@ bool load_weights(bitrun_model *model, const Kernels *wanted, const bitrun_optio
 bool load_chat_format(bitrun_model *model, const char *name, Error *error);
 // Whether the model thinks before it answers, under these options.
 bool is_to_think(const bitrun_model *model, const bitrun_options *options);
+// How the model writes a call. One that was not trained to is asked for TOOLS_QWEN3.
+ToolFormat tool_format_of(const bitrun_model *model);
 
 // ---- context.c
 

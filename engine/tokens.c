@@ -56,6 +56,10 @@ bool is_to_think(const bitrun_model *model, const bitrun_options *options) {
     return options->reasoning && model->thinking != THINKS_NEVER;
 }
 
+ToolFormat tool_format_of(const bitrun_model *model) {
+    return model->chat ? model->chat->tools : TOOLS_QWEN3;
+}
+
 int bitrun_format_chat_with(const bitrun_model *model, const bitrun_message *messages, int count,
                             const bitrun_options *given, int *ids, int capacity, Error *error) {
     error = OR_UNSEEN(error);

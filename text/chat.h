@@ -12,6 +12,11 @@ typedef enum {
     KEEPS_ALL_REASONING,
 } Keeps;
 
+typedef enum {
+    TOOLS_QWEN3,  // a call is a JSON object
+    TOOLS_QWEN35, // a call is a nest of tags
+} ToolFormat;
+
 typedef struct {
     const char *name, *instruction;
 } Effort;
@@ -25,6 +30,7 @@ typedef struct {
     bool trim;                  // takes the white space off both ends of a message
     Keeps keeps;
     const Effort *efforts; // if set: the default first, and a NULL name last
+    ToolFormat tools;
 } ChatFormat;
 
 // What a model file says about chatting is in its keys and its tokens.
@@ -45,6 +51,8 @@ typedef enum { THINKS_NEVER, THINKS_IF_ASKED, THINKS_BY_DEFAULT } Thinking;
 
 // The format may be NULL.
 Thinking chat_thinking(const ChatSource *source, const ChatFormat *format);
+// The name of the form in which the model was trained to call tools, or NULL.
+const char *chat_tool_format(const Tokenizer *tokenizer, const ChatFormat *format);
 
 typedef struct {
     const bitrun_message *messages;

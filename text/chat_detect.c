@@ -2,6 +2,7 @@
 #include "chat_formats.h"
 
 #include "base/utf8.h"
+#include "tools.h"
 
 // ---- Recognising a file's format
 
@@ -158,6 +159,14 @@ Thinking chat_thinking(const ChatSource *source, const ChatFormat *format) {
     return text_has(template, "enable_thinking is defined and enable_thinking is true")
                ? THINKS_IF_ASKED
                : THINKS_BY_DEFAULT;
+}
+
+// Qwen2.5, Qwen3 and Hermes all have ChatML's labels, a token that opens a call, and JSON in it.
+const char *chat_tool_format(const Tokenizer *tokenizer, const ChatFormat *format) {
+    if (format && format->tools == TOOLS_QWEN35)
+        return "qwen3.5";
+    bool is_chatml = format == chat_format(CHATML) || format == chat_format(BONSAI);
+    return is_chatml && tokenizer_find(tokenizer, text_of(CALL_OPEN)) >= 0 ? "qwen3" : NULL;
 }
 
 // ---- Warning of what the format leaves out

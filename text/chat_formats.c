@@ -33,9 +33,10 @@ static const ChatFormat formats[] = {
                 ALL_ROLES("<|eot_id|>"), .reply = "", .trim = true},
     [FALCON3] = {"falcon3", EACH_ROLE("<|", "|>\n"), {"\n", "\n", "<|endoftext|>\n"}, .reply = ""},
     [QWEN35] = {"qwen3.5", CHATML_LABELS, .reply = NO_THINKING, .thinking_reply = "<think>\n",
-                .trim = true, .keeps = KEEPS_LATEST_REASONING},
+                .trim = true, .keeps = KEEPS_LATEST_REASONING, .tools = TOOLS_QWEN35},
     [QWEN38] = {"qwen3.8", CHATML_LABELS, .reply = NO_THINKING, .thinking_reply = "<think>\n",
-                .trim = true, .keeps = KEEPS_ALL_REASONING, .efforts = qwen38_efforts},
+                .trim = true, .keeps = KEEPS_ALL_REASONING, .efforts = qwen38_efforts,
+                .tools = TOOLS_QWEN35},
 };
 
 const ChatFormat *chat_format(int index) {

@@ -3,18 +3,18 @@
 #define TOOLS_H
 
 #include "base/writer.h"
+#include "chat.h"
 #include "grammar.h"
 
 #define CALL_OPEN "<tool_call>"
 #define CALL_CLOSE "</tool_call>"
 
-typedef enum {
-    TOOLS_QWEN3,  // a call is a JSON object
-    TOOLS_QWEN35, // a call is a nest of tags
-} ToolFormat;
-
 // Parses and checks bitrun_options.tools. The list may be empty.
 Json *tools_parse(const char *text, Error *error);
+// These take what tools_parse has accepted. A tool without a schema has no arguments.
+const Json *tools_find(const Json *tools, Text name);
+Text tool_name(const Json *tool);
+const Json *tool_schema(const Json *tool);
 
 // One call to any of the tools, from CALL_OPEN to CALL_CLOSE. The list must not be empty.
 const Rule *tools_call_rule(Grammar *grammar, const Json *tools, ToolFormat format, Error *error);

@@ -1,0 +1,74 @@
+// Checks the list of tools that a caller offers.
+#include "tools.h"
+
+enum { MAX_TOOLS = 1 << 10, MAX_NAME_BYTES = 128 };
+
+Text tool_name(const Json *tool) {
+    return json_get(json_get(tool, "function"), "name")->text;
+}
+
+const Json *tool_schema(const Json *tool) {
+    const Json *schema = json_get(json_get(tool, "function"), "parameters");
+    return json_is(schema, JSON_NULL) ? NULL : schema;
+}
+
+const Json *tools_find(const Json *tools, Text name) {
+    for (const Json *tool = tools->first; tool; tool = tool->next) {
+        Text other = tool_name(tool);
+        if (other.size == name.size && memcmp(other.data, name.data, name.size) == 0)
+            return tool;
+    }
+    return NULL;
+}
+
+// A call has the name between quotes or inside a tag, without escapes.
+static bool is_usable_name(Text name) {
+    for (size_t i = 0; i < name.size; i++)
+        if ((unsigned char)name.data[i] < ' ' || strchr("\"\\<>", name.data[i]))
+            return false;
+    return name.size > 0 && name.size <= MAX_NAME_BYTES;
+}
+
+static bool check_tool(const Json *tools, const Json *tool, int index, Error *error) {
+    const Json *type = json_get(tool, "type"), *function = json_get(tool, "function");
+    if (!json_is(tool, JSON_OBJECT))
+        return FAIL(error, "tools[%d] is %s, not an object", index, json_type_name(tool->type));
+    if (type && !(json_is(type, JSON_STRING) && text_is(type->text, "function")))
+        return FAIL(error, "the \"type\" of tools[%d] is not \"function\"", index);
+    if (!json_is(function, JSON_OBJECT))
+        return FAIL(error, "tools[%d] needs an object as its \"function\"", index);
+    if (!json_is(json_get(function, "name"), JSON_STRING))
+        return FAIL(error, "the function of tools[%d] needs a string as its \"name\"", index);
+    Text name = tool_name(tool);
+    if (!is_usable_name(name))
+        return FAIL(error,
+                    "the name of tools[%d] must have 1 to %d bytes, and no quote, backslash, angle "
+                    "bracket or control character",
+                    index, MAX_NAME_BYTES);
+    if (tools_find(tools, name) != tool)
+        return FAIL(error, "two tools have the name \"%s\"", name.data);
+    const Json *schema = tool_schema(tool);
+    return !schema || json_is(schema, JSON_OBJECT) ||
+           FAIL(error, "the \"parameters\" of the tool \"%s\" are %s, not a JSON Schema object",
+                name.data, json_type_name(schema->type));
+}
+
+static bool check_tools(const Json *tools, Error *error) {
+    if (!json_is(tools, JSON_ARRAY))
+        return FAIL(error, "the tools are %s, not a list", json_type_name(tools->type));
+    if (tools->count > MAX_TOOLS)
+        return FAIL(error, "there are %d tools, and the limit is %d", tools->count, MAX_TOOLS);
+    int index = 0;
+    for (const Json *tool = tools->first; tool; tool = tool->next)
+        if (!check_tool(tools, tool, index++, error))
+            return false;
+    return true;
+}
+
+Json *tools_parse(const char *text, Error *error) {
+    Json *tools = json_parse(text_of(text), error);
+    if (tools ? check_tools(tools, error) : blame("tools", error))
+        return tools;
+    json_free(tools);
+    return NULL;
+}
