@@ -1,4 +1,5 @@
-# make                   builds ./run
+# make                   builds ./run and ./serve
+# make serve             builds the server alone
 # make demo              writes some Shakespeare with the two small models in models/
 # make models/NAME.gguf  downloads a model that models.txt lists
 # make test              runs the tests
@@ -7,7 +8,7 @@
 # make fuzz              runs libFuzzer on the parsers, for FUZZ_SECONDS each; it needs clang
 # make bench             measures speed on random weights, in turn with PEER=path/to/llama-bench
 # make library           builds the static and the shared library
-# make install           puts the program, the library and the demo models under PREFIX
+# make install           puts the programs, the library and the demo models under PREFIX
 # make uninstall         removes them
 # make dist              writes a source archive
 # make clean             removes what was built
@@ -18,6 +19,7 @@
 CFLAGS ?= -O3
 BUILD ?= build
 RUN ?= ./run$(EXE)
+SERVE ?= $(dir $(RUN))serve$(EXE)
 PREFIX ?= /usr/local
 MODELS ?= models.txt
 CASES ?= bitnet-2b bonsai-1.7b
@@ -70,6 +72,7 @@ endif
 ifneq ($(call target_is,_WIN32),)
 EXE = .exe
 SYSTEM_LIBS = -static -lshell32
+SOCKET_LIBS = -lws2_32
 # MinGW's gcc spills wide registers with aligned moves, to a stack that is not aligned for them.
 ifeq ($(call target_is,__clang__),)
 AVX2 += -Wa,-muse-unaligned-vector-move -fno-asynchronous-unwind-tables
@@ -98,6 +101,10 @@ VERSION := $(shell sed -n 's/^.define VERSION "\(.*\)"/\1/p' engine/library.h)
 ENGINE_SOURCES = gguf.c tokenizer.c $(wildcard base/*.c text/*.c kernels/*.c kernels/simd/*.c engine/*.c)
 ENGINE = $(ENGINE_SOURCES:%.c=$(BUILD)/%.o)
 CLI = $(patsubst %.c,$(BUILD)/%.o,$(wildcard cli/*.c cli/inspect/*.c))
+# The server borrows these parts of the command line.
+SERVER_CLI = $(patsubst %,$(BUILD)/cli/%.o,flags)
+SERVER = $(patsubst %.c,$(BUILD)/%.o,$(wildcard server/*.c)) $(BUILD)/chat_page.o
+HTTP = $(filter $(addprefix $(BUILD)/server/,http% net% guard%),$(SERVER))
 TESTS = $(patsubst %.c,$(BUILD)/%$(EXE),$(wildcard tests/test_*.c))
 REFERENCE = $(BUILD)/reference$(EXE)
 RANDOM_MODEL = $(BUILD)/tools/random_model$(EXE)
@@ -107,16 +114,34 @@ HELPERS = $(RANDOM_MODEL) $(SIMULATOR) $(KNOWN_ANSWERS) $(if $(EXE),,$(BUILD)/te
 FUZZERS = $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz_*.c))
 OBJECTS = $(BUILD)/run.o $(CLI) $(ENGINE)
 
+all: $(RUN) $(if $(wildcard server/main.c),$(SERVE))
+
 $(RUN): $(OBJECTS)
 	$(LINK)
 
+$(SERVE): $(SERVER) $(SERVER_CLI) $(ENGINE)
+	$(LINK) $(SOCKET_LIBS)
+
 ifdef EXE
 run: $(RUN)
+endif
+ifneq ($(filter-out serve ./serve,$(SERVE)),)
+serve: $(SERVE)
+.PHONY: serve
 endif
 
 $(BUILD)/%.o: %.c $(BUILD)/command
 	@mkdir -p $(@D)
 	$(COMPILE) $(FLAGS_$(*F)) -MMD -MP -c -o $@ $<
+
+$(BUILD)/chat_page.c: server/page.html
+	@mkdir -p $(@D)
+	{ echo '#include <stddef.h>'; echo 'const unsigned char chat_page[] = {'; \
+		od -A n -v -t u1 $< | sed 's/[0-9][0-9]*/&,/g'; \
+		echo '0};'; echo 'const size_t chat_page_size = sizeof chat_page - 1;'; } >$@
+
+$(BUILD)/chat_page.o: $(BUILD)/chat_page.c $(BUILD)/command
+	$(COMPILE) -c -o $@ $<
 
 # Changes when the compiler or its flags do, so that objects of two builds are never mixed.
 $(BUILD)/command: FORCE
@@ -124,7 +149,11 @@ $(BUILD)/command: FORCE
 	@echo '$(COMPILE) $(LDFLAGS)' | cmp -s - $@ || echo '$(COMPILE) $(LDFLAGS)' >$@
 
 $(TESTS) $(KNOWN_ANSWERS): %$(EXE): %.o $(CLI) $(ENGINE)
-	$(LINK)
+	$(LINK) $(SOCKET_LIBS)
+
+$(BUILD)/tests/test_http$(EXE) $(BUILD)/tests/fuzz_http: $(HTTP)
+$(filter $(BUILD)/tests/test_server% $(BUILD)/tests/fuzz_server% $(BUILD)/tests/fuzz_request%,$(TESTS) $(FUZZERS)): \
+	$(filter-out %/main.o,$(SERVER))
 
 $(BUILD)/tests/http_server$(EXE) $(RANDOM_MODEL) $(REFERENCE): %$(EXE): %.o
 	$(LINK)
@@ -154,14 +183,15 @@ library: $(BUILD)/libbitrun.a $(BUILD)/$(SHARED)
 TO = $(DESTDIR)$(PREFIX)
 DEMOS = demo-bitnet.gguf demo-bonsai.gguf
 
-install: $(RUN) library
+install: $(RUN) $(SERVE) library
 	mkdir -p "$(TO)/bin" "$(TO)/include" "$(TO)/lib/pkgconfig" "$(TO)/share/man/man1" "$(TO)/share/bitrun"
 	install -m 755 $(RUN) "$(TO)/bin/bitrun$(EXE)"
+	install -m 755 $(SERVE) "$(TO)/bin/bitrun-server$(EXE)"
 	install -m 644 bitrun.h "$(TO)/include"
 	install -m 644 $(BUILD)/libbitrun.a "$(TO)/lib"
 	install -m 755 $(BUILD)/$(SHARED) "$(TO)/lib"
 	$(if $(SHARED_LINK),ln -sf $(SHARED) "$(TO)/lib/$(SHARED_LINK)")
-	install -m 644 docs/bitrun.1 "$(TO)/share/man/man1"
+	install -m 644 docs/bitrun.1 docs/bitrun-server.1 "$(TO)/share/man/man1"
 	install -m 644 $(addprefix models/,$(DEMOS)) models.txt "$(TO)/share/bitrun"
 	printf '%s\n' 'prefix=$(PREFIX)' 'Name: bitrun' 'Version: $(VERSION)' \
 		'Description: 1-bit and ternary language models on a CPU' \
@@ -170,7 +200,8 @@ install: $(RUN) library
 
 # Models that a user has put beside the demos stay.
 uninstall:
-	for file in bin/bitrun$(EXE) include/bitrun.h share/man/man1/bitrun.1 \
+	for file in bin/bitrun$(EXE) bin/bitrun-server$(EXE) include/bitrun.h \
+		$(addprefix share/man/man1/,bitrun.1 bitrun-server.1) \
 		$(addprefix lib/,libbitrun.a $(SHARED) $(SHARED_LINK) pkgconfig/bitrun.pc) \
 		$(addprefix share/bitrun/,$(DEMOS) models.txt); do rm -f "$(TO)/$$file"; done
 	rmdir "$(TO)/share/bitrun" 2>/dev/null || true
@@ -178,7 +209,7 @@ uninstall:
 dist:
 	rm -rf $(BUILD)/bitrun-$(VERSION) && mkdir -p $(BUILD)/bitrun-$(VERSION)/models
 	cp -R *.c *.h Makefile LICENSE README.md models.txt pyproject.toml .clang-format \
-		base cli docs engine examples kernels tests text tools $(BUILD)/bitrun-$(VERSION)
+		base cli docs engine examples kernels server tests text tools $(BUILD)/bitrun-$(VERSION)
 	cp $(addprefix models/,$(DEMOS) README.md) $(BUILD)/bitrun-$(VERSION)/models
 	tar -czf bitrun-$(VERSION).tar.gz --exclude __pycache__ -C $(BUILD) bitrun-$(VERSION)
 
@@ -188,13 +219,13 @@ demo: $(RUN)
 	@$(RUN) models/demo-bonsai.gguf -p "JULIET:" -n 160 --seed 1
 
 # For tests/cross.sh, which cannot link or run all that it compiles.
-objects: $(OBJECTS)
-programs: $(RUN) $(REFERENCE) $(TESTS) $(HELPERS)
+objects: $(OBJECTS) $(SERVER)
+programs: all $(REFERENCE) $(TESTS) $(HELPERS)
 sources:
 	@echo $(OBJECTS:$(BUILD)/%.o=%.c)
 
 test: programs
-	@BUILD=$(BUILD) RUN=$(RUN) sh tests/run.sh $(TESTS) $(wildcard tests/test_*.sh)
+	@BUILD=$(BUILD) RUN=$(RUN) SERVE=$(SERVE) sh tests/run.sh $(TESTS) $(wildcard tests/test_*.sh)
 
 test-published: $(RUN) $(KNOWN_ANSWERS)
 	@BUILD=$(BUILD) RUN=$(RUN) sh tests/run.sh tests/published.sh
@@ -219,11 +250,11 @@ models/%.gguf:
 	@sh tools/download.sh $(MODELS) $@
 
 clean:
-	rm -rf $(BUILD) $(RUN)
+	rm -rf $(BUILD) $(RUN) $(SERVE)
 
 help:
 	@sed -n 's/^# make /make /p' Makefile
 
 .DELETE_ON_ERROR:
-.PHONY: help objects programs sources fuzz library install uninstall dist demo test test-published test-cross bench clean FORCE
+.PHONY: all help objects programs sources fuzz library install uninstall dist demo test test-published test-cross bench clean FORCE
 -include $(wildcard $(BUILD)/*.d $(BUILD)/*/*.d $(BUILD)/*/*/*.d)

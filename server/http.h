@@ -12,10 +12,11 @@ typedef struct Connection Connection;
 typedef struct {
     const char *method; // HEAD arrives as GET, and its reply loses the body
     const char *path;   // without the query
-    Text body;
+    Text body;          // with a terminator
 } HttpRequest;
 
-// Runs on the connection's thread, and must answer with http_reply, http_error or a stream.
+// Runs on the connection's thread, whose stack has 1 MB. Unless the client has left, it must answer
+// with http_reply, http_error or a stream.
 typedef void HttpHandler(void *user, Connection *connection, const HttpRequest *request);
 
 typedef struct {
@@ -25,6 +26,7 @@ typedef struct {
     const char *const *open_paths; // these need no key; NULL comes last
     const char *const *origins;    // allowed beside the page's own and loopback; NULL comes last
     int timeout;                   // in seconds, for a stalled read or write
+    int max_requests;              // in handlers at once, not counting GET; 0 for 256
     HttpHandler *handler;
     void *user;
 } HttpOptions;
@@ -42,7 +44,7 @@ void http_close(Server *server);
 // These return false if the client is gone.
 bool http_reply(Connection *connection, int status, const char *content_type, Text body);
 // Sends {"error": {"message", "type", "param", "code"}}. `param` and `code` may be NULL. A 503
-// gets a Retry-After header.
+// gets a Retry-After header. In a stream, the error is the last event.
 bool http_error(Connection *connection, int status, const char *message, const char *param,
                 const char *code);
 // Starts a 200 reply of the type text/event-stream.
@@ -51,7 +53,8 @@ bool http_begin_events(Connection *connection);
 bool http_event(Connection *connection, Text data);
 bool http_end_events(Connection *connection);
 
-// Whether the client has left, or the server is stopping. It does not wait.
+// Whether the client has left, or the server is stopping. It does not wait, and until the handler
+// returns any thread may call it.
 bool http_is_abandoned(Connection *connection);
 
 #endif

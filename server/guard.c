@@ -1,0 +1,139 @@
+#include "guard.h"
+
+static bool is(Text text, const char *word) {
+    return text_matches(text, text_of(word));
+}
+
+static bool is_made_of(Text text, const char *characters) {
+    for (size_t i = 0; i < text.size; i++)
+        if (!text.data[i] || !strchr(characters, text.data[i]))
+            return false;
+    return text.size > 0;
+}
+
+// ---- Hosts and origins
+
+#define DIGITS "0123456789"
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
+// Takes the port off "name:port" or "[address]:port".
+static Text without_port(Text authority) {
+    size_t end = authority.size;
+    while (end > 0 && is_made_of((Text){authority.data + end - 1, 1}, DIGITS))
+        end--;
+    return end > 0 && authority.data[end - 1] == ':' ? (Text){authority.data, end - 1} : authority;
+}
+
+static bool is_ipv4(Text name) {
+    for (int i = 0; i < 3; i++)
+        if (!is_made_of(text_cut(&name, '.'), DIGITS))
+            return false;
+    return is_made_of(name, DIGITS);
+}
+
+static bool is_ipv6(Text name) {
+    return name.size > 2 && name.data[0] == '[' && name.data[name.size - 1] == ']' &&
+           is_made_of((Text){name.data + 1, name.size - 2}, DIGITS "abcdefABCDEF:.");
+}
+
+// In DNS rebinding, a foreign site points its own name at this machine. These names are not in the
+// public DNS, so no site can own one.
+static bool is_local_name(Text name) {
+    size_t suffix = strlen(".local");
+    bool is_mdns = name.size > suffix && is(text_skip(name, name.size - suffix), ".local") &&
+                   is_made_of(name, LETTERS DIGITS "-_.");
+    return is_mdns || is_ipv4(name) || is_ipv6(name) || is(name, "localhost") ||
+           is(name, "host.docker.internal");
+}
+
+static bool is_loopback_name(Text name) {
+    return is(name, "localhost") || is(name, "[::1]") ||
+           (is_ipv4(name) && text_starts_with(name, "127."));
+}
+
+// The page's own origin is https if a proxy in front of the server adds TLS.
+static bool is_own_or_loopback(Text origin, Text host) {
+    Text scheme = text_cut(&origin, ':');
+    if (!(is(scheme, "http") || is(scheme, "https")) || !text_starts_with(origin, "//"))
+        return false;
+    Text authority = text_skip(origin, 2);
+    return (host.size > 0 && text_matches(authority, host)) ||
+           is_loopback_name(without_port(authority));
+}
+
+bool guard_allows_origin(const HttpOptions *options, const Head *head) {
+    if (!head->origin.data)
+        return false;
+    for (const char *const *origin = options->origins; origin && *origin; origin++)
+        if (strcmp(*origin, "*") == 0 || is(head->origin, *origin))
+            return true;
+    return is_own_or_loopback(head->origin, head->host);
+}
+
+// ---- Keys
+
+// The time that this takes does not depend on where the two differ. The key is not empty.
+static bool equals_key(Text given, Text key) {
+    volatile unsigned difference = given.size != key.size;
+    for (size_t i = 0; i < given.size; i++)
+        difference |= (unsigned char)(given.data[i] ^ key.data[i % key.size]);
+    return difference == 0;
+}
+
+static bool check_key(Text keys, Text authorization, Refusal *refusal) {
+    if (!authorization.data || !is(text_cut(&authorization, ' '), "bearer"))
+        return REFUSE(refusal, 401,
+                      "an API key is needed: send the server's --api-key in the header "
+                      "'Authorization: Bearer KEY'");
+    bool found = false;
+    while (keys.size > 0) {
+        Text key = text_strip(text_cut(&keys, ','));
+        found |= key.size > 0 && equals_key(text_strip(authorization), key);
+    }
+    return found || REFUSE(refusal, 401, "the API key is not the one given to --api-key");
+}
+
+static bool needs_key(const HttpOptions *options, const Head *head) {
+    for (const char *const *path = options->open_paths; path && *path; path++)
+        if (text_is(head->path, *path))
+            return false;
+    return options->api_key && !text_is(head->method, "OPTIONS");
+}
+
+// ---- The verdict
+
+bool guard_admit(const HttpOptions *options, const Head *head, Refusal *refusal) {
+    // Only HTTP/1.0 may lack a Host, and no browser leaves it out.
+    if (!options->api_key && head->host.data && !is_local_name(without_port(head->host)))
+        return REFUSE(refusal, 403,
+                      "the Host '%.*s' is not allowed: use localhost or an IP address, or start "
+                      "the server with --api-key",
+                      TEXT_ARGS(head->host));
+    if (head->origin.data && !guard_allows_origin(options, head))
+        return REFUSE(refusal, 403,
+                      "the Origin '%.*s' is not allowed: name it with --allow-origin when "
+                      "starting the server",
+                      TEXT_ARGS(head->origin));
+    return !needs_key(options, head) ||
+           check_key(text_of(options->api_key), head->authorization, refusal);
+}
+
+// Browsers send "null" for a page that was opened from a file.
+static bool is_origin(const char *origin) {
+    const char *separator = strstr(origin, "://");
+    if (!separator)
+        return strcmp(origin, "*") == 0 || strcmp(origin, "null") == 0;
+    return separator > origin && is_made_of(text_of(separator + 3), LETTERS DIGITS "-_.:[]");
+}
+
+bool guard_check_options(const HttpOptions *options, Error *error) {
+    if (options->api_key && !options->api_key[strspn(options->api_key, ", \t")])
+        return FAIL(error, "--api-key is empty");
+    for (const char *const *origin = options->origins; origin && *origin; origin++)
+        if (!is_origin(*origin))
+            return FAIL(error,
+                        "--allow-origin takes * or one origin without a path, such as "
+                        "https://example.com:3000, not '%.80s'",
+                        *origin);
+    return true;
+}

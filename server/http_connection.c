@@ -1,0 +1,207 @@
+// The life of one connection: it reads each request, has it checked, and calls the handler.
+#include "http_connection.h"
+
+#include "base/platform.h"
+#include "guard.h"
+
+#include <math.h>
+
+// Without a bound on their sum, large bodies could fill gigabytes. Small ones always get through.
+enum { MAX_BODY_BYTES = 128 << 20, SMALL_BODY = 256 << 10 };
+
+static const double CHECK_SECONDS = 0.5; // how soon a wait that cannot be woken notices its end
+static const double LINGER_SECONDS = 2;
+
+// ---- Bytes
+
+static bool is_ending(Connection *connection) {
+    return connection->dropped || connection->server->stopping;
+}
+
+bool http_is_abandoned(Connection *connection) {
+    return is_ending(connection) || net_peer_has_left(connection->socket);
+}
+
+static double timeout_from_now(const Connection *connection) {
+    return clock_seconds() + connection->server->options.timeout;
+}
+
+static void set_waiting_since(Connection *connection, double time) {
+    pthread_mutex_lock(&connection->server->mutex);
+    connection->waiting_since = time;
+    pthread_mutex_unlock(&connection->server->mutex);
+}
+
+// Meanwhile the connection may be evicted. `since` is when the transfer began, so that a client
+// cannot stay young by trickling bytes.
+static bool wait_for_client(Connection *connection, bool writing, double since, double deadline) {
+    bool ready = false;
+    set_waiting_since(connection, since);
+    for (double left; !ready && !is_ending(connection) && (left = deadline - clock_seconds()) > 0;)
+        ready = net_wait(connection->socket, writing, MIN(left, CHECK_SECONDS));
+    set_waiting_since(connection, INFINITY);
+    return ready;
+}
+
+bool connection_send(Connection *connection, Text text) {
+    double since = clock_seconds();
+    while (text.size > 0 && !connection->dropped) {
+        ptrdiff_t sent = net_send(connection->socket, text);
+        if (sent > 0)
+            text = text_skip(text, (size_t)sent);
+        else if (sent == NET_CLOSED ||
+                 !wait_for_client(connection, true, since, timeout_from_now(connection)))
+            connection->dropped = true;
+    }
+    return !connection->dropped;
+}
+
+// Adds to the input, which must have room. Returns false at the deadline or the connection's end.
+static bool receive(Connection *connection, double since, double deadline) {
+    while (!is_ending(connection) && clock_seconds() < deadline) {
+        ptrdiff_t got = net_receive(connection->socket, connection->input + connection->input_size,
+                                    sizeof connection->input - connection->input_size);
+        if (got != NET_NOT_READY) {
+            connection->input_size += (size_t)MAX(got, 0);
+            return got > 0;
+        }
+        wait_for_client(connection, false, since, deadline);
+    }
+    return false;
+}
+
+static Text input_of(const Connection *connection) {
+    return (Text){connection->input, connection->input_size};
+}
+
+static void keep_input(Connection *connection, Text rest) {
+    memmove(connection->input, rest.data, rest.size);
+    connection->input_size = rest.size;
+}
+
+// Closing a socket with unread input resets it, and the client may then lose the reply. So this
+// discards what still comes, such as the rest of a body that was refused.
+static void linger(Connection *connection) {
+    double since = clock_seconds(), deadline = timeout_from_now(connection);
+    net_end_writing(connection->socket);
+    do
+        connection->input_size = 0;
+    while (receive(connection, since, MIN(deadline, clock_seconds() + LINGER_SECONDS)));
+}
+
+// ---- Requests
+
+static bool explain_silence(Connection *connection, const char *part, Refusal *refusal) {
+    if (is_ending(connection))
+        return false;
+    if (net_peer_has_left(connection->socket))
+        return REFUSE(refusal, 400, "the connection was closed within the request's %s", part);
+    return REFUSE(refusal, 408, "timed out after %d s of waiting for the request's %s (--timeout)",
+                  connection->server->options.timeout, part);
+}
+
+// The whole head must arrive within one timeout of its first byte.
+static bool read_head(Connection *connection, Refusal *refusal) {
+    if (connection->input_size == 0 &&
+        !receive(connection, clock_seconds(), timeout_from_now(connection)))
+        return false;
+    double since = clock_seconds(), deadline = timeout_from_now(connection);
+    size_t size;
+    while (find_head(input_of(connection), &size, refusal)) {
+        if (size > 0) {
+            memcpy(connection->head_text, connection->input, size);
+            keep_input(connection, text_skip(input_of(connection), size));
+            return parse_head((Text){connection->head_text, size}, &connection->head, refusal);
+        }
+        if (!receive(connection, since, deadline)) {
+            connection->input[MIN(connection->input_size, HTTP_MAX_HEAD - 1)] = 0;
+            bool is_idle = strspn(connection->input, "\r\n") == connection->input_size;
+            return !is_idle && explain_silence(connection, "headers", refusal);
+        }
+    }
+    return false;
+}
+
+static bool take_input(Connection *connection, Body *body, Refusal *refusal) {
+    Text input = input_of(connection);
+    size_t before = body->content.size;
+    bool parsed = parse_body(body, &input, refusal);
+    size_t total = connection->server->body_bytes += body->content.size - before;
+    keep_input(connection, input);
+    if (parsed && total > MAX_BODY_BYTES && body->content.size > SMALL_BODY)
+        return REFUSE(refusal, 503, "the server holds too many large requests; try again later");
+    return parsed;
+}
+
+static bool read_body(Connection *connection, Body *body, Refusal *refusal) {
+    double since = clock_seconds();
+    if (connection->head.expects_continue && has_body(&connection->head))
+        connection_send(connection, text_of("HTTP/1.1 100 Continue\r\n\r\n"));
+    while (take_input(connection, body, refusal)) {
+        if (body->state == BODY_DONE)
+            return true;
+        if (!receive(connection, since, timeout_from_now(connection)))
+            return explain_silence(connection, "body", refusal);
+    }
+    return false;
+}
+
+// The byte after the method or the path belongs to no other part of the head.
+static const char *terminate(Connection *connection, Text part) {
+    if (part.data[part.size])
+        connection->head_text[part.data + part.size - connection->head_text] = 0;
+    return part.data;
+}
+
+// GET is not counted, so that /health answers however many requests are waiting for the model.
+static void call_handler(Connection *connection, Text body) {
+    Server *server = connection->server;
+    const Head *head = &connection->head;
+    bool is_get = text_is(head->method, "GET") || text_is(head->method, "HEAD");
+    HttpRequest request = {is_get ? "GET" : terminate(connection, head->method),
+                           terminate(connection, head->path), body};
+    int running = server->requests += !is_get;
+    if (is_get || running <= server->options.max_requests)
+        server->options.handler(server->options.user, connection, &request);
+    else
+        http_error(connection, 503, "the server has too many requests; try again later", NULL,
+                   NULL);
+    server->requests -= !is_get;
+}
+
+static bool answer(Connection *connection, Refusal *refusal) {
+    Body body = start_body(&connection->head);
+    bool complete = read_body(connection, &body, refusal);
+    connection->keep_alive = complete && connection->head.keep_alive;
+    if (complete && text_is(connection->head.method, "OPTIONS"))
+        reply_to_preflight(connection);
+    else if (complete)
+        call_handler(connection,
+                     (Text){body.content.data ? body.content.data : "", body.content.size});
+    connection->server->body_bytes -= body.content.size;
+    free(body.content.data);
+    return complete;
+}
+
+// Returns whether another request may follow. None may after a refusal, which leaves the body
+// unread.
+static bool serve_request(Connection *connection) {
+    Refusal refusal = {0};
+    connection->head = (Head){0};
+    connection->keep_alive = false;
+    connection->reply = REPLY_NONE;
+    bool served = read_head(connection, &refusal) &&
+                  guard_admit(&connection->server->options, &connection->head, &refusal) &&
+                  answer(connection, &refusal);
+    if (!served && refusal.status)
+        http_error(connection, refusal.status, refusal.error.message, NULL,
+                   refusal.status == 401 ? "invalid_api_key" : NULL);
+    return connection->keep_alive && connection->reply == REPLY_DONE && !is_ending(connection);
+}
+
+void connection_serve(Connection *connection) {
+    while (serve_request(connection))
+        continue;
+    if (connection->reply != REPLY_NONE)
+        linger(connection);
+}

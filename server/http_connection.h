@@ -1,0 +1,52 @@
+// What the parts of the HTTP layer share. http.c accepts connections, http_connection.c reads
+// their requests, and http_reply.c writes the replies.
+#ifndef HTTP_CONNECTION_H
+#define HTTP_CONNECTION_H
+
+#include "http.h"
+#include "http_parser.h"
+#include "net.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+struct Server {
+    HttpOptions options;
+    Socket listener;
+    atomic_int stopping;
+    atomic_int requests;      // other than GET, in their handlers
+    atomic_size_t body_bytes; // held by all connections together
+    pthread_mutex_t mutex;
+
+    // Only the thread in http_serve uses these.
+    Connection *connections;
+    int count;
+};
+
+typedef enum { REPLY_NONE, REPLY_STREAMING, REPLY_DONE } ReplyState;
+
+struct Connection {
+    Server *server;
+    Connection *next;
+    pthread_t thread;
+    atomic_int dropped; // it was evicted, or a write has failed
+
+    // The server's mutex guards changes to these two, and other threads' use of them.
+    Socket socket;        // NO_SOCKET once the thread has finished
+    double waiting_since; // INFINITY unless the thread is waiting for its client
+
+    Head head; // of the current request; it points into head_text
+    bool keep_alive;
+    ReplyState reply;
+    size_t input_size;
+    char input[HTTP_MAX_HEAD], head_text[HTTP_MAX_HEAD];
+};
+
+// Answers requests until the connection ends. It leaves the socket open.
+void connection_serve(Connection *connection);
+// Returns false, now and from then on, if the client is gone or has stalled.
+bool connection_send(Connection *connection, Text text);
+
+void reply_to_preflight(Connection *connection);
+
+#endif

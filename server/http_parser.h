@@ -1,0 +1,69 @@
+// Parses HTTP/1.1 requests (RFC 9112) from memory, as their bytes arrive.
+#ifndef HTTP_PARSER_H
+#define HTTP_PARSER_H
+
+#include "base/common.h"
+
+enum {
+    HTTP_MAX_HEAD = 16 << 10, // the request line and the headers, with the empty line after them
+    HTTP_MAX_BODY = 8 << 20,
+};
+
+// Why a request is not served. A status of 0 means that nobody is there to be told.
+typedef struct {
+    int status;
+    Error error;
+} Refusal;
+
+// `return REFUSE(refusal, 400, "format", ...)` records the cause and returns false.
+#define REFUSE(refusal, code, ...)                                                                 \
+    ((refusal)->status = (code), FAIL(&(refusal)->error, __VA_ARGS__))
+
+// The texts hold no control character but the tab, so a reply may echo them. The data of a header
+// that is absent is NULL.
+typedef struct {
+    Text method, path;
+    Text host, origin, authorization, requested_headers;
+    bool is_http_1_0, keep_alive, expects_continue;
+    bool chunked;
+    size_t content_length;
+} Head;
+
+// Sets `size` to that of the head with which the input starts, or to 0 if more must arrive first.
+bool find_head(Text input, size_t *size, Refusal *refusal);
+// Takes what find_head found. The head points into it.
+bool parse_head(Text text, Head *head, Refusal *refusal);
+
+static inline bool has_body(const Head *head) {
+    return head->chunked || head->content_length > 0;
+}
+
+typedef enum { BODY_DATA, BODY_CHUNK_SIZE, BODY_CHUNK_END, BODY_TRAILER, BODY_DONE } BodyState;
+
+// free(content.data) when done.
+typedef struct {
+    Buffer content;
+    BodyState state;
+    bool chunked;
+    size_t left;    // of the data of this chunk, or of the whole body
+    size_t ignored; // bytes of chunk extensions and trailers
+} Body;
+
+Body start_body(const Head *head);
+// Moves the input past what it uses. Until the state is BODY_DONE, that is all but an unfinished
+// line, which is shorter than HTTP_MAX_HEAD.
+bool parse_body(Body *body, Text *input, Refusal *refusal);
+
+// Whether two texts are equal but for the case of ASCII letters.
+bool text_matches(Text a, Text b);
+// Returns what precedes the first separator, and leaves what follows it. Without a separator it
+// returns everything.
+Text text_cut(Text *text, char separator);
+// Without spaces and tabs at the ends.
+Text text_strip(Text text);
+
+static inline Text text_skip(Text text, size_t count) {
+    return (Text){text.data + count, text.size - count};
+}
+
+#endif
