@@ -1,6 +1,8 @@
 // The part of bitrun.h that turns text and conversations into token ids, and ids into text.
 #include "library.h"
 
+#include "text/tools.h"
+
 int bitrun_vocabulary_size(const bitrun_model *model) {
     return MAX(model->model.config.vocabulary, tokenizer_size(model->tokenizer));
 }
@@ -66,11 +68,16 @@ int bitrun_format_chat_with(const bitrun_model *model, const bitrun_message *mes
     bitrun_options options;
     if (!read_options(&options, given, error))
         return -1;
+    Json *tools = options.tools ? tools_parse(options.tools, error) : NULL;
+    if (options.tools && !tools)
+        return -1;
     Tokens tokens = {0};
     ChatSource source = {&model->model.gguf, model->tokenizer};
-    ChatRequest request = {messages, count, is_to_think(model, &options), options.reasoning_effort};
+    ChatRequest request = {messages, count, is_to_think(model, &options), options.reasoning_effort,
+                           tools && tools->count > 0 ? tools : NULL};
     bool ok = file_unchanged(&model->model.file, error) && // the template is read from it
               chat_render(&source, model->chat, &request, &tokens, error);
+    json_free(tools);
     return hand_over(ok, tokens, ids, capacity);
 }
 

@@ -2,6 +2,7 @@
 #ifndef CHAT_H
 #define CHAT_H
 
+#include "base/json.h"
 #include "template.h"
 #include "tokenizer.h"
 
@@ -59,6 +60,7 @@ typedef struct {
     int count;
     bool thinks;        // only for a format that can
     const char *effort; // NULL is the default
+    const Json *tools;  // from tools_parse; NULL if there are none
 } ChatRequest;
 
 // Appends a conversation's ids, up to where the next reply begins.

@@ -1,18 +1,9 @@
 // Writes a conversation as token ids. Text is collected up to the next control token and then
 // encoded in one piece, as it was in training: the space after "User:" belongs to the first word.
-#include "chat_formats.h"
+#include "chat_render.h"
 
+#include "tools.h"
 #include "unicode.h"
-
-typedef struct {
-    const Tokenizer *tokenizer;
-    const ChatFormat *format;
-    Text template; // the file's, if it is in this format
-    int trims[ROLES];
-    Buffer text;
-    Tokens *tokens;
-    Error *error;
-} Renderer;
 
 static bool flush(Renderer *r) {
     Text text = {r->text.data, r->text.size};
@@ -20,20 +11,32 @@ static bool flush(Renderer *r) {
     return tokenizer_encode(r->tokenizer, text, false, r->tokens, r->error);
 }
 
-static bool put_markup(Renderer *r, const char *markup) {
+bool render_text(Renderer *r, Text text) {
+    return buffer_add(&r->text, text, r->error);
+}
+
+static bool begins_with_any(const char *markup, const char *first, const char *second) {
+    return strncmp(markup, first, strlen(first)) == 0 ||
+           strncmp(markup, second, strlen(second)) == 0;
+}
+
+bool render_markup(Renderer *r, const char *markup) {
     for (size_t size; *markup; markup += size) {
         bool is_label = strncmp(markup, "<|", 2) == 0;
         // Qwen3.5's think tags must be tokens, whichever type the file gives them.
-        bool tag = is_label || (*markup == '<' && r->format->keeps);
+        bool is_think = r->format->keeps && begins_with_any(markup, "<think>", "</think>");
+        bool is_tool = begins_with_any(markup, "<tool_", "</tool_");
+        bool tag = is_label || is_think || is_tool;
         size = tag ? strcspn(markup, ">") + 1 : 1;
         int id = tag ? tokenizer_find(r->tokenizer, (Text){markup, size}) : -1;
         // Falcon3's labels are plain text, as are those of a fine-tune that added no tokens.
-        bool may_be_text = is_label && (r->format == chat_format(FALCON3) || r->template.size > 0);
+        bool may_be_text =
+            is_tool || (is_label && (r->format == chat_format(FALCON3) || r->template.size > 0));
         if (tag && id < 0 && !may_be_text)
             return FAIL(r->error, "the chat format %s needs a token %.*s, which this model lacks",
                         r->format->name, (int)size, markup);
         if (id >= 0 ? !flush(r) || !tokens_push(r->tokens, id, r->error)
-                    : !buffer_add(&r->text, (Text){markup, size}, r->error))
+                    : !render_text(r, (Text){markup, size}))
             return false;
     }
     return true;
@@ -55,16 +58,32 @@ static bool ends_with(Text text, const char *end) {
     return text.size >= size && memcmp(text.data + text.size - size, end, size) == 0;
 }
 
-static bool put_turn_end(Renderer *r, int role, const char *preamble, Text text) {
-    return put_markup(r, preamble) && buffer_add(&r->text, text, r->error) &&
-           put_markup(r, r->format->after[role]);
+// Takes newlines off the ends, and leaves other white space.
+static Text without_newlines(Text text, int ends) {
+    while (ends & TRIM_START && text_starts_with(text, "\n"))
+        text = (Text){text.data + 1, text.size - 1};
+    while (ends & TRIM_END && ends_with(text, "\n"))
+        text.size--;
+    return text;
 }
 
-static bool put_turn(Renderer *r, int role, const char *preamble, Text text) {
-    return put_markup(r, r->format->before[role]) && put_turn_end(r, role, preamble, text);
+static bool put_turn(Renderer *r, int role, Text text) {
+    return render_markup(r, r->format->before[role]) &&
+           render_text(r, trimmed(text, r->trims[role])) &&
+           render_markup(r, r->format->after[role]);
 }
 
 // ---- Earlier replies
+
+// The messages that make up one turn of the assistant's.
+typedef struct {
+    Text text;
+    const char *reasoning; // NULL unless it is a message of its own
+    const bitrun_message *calls;
+    int call_count;
+    bool is_latest; // it comes after the user's last question
+    bool is_last;   // nothing follows it
+} Reply;
 
 // Returns all of the text if it lacks the part.
 static Text after_last(Text text, const char *part) {
@@ -79,32 +98,50 @@ static Text take_reasoning(Text *reply) {
     if (!rest.data)
         return text_of("");
     Text reasoning = {reply->data, reply->size - rest.size - strlen("</think>")};
-    rest = after_last(rest, "</think>");
-    while (rest.size > 0 && rest.data[0] == '\n')
-        rest = (Text){rest.data + 1, rest.size - 1};
-    *reply = rest;
+    *reply = without_newlines(after_last(rest, "</think>"), TRIM_START);
     return after_last(reasoning, "<think>");
 }
 
-// Qwen3's template, and those like it, keep only what an earlier reply says after its think block.
-static bool put_plain_reply(Renderer *r, Text reply) {
-    if (text_has(r->template, "split('</think>')[-1]") ||
-        text_has(r->template, "split(\"</think>\")[-1]"))
-        take_reasoning(&reply);
-    return put_turn(r, ASSISTANT, "", trimmed(reply, r->trims[ASSISTANT]));
+static bool put_think_block(Renderer *r, Text reasoning) {
+    return render_markup(r, "<think>\n") && render_text(r, reasoning) &&
+           render_markup(r, "\n</think>\n\n");
 }
 
-// `given` is the reply's reasoning, or NULL. Only Qwen3.5's template looks for it in the reply too.
-static bool put_reasoned_reply(Renderer *r, Text reply, const char *given, bool is_latest) {
+// Qwen3's template, and those like it, keep only what an earlier reply says after its think block.
+// The exception is the reasoning of a model that is still at work with tools.
+static bool put_plain_reply(Renderer *r, Reply *reply) {
+    bool splits = text_has(r->template, "split('</think>')[-1]") ||
+                  text_has(r->template, "split(\"</think>\")[-1]");
+    Text reasoning = r->uses_tools && reply->reasoning ? text_of(reply->reasoning)
+                     : splits ? without_newlines(take_reasoning(&reply->text), TRIM_BOTH)
+                              : text_of("");
+    reply->text = trimmed(reply->text, r->trims[ASSISTANT]);
+    bool is_at_work = r->format == chat_format(BONSAI) && r->uses_tools && reply->is_latest;
+    if (!is_at_work || (reasoning.size == 0 && !reply->is_last))
+        return render_text(r, reply->text);
+    return put_think_block(r, without_newlines(reasoning, TRIM_BOTH)) &&
+           render_text(r, without_newlines(reply->text, TRIM_START));
+}
+
+// Only Qwen3.5's template looks for the reasoning in the reply's text too.
+static bool put_reasoned_reply(Renderer *r, Reply *reply) {
     bool keeps_all = r->format->keeps == KEEPS_ALL_REASONING;
-    reply = trimmed(reply, TRIM_BOTH);
-    Text reasoning = given ? text_of(given) : keeps_all ? text_of("") : take_reasoning(&reply);
-    if (!keeps_all && !is_latest)
-        return put_turn(r, ASSISTANT, "", reply);
-    return put_markup(r, r->format->before[ASSISTANT]) && put_markup(r, "<think>\n") &&
-           buffer_add(&r->text, trimmed(reasoning, TRIM_BOTH), r->error) &&
-           put_markup(r, "\n</think>\n\n") && buffer_add(&r->text, reply, r->error) &&
-           put_markup(r, r->format->after[ASSISTANT]);
+    reply->text = trimmed(reply->text, TRIM_BOTH);
+    Text reasoning = reply->reasoning ? text_of(reply->reasoning)
+                     : keeps_all      ? text_of("")
+                                      : take_reasoning(&reply->text);
+    if ((keeps_all || reply->is_latest) && !put_think_block(r, trimmed(reasoning, TRIM_BOTH)))
+        return false;
+    return render_text(r, reply->text);
+}
+
+static bool put_reply(Renderer *r, Reply reply) {
+    bool ok = render_markup(r, r->format->before[ASSISTANT]) &&
+              (r->format->keeps ? put_reasoned_reply(r, &reply) : put_plain_reply(r, &reply));
+    const char *gap = reply.text.size == 0 ? "" : r->format->tools == TOOLS_QWEN35 ? "\n\n" : "\n";
+    for (int i = 0; ok && i < reply.call_count; i++)
+        ok = render_markup(r, i == 0 ? gap : "\n") && render_call(r, reply.calls[i].text);
+    return ok && render_markup(r, r->format->after[ASSISTANT]);
 }
 
 // ---- The conversation
@@ -113,66 +150,133 @@ static bool has_role(const bitrun_message *message, const char *role) {
     return strcmp(message->role, role) == 0;
 }
 
-// A tool's result has the user's role too, but asks nothing new.
+// The number of messages in a row that have this role.
+static int run_of(const bitrun_message *message, const bitrun_message *end, const char *role) {
+    int count = 0;
+    while (message + count < end && has_role(&message[count], role))
+        count++;
+    return count;
+}
+
+// A caller may write a tool's result as the user's message, but that asks nothing new.
 static int last_question(const bitrun_message *messages, int count) {
     for (int i = count - 1; i >= 0; i--) {
         if (!has_role(&messages[i], "user"))
             continue;
         Text text = trimmed(text_of(messages[i].text), TRIM_BOTH);
-        if (!text_starts_with(text, "<tool_response>") || !ends_with(text, "</tool_response>"))
+        if (!text_starts_with(text, RESULT_OPEN) || !ends_with(text, RESULT_CLOSE))
             return i;
     }
     return -1;
 }
 
-static bool put_messages(Renderer *r, const bitrun_message *messages, int count) {
-    int question = last_question(messages, count);
-    bool ok = true;
-    for (int i = 0; ok && i < count; i++) {
-        const char *reasoning = has_role(&messages[i], "reasoning") ? messages[i++].text : NULL;
-        if (reasoning && (i == count || !has_role(&messages[i], "assistant")))
-            return FAIL(r->error, "a reasoning message must come right before an assistant's");
-        Text text = text_of(messages[i].text);
-        if (has_role(&messages[i], "system"))
-            ok = put_turn(r, SYSTEM, "", trimmed(text, r->trims[SYSTEM]));
-        else if (has_role(&messages[i], "user"))
-            ok = put_turn(r, USER, "", trimmed(text, r->trims[USER]));
-        else if (has_role(&messages[i], "assistant"))
-            ok = r->format->keeps ? put_reasoned_reply(r, text, reasoning, i > question)
-                                  : put_plain_reply(r, text);
-        else
-            return FAIL(r->error, "a message's role is \"%s\", not system, user or assistant",
-                        messages[i].role);
-    }
-    return ok;
+// Results that follow each other share one turn of the user's.
+static bool put_results(Renderer *r, const bitrun_message *results, int count) {
+    bool ok = render_markup(r, r->format->before[USER]);
+    for (int i = 0; ok && i < count; i++)
+        ok = render_markup(r, i == 0 ? RESULT_OPEN "\n" : "\n" RESULT_OPEN "\n") &&
+             render_text(r, trimmed(text_of(results[i].text), r->trims[USER])) &&
+             render_markup(r, "\n" RESULT_CLOSE);
+    return ok && render_markup(r, r->format->after[USER]);
 }
 
-// The instruction for the effort begins the system turn, which is left out if it would be empty.
-static bool put_effort_and_system(Renderer *r, const ChatRequest *request, Text system) {
-    const Effort *effort = r->format->efforts;
-    while (request->effort && effort->name && strcmp(effort->name, request->effort) != 0)
-        effort++;
-    if (request->thinks && !effort->name)
-        return FAIL(r->error, "the reasoning effort is \"%s\", not low, medium or xhigh",
-                    request->effort);
-    const char *instruction = request->thinks ? effort->instruction : "";
-    if (!*instruction && system.size == 0)
-        return true;
-    return put_markup(r, r->format->before[SYSTEM]) && put_markup(r, instruction) &&
-           put_turn_end(r, SYSTEM, *instruction && system.size > 0 ? "\n\n" : "", system);
+// Writes the turn that begins at `message`. Returns the number of its messages, or 0 on failure.
+static int put_next_turn(Renderer *r, const bitrun_message *message, const bitrun_message *end,
+                         bool is_latest) {
+    int reasons = has_role(message, "reasoning");
+    if (message + reasons < end && has_role(&message[reasons], "assistant")) {
+        const bitrun_message *calls = message + reasons + 1;
+        int count = run_of(calls, end, "tool_call");
+        Reply reply = {.text = text_of(message[reasons].text),
+                       .reasoning = reasons ? message->text : NULL,
+                       .calls = calls,
+                       .call_count = count,
+                       .is_latest = is_latest,
+                       .is_last = calls + count == end};
+        return put_reply(r, reply) ? reasons + 1 + count : 0;
+    }
+    int results = run_of(message, end, "tool");
+    if (results > 0)
+        return put_results(r, message, results) ? results : 0;
+    if (has_role(message, "system") || has_role(message, "user"))
+        return put_turn(r, has_role(message, "user") ? USER : SYSTEM, text_of(message->text));
+    if (reasons)
+        return FAIL(r->error, "a reasoning message must come right before an assistant's");
+    if (has_role(message, "tool_call"))
+        return FAIL(r->error, "a tool_call message must follow an assistant's or another call");
+    return FAIL(r->error, "a message's role is \"%s\", not system, user, assistant or tool",
+                message->role);
+}
+
+static bool put_messages(Renderer *r, const bitrun_message *messages, int count) {
+    int question = last_question(messages, count);
+    if (question < 0 && !r->format->keeps) // Qwen3's template then takes no reply for the latest
+        question = count;
+    for (int i = 0, used; i < count; i += used) {
+        used = put_next_turn(r, messages + i, messages + count, i > question);
+        if (used == 0)
+            return false;
+    }
+    return true;
+}
+
+// ---- The system turn
+
+// Returns NULL if the format has no such effort.
+static const char *effort_instruction(Renderer *r, const ChatRequest *request) {
+    if (!r->format->efforts || !request->thinks)
+        return "";
+    for (const Effort *effort = r->format->efforts; effort->name; effort++)
+        if (!request->effort || strcmp(effort->name, request->effort) == 0)
+            return effort->instruction;
+    set_error(r->error, "the reasoning effort is \"%s\", not low, medium or xhigh",
+              request->effort);
+    return NULL;
+}
+
+// The instruction for the effort, the tools and the prompt, with blank lines between those present.
+static bool put_qwen35_system(Renderer *r, const char *instruction, const Json *tools,
+                              Text prompt) {
+    return render_markup(r, instruction) &&
+           (!tools || (render_markup(r, *instruction ? "\n\n" : "") && render_tools(r, tools))) &&
+           render_markup(r, prompt.size > 0 && (*instruction || tools) ? "\n\n" : "") &&
+           render_text(r, prompt);
+}
+
+// The other formats have the tools last.
+static bool put_plain_system(Renderer *r, const Json *tools, Text prompt, bool has_prompt) {
+    return render_text(r, prompt) &&
+           (!tools || (render_markup(r, has_prompt ? "\n\n" : "") && render_tools(r, tools)));
 }
 
 // `given` is the conversation's own system message, or NULL.
 static bool put_system(Renderer *r, const ChatRequest *request, const Customs *customs,
                        const char *given) {
-    Text system = given                  ? trimmed(text_of(given), r->trims[SYSTEM])
+    const char *instruction = effort_instruction(r, request);
+    if (!instruction)
+        return false;
+    Text prompt = given                  ? trimmed(text_of(given), r->trims[SYSTEM])
                   : customs->system.data ? customs->system
                                          : text_of("");
-    if (r->format->efforts)
-        return put_effort_and_system(r, request, system);
-    if (!given && !customs->system.data && !customs->preamble)
+    // A format with efforts leaves an empty prompt out.
+    bool has_prompt = r->format->efforts ? prompt.size > 0 : given || customs->system.data;
+    if (!has_prompt && !*instruction && !customs->preamble && !request->tools)
         return true;
-    return put_turn(r, SYSTEM, customs->preamble ? customs->preamble : "", system);
+    return render_markup(r, r->format->before[SYSTEM]) &&
+           render_markup(r, customs->preamble ? customs->preamble : "") &&
+           (r->format->tools == TOOLS_QWEN35
+                ? put_qwen35_system(r, instruction, request->tools, prompt)
+                : put_plain_system(r, request->tools, prompt, has_prompt)) &&
+           render_markup(r, r->format->after[SYSTEM]);
+}
+
+// ---- All of it
+
+static bool uses_tools(const ChatRequest *request) {
+    for (int i = 0; i < request->count; i++)
+        if (has_role(&request->messages[i], "tool_call") || has_role(&request->messages[i], "tool"))
+            return true;
+    return request->tools != NULL;
 }
 
 // The template's customs hold for a format that was named too, if it has the template's labels.
@@ -187,7 +291,8 @@ bool chat_render(const ChatSource *source, const ChatFormat *format, const ChatR
                  Tokens *tokens, Error *error) {
     if (!format)
         return FAIL(error, "this model has no chat format that bitrun knows");
-    Renderer r = {source->tokenizer, format, .tokens = tokens, .error = error};
+    Renderer r = {source->tokenizer, format, .uses_tools = uses_tools(request), .tokens = tokens,
+                  .error = error};
     Customs customs = {.bos = -1};
     adopt_customs(&r, source, &customs);
     int bos = tokenizer_bos(r.tokenizer) >= 0 ? tokenizer_bos(r.tokenizer) : customs.bos;
@@ -196,8 +301,9 @@ bool chat_render(const ChatSource *source, const ChatFormat *format, const ChatR
     bool ok = (bos < 0 || tokens_push(tokens, bos, error)) &&
               put_system(&r, request, &customs, systems ? messages[0].text : NULL) &&
               put_messages(&r, systems ? messages + 1 : messages, request->count - systems) &&
-              put_markup(&r, format->before[ASSISTANT]) &&
-              put_markup(&r, request->thinks ? format->thinking_reply : format->reply) && flush(&r);
+              render_markup(&r, format->before[ASSISTANT]) &&
+              render_markup(&r, request->thinks ? format->thinking_reply : format->reply) &&
+              flush(&r);
     free(r.text.data);
     return ok;
 }

@@ -8,6 +8,20 @@
 
 #define CALL_OPEN "<tool_call>"
 #define CALL_CLOSE "</tool_call>"
+#define RESULT_OPEN "<tool_response>"
+#define RESULT_CLOSE "</tool_response>"
+
+// What stands between CALL_OPEN and CALL_CLOSE in TOOLS_QWEN3, around the name and the arguments.
+#define JSON_BEFORE_NAME "\n{\"name\": \""
+#define JSON_AFTER_NAME "\", \"arguments\": "
+#define JSON_AFTER_ARGUMENTS "}\n"
+
+// The same in TOOLS_QWEN35. TAG_END follows the name of the function and of each parameter.
+#define FUNCTION_OPEN "\n<function="
+#define FUNCTION_CLOSE "</function>\n"
+#define PARAMETER_OPEN "<parameter="
+#define PARAMETER_CLOSE "</parameter>\n"
+#define TAG_END ">\n"
 
 // Parses and checks bitrun_options.tools. The list may be empty.
 Json *tools_parse(const char *text, Error *error);
