@@ -151,7 +151,7 @@ $(BUILD)/command: FORCE
 $(TESTS) $(KNOWN_ANSWERS): %$(EXE): %.o $(CLI) $(ENGINE)
 	$(LINK) $(SOCKET_LIBS)
 
-$(BUILD)/tests/test_http$(EXE) $(BUILD)/tests/fuzz_http: $(HTTP)
+$(filter $(BUILD)/tests/test_http% %/fuzz_http,$(TESTS) $(FUZZERS)): $(HTTP)
 $(filter $(BUILD)/tests/test_server% $(BUILD)/tests/fuzz_server% $(BUILD)/tests/fuzz_request%,$(TESTS) $(FUZZERS)): \
 	$(filter-out %/main.o,$(SERVER))
 

@@ -113,11 +113,9 @@ static bool read_head(Connection *connection, Refusal *refusal) {
             keep_input(connection, text_skip(input_of(connection), size));
             return parse_head((Text){connection->head_text, size}, &connection->head, refusal);
         }
-        if (!receive(connection, since, deadline)) {
-            connection->input[MIN(connection->input_size, HTTP_MAX_HEAD - 1)] = 0;
-            bool is_idle = strspn(connection->input, "\r\n") == connection->input_size;
-            return !is_idle && explain_silence(connection, "headers", refusal);
-        }
+        if (!receive(connection, since, deadline))
+            return skip_line_breaks(input_of(connection)).size > 0 &&
+                   explain_silence(connection, "headers", refusal);
     }
     return false;
 }
@@ -126,9 +124,10 @@ static bool take_input(Connection *connection, Body *body, Refusal *refusal) {
     Text input = input_of(connection);
     size_t before = body->content.size;
     bool parsed = parse_body(body, &input, refusal);
-    size_t total = connection->server->body_bytes += body->content.size - before;
+    connection->server->body_bytes += body->content.size - before;
     keep_input(connection, input);
-    if (parsed && total > MAX_BODY_BYTES && body->content.size > SMALL_BODY)
+    if (parsed && connection->server->body_bytes > MAX_BODY_BYTES &&
+        body->content.size > SMALL_BODY)
         return REFUSE(refusal, 503, "the server holds too many large requests; try again later");
     return parsed;
 }
@@ -160,8 +159,8 @@ static void call_handler(Connection *connection, Text body) {
     bool is_get = text_is(head->method, "GET") || text_is(head->method, "HEAD");
     HttpRequest request = {is_get ? "GET" : terminate(connection, head->method),
                            terminate(connection, head->path), body};
-    int running = server->requests += !is_get;
-    if (is_get || running <= server->options.max_requests)
+    int others = atomic_fetch_add(&server->requests, !is_get);
+    if (is_get || others < server->options.max_requests)
         server->options.handler(server->options.user, connection, &request);
     else
         http_error(connection, 503, "the server has too many requests; try again later", NULL,

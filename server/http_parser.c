@@ -78,8 +78,7 @@ static Text cut_line(Text *text) {
     return line;
 }
 
-// Some clients send a line break after a body.
-static Text skip_line_breaks(Text text) {
+Text skip_line_breaks(Text text) {
     while (text.size > 0 && (text.data[0] == '\r' || text.data[0] == '\n'))
         text = text_skip(text, 1);
     return text;

@@ -29,6 +29,8 @@ typedef struct {
     size_t content_length;
 } Head;
 
+// Some clients send a line break after a body. It does not begin a request.
+Text skip_line_breaks(Text text);
 // Sets `size` to that of the head with which the input starts, or to 0 if more must arrive first.
 bool find_head(Text input, size_t *size, Refusal *refusal);
 // Takes what find_head found. The head points into it.

@@ -22,7 +22,8 @@ needs() {
 
 compile() {
     $MAKE -s -j2 BUILD="$dir" RUN="$dir/run$exe" CC="$compiler" CFLAGS="-O3 -Werror" \
-        LDFLAGS=-static "$dir/run$exe" "$dir/tests/test_kernels$exe" "$dir/tests/test_matmul$exe"
+        LDFLAGS=-static "$dir/run$exe" "$dir/serve$exe" \
+        "$dir/tests/test_kernels$exe" "$dir/tests/test_matmul$exe" "$dir/tests/test_http$exe"
 }
 
 # build COMPILER [SUFFIX]
@@ -46,6 +47,7 @@ build() {
     }
     passes_the_kernel_tests() { $emulator "$dir/tests/test_kernels$exe"; }
     passes_the_matrix_tests() { $emulator "$dir/tests/test_matmul$exe"; }
+    passes_the_http_tests() { $emulator "$dir/tests/test_http$exe"; }
     passes_the_selftest() { $emulator "$dir/run$exe" --selftest; }
 
     takes_any_name() {
@@ -143,7 +145,7 @@ make_only() {
 # A kernel set whose flags the compiler refused would be left out in silence, and its name with it.
 # The name may follow any other data. The symbol kernels_NAME does not count: it is always there.
 links_with_its_kernels() {
-    make_only "$dir/run$exe" "$goal"
+    make_only "$dir/run$exe" "$dir/serve$exe" "$goal"
     for name in $kernels; do
         tr '\0' '\n' <"$dir/run$exe" | LC_ALL=C grep -a -c -E "(^|[^_])$name\$"
     done
@@ -202,7 +204,7 @@ for target in $TARGETS; do
         needs arm-linux-gnueabihf-gcc qemu-arm || continue
         build arm-linux-gnueabihf-gcc
         qemu arm cortex-a7,neon=off scalar explains_5_gb
-        qemu arm cortex-a7 neon $all
+        qemu arm cortex-a7 neon $all passes_the_http_tests
         ;;
     armv7_clang)
         needs clang arm-linux-gnueabihf-gcc qemu-arm || continue
@@ -217,13 +219,13 @@ for target in $TARGETS; do
     windows)
         needs x86_64-w64-mingw32-gcc wine || continue
         build x86_64-w64-mingw32-gcc .exe
-        on wine "$(native_kernels)" wine $all takes_any_name run_on_5_gb
+        on wine "$(native_kernels)" wine $all takes_any_name run_on_5_gb passes_the_http_tests
         check the_dll_works_and_exports_exactly_the_header
         ;;
     musl)
         needs musl-gcc || continue
         build musl-gcc
-        on "this CPU" "$(native_kernels)" "" $all takes_any_name run_on_5_gb
+        on "this CPU" "$(native_kernels)" "" $all takes_any_name run_on_5_gb passes_the_http_tests
         ;;
     bare)
         needs aarch64-linux-gnu-gcc qemu-aarch64 || continue

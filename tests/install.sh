@@ -1,11 +1,32 @@
 #!/bin/sh
 # Installs from the source archive and from a clone, deletes the source, and uses what is left.
-# .ci/run calls this; it needs git, pkg-config, nm and Python.
+# .ci/run calls this; it needs git, pkg-config, nm, curl and Python.
 . tests/test.sh
+
+# The page must be built in, byte for byte, and SIGTERM must end the server with status 0.
+use_server() {
+    grep -q '^\.TH BITRUN.*SERVER"* 1' "$prefix/share/man/man1/bitrun-server.1"
+    rm -f "$TMP/log"
+    "$prefix/bin/bitrun-server" "$model" --port 0 -t 1 2>"$TMP/log" &
+    server=$!
+    trap 'kill $server' EXIT
+    for _ in $(seq 300); do
+        grep -q '^listening on ' "$TMP/log" && break
+        sleep 0.1
+    done
+    url=$(grep -o 'http://127.0.0.1:[0-9]*' "$TMP/log" | sed -n 1p)
+    curl -fsS --noproxy '*' "$url/" | cmp - server/page.html
+    curl -fsS --noproxy '*' "$url/v1/completions" -d '{"prompt": "ROMEO:", "max_tokens": 5, "ignore_eos": true}' |
+        grep '"completion_tokens": *5'
+    trap - EXIT
+    kill $server
+    wait $server
+}
 
 use_installation() {
     export PKG_CONFIG_PATH="$prefix/lib/pkgconfig" LD_LIBRARY_PATH="$prefix/lib"
     model=$prefix/share/bitrun/demo-bitnet.gguf
+    use_server
     cd "$TMP"
     [ "$("$prefix/bin/bitrun" "$model" -p ROMEO: -n 60 | wc -w)" -gt 15 ]
     grep -q '^\.TH BITRUN 1' "$prefix/share/man/man1/bitrun.1"
@@ -64,7 +85,7 @@ a_program_for_version_0_1_0_still_runs() {
     [ "$("$TMP/old" models/demo-bonsai.gguf "Who goes there?" | cksum)" = "3751151345 239" ]
 }
 
-unset MAKEFLAGS BUILD RUN
+unset MAKEFLAGS BUILD RUN SERVE
 check the_archive_installs
 check a_clone_installs
 check exactly_the_header_is_exported

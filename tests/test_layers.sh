@@ -66,6 +66,7 @@ no_include() {
 # Without this, a mistake in the script above would let all the rules pass.
 includes_are_followed() {
     grep -x 'run.c client bitrun.h api' "$TMP/includes"
+    grep -x 'server/http_reply.c client base/json.h base' "$TMP/includes"
     grep -x 'kernels/simd/avx2.c kernels base/common.h base' "$TMP/includes"
 }
 
@@ -84,6 +85,19 @@ the_reference_stands_alone() { no_include 'from == "reference"'; }
 # Only cli/inspect/ may look inside, and the headers that others include from it must not.
 clients_use_the_public_api() {
     no_include 'from == "client" && file !~ /^cli\/inspect\// && to !~ /^(client|base|api)$/'
+}
+
+# ./run holds no server, and the HTTP layer knows nothing of the routes above it.
+the_server_stands_apart() {
+    no_include 'file !~ /^server\// && header ~ /^server\//'
+    no_include 'file ~ /^server\// && header ~ /^cli\/inspect\//'
+    no_include 'file ~ /^server\/(http|net|guard)/ && from == to && header !~ /^server\/(http|net|guard)/'
+}
+
+# So they can be tested and fuzzed from memory.
+the_http_parser_and_the_guards_use_no_sockets() {
+    grep -x 'server/http.c client server/net.h client' "$TMP/includes"
+    no_include 'file ~ /^server\/(http_parser|guard)\./ && header == "server/net.h"'
 }
 
 the_weights_know_neither_sampler_nor_tokenizer() {
@@ -110,6 +124,8 @@ check includes_are_followed
 check includes_point_one_way
 check the_reference_stands_alone
 check clients_use_the_public_api
+check the_server_stands_apart
+check the_http_parser_and_the_guards_use_no_sockets
 check the_weights_know_neither_sampler_nor_tokenizer
 check the_top_level_is_small
 check library_messages_name_no_flags
