@@ -28,7 +28,7 @@ bool flush_output(Error *error) {
 
 bool show(Text text, Error *error) {
     end_progress();
-    write_text(stdout, text);
+    print_text(stdout, text);
     if (text.size > 0)
         mid_line = text.data[text.size - 1] != '\n' && is_terminal(stdout);
     return flush_output(error);
@@ -43,7 +43,7 @@ void end_progress(void) {
 void show_dimmed(Text text) {
     end_progress();
     fputs(colour ? DIM : "", stderr);
-    write_text(stderr, text);
+    print_text(stderr, text);
     fputs(colour ? PLAIN : "", stderr);
     fflush(stderr);
     if (text.size > 0)
@@ -53,7 +53,7 @@ void show_dimmed(Text text) {
 static void write_note(const char *style, const char *line, const char *end) {
     end_progress();
     fputs(colour ? style : "", stderr);
-    write_text(stderr, text_of(line));
+    print_text(stderr, text_of(line));
     fprintf(stderr, "%s%s", colour ? PLAIN : "", end);
     fflush(stderr);
 }

@@ -29,7 +29,7 @@ bool input_is_waiting(void) {
     return input_is_pipe_or_file() && ioctl(STDIN_FILENO, FIONREAD, &bytes) == 0 && bytes > 0;
 }
 
-void write_text(FILE *stream, Text text) {
+void print_text(FILE *stream, Text text) {
     fwrite(text.data, 1, text.size, stream);
 }
 

@@ -14,7 +14,7 @@ bool input_is_pipe_or_file(void);
 bool input_is_waiting(void);
 
 // Writes whole UTF-8 characters.
-void write_text(FILE *stream, Text text);
+void print_text(FILE *stream, Text text);
 // Makes the standard streams pass bytes unchanged, and returns the arguments as UTF-8, or NULL.
 char **start_program(char **argv, Arena *arena);
 

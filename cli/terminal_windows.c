@@ -31,7 +31,7 @@ bool input_is_waiting(void) {
 }
 
 // A console gets UTF-16, which is right whatever its code page.
-void write_text(FILE *stream, Text text) {
+void print_text(FILE *stream, Text text) {
     HANDLE console = console_of(stream);
     wchar_t *wide = console ? malloc((text.size + 1) * sizeof *wide) : NULL;
     if (!wide) {
