@@ -1,0 +1,200 @@
+// Makes rules, and works out how tall a stack each one needs.
+#include "grammar_rules.h"
+
+#include "base/arena.h"
+
+enum {
+    BLOCK_SIZE = 1 << 15,
+    MAX_UNITS = 1 << 23, // a budget in bytes would depend on the size of a pointer
+    MAX_STEPS = 1 << 26,
+};
+
+struct Grammar {
+    Arena arena;
+    char *next; // the free part of the latest block
+    size_t left, units, steps;
+    bool too_large;
+    Rule *unsettled, *newest; // the rules since grammar_settle, oldest first
+};
+
+Grammar *grammar_new(Error *error) {
+    Grammar *grammar = calloc(1, sizeof *grammar);
+    if (!grammar)
+        out_of_memory(error);
+    return grammar;
+}
+
+void grammar_free(Grammar *grammar) {
+    if (grammar)
+        arena_free(&grammar->arena);
+    free(grammar);
+}
+
+bool grammar_failure(const Grammar *grammar, Error *error) {
+    return grammar->too_large ? FAIL(error, "the schema is too large or too complex")
+                              : out_of_memory(error);
+}
+
+bool grammar_spend(Grammar *grammar, size_t steps) {
+    grammar->too_large |= steps > MAX_STEPS - grammar->steps;
+    grammar->steps += grammar->too_large ? 0 : steps;
+    return !grammar->too_large && !grammar->arena.failed;
+}
+
+void *grammar_alloc(Grammar *grammar, size_t count, size_t size) {
+    size_t units = 8 + (size == 1 ? count / 8 : 2 * count);
+    grammar->too_large |= units > MAX_UNITS - grammar->units;
+    if (!grammar_spend(grammar, 1))
+        return NULL;
+    grammar->units += units;
+    size_t bytes = ROUND_UP(MAX(count * size, 1), 8);
+    if (bytes > BLOCK_SIZE / 8)
+        return arena_reserve(&grammar->arena, bytes, 1);
+    if (bytes > grammar->left) {
+        grammar->next = arena_reserve(&grammar->arena, BLOCK_SIZE, 1);
+        if (!grammar->next)
+            return NULL;
+        grammar->left = BLOCK_SIZE;
+    }
+    grammar->next += bytes;
+    grammar->left -= bytes;
+    return grammar->next - bytes;
+}
+
+// ---- Heights
+
+// A frame holds the place of `second` while `first` is matched, and is gone when that is reached.
+static int height_of(const Rule *rule) {
+    if (rule->kind == RULE_BYTE || rule->kind == RULE_WORDS)
+        return rule->count > 0 ? 1 : NO_MATCH;
+    int height = NO_MATCH;
+    if (rule->kind == RULE_CHOICE) {
+        for (int i = 0; i < rule->count; i++)
+            height = rule->options[i] ? MIN(height, rule->options[i]->height) : height;
+    } else if (rule->least <= rule->most) {
+        bool skips_first = rule->kind == RULE_REPEAT && rule->least == 0;
+        height = MAX(skips_first ? 1 : 1 + rule->first->height, rule->second->height);
+    }
+    return MIN(height, NO_MATCH);
+}
+
+// Heights only fall, from NO_MATCH, so a rule that must hold itself keeps that height.
+bool grammar_settle(Grammar *grammar) {
+    for (bool changed = true; changed;) {
+        changed = false;
+        for (Rule *rule = grammar->unsettled; rule; rule = rule->newer) {
+            if (!grammar_spend(grammar, rule->kind == RULE_CHOICE ? 1 + rule->count : 2))
+                return false;
+            int height = height_of(rule);
+            changed |= height != rule->height;
+            rule->height = height;
+        }
+    }
+    grammar->unsettled = NULL;
+    return true;
+}
+
+// ---- Rules
+
+static const Rule *add_rule(Grammar *grammar, Rule contents) {
+    Rule *rule = grammar_alloc(grammar, 1, sizeof *rule);
+    if (!rule)
+        return NULL;
+    *rule = contents;
+    rule->height = height_of(rule);
+    *(grammar->unsettled ? &grammar->newest->newer : &grammar->unsettled) = rule;
+    grammar->newest = rule;
+    return rule;
+}
+
+const Rule *rule_byte(Grammar *grammar, const ByteSet *set) {
+    ByteSet *copy = grammar_alloc(grammar, 1, sizeof *copy);
+    if (!copy)
+        return NULL;
+    *copy = *set;
+    bool has_any = memcmp(set, &(ByteSet){{0}}, sizeof *set) != 0;
+    return add_rule(grammar, (Rule){.kind = RULE_BYTE, .count = has_any, .set = copy});
+}
+
+int compare_texts(const void *a, const void *b) {
+    const Text *x = a, *y = b;
+    int order = memcmp(x->data, y->data, MIN(x->size, y->size));
+    return order ? order : (x->size > y->size) - (x->size < y->size);
+}
+
+const Rule *rule_words(Grammar *grammar, const Text *words, int count) {
+    Text *copies = grammar_alloc(grammar, count, sizeof *copies);
+    if (!copies)
+        return NULL;
+    for (int i = 0; i < count; i++) {
+        char *bytes = grammar_alloc(grammar, words[i].size, 1);
+        if (!bytes)
+            return NULL;
+        if (words[i].size > 0)
+            memcpy(bytes, words[i].data, words[i].size);
+        copies[i] = (Text){bytes, words[i].size};
+    }
+    qsort(copies, count, sizeof *copies, compare_texts);
+    int distinct = 0;
+    for (int i = 0; i < count; i++)
+        if (distinct == 0 || compare_texts(&copies[distinct - 1], &copies[i]) != 0)
+            copies[distinct++] = copies[i];
+    return add_rule(grammar, (Rule){.kind = RULE_WORDS, .count = distinct, .words = copies});
+}
+
+const Rule *rule_text(Grammar *grammar, Text text) {
+    return rule_words(grammar, &text, 1);
+}
+
+// The pairs lean right, so that a sequence of any length takes one frame.
+const Rule *rule_sequence(Grammar *grammar, const Rule *const *parts, int count) {
+    const Rule *rest = count > 0 ? parts[count - 1] : rule_string(grammar, "");
+    for (int i = count - 2; i >= 0 && rest; i--) {
+        Rule pair = {.kind = RULE_PAIR, .first = parts[i], .second = rest};
+        rest = parts[i] ? add_rule(grammar, pair) : NULL;
+    }
+    return rest;
+}
+
+const Rule *rule_choice(Grammar *grammar, const Rule *const *options, int count) {
+    if (count == 1)
+        return options[0];
+    const Rule **copies = grammar_alloc(grammar, count, sizeof(const Rule *));
+    if (!copies)
+        return NULL;
+    for (int i = 0; i < count; i++) {
+        copies[i] = options[i];
+        if (!options[i])
+            return NULL;
+    }
+    return add_rule(grammar, (Rule){.kind = RULE_CHOICE, .count = count, .options = copies});
+}
+
+const Rule *rule_optional(Grammar *grammar, const Rule *rule) {
+    return CHOICE(grammar, rule, rule_string(grammar, ""));
+}
+
+const Rule *rule_link(Grammar *grammar) {
+    const Rule **target = grammar_alloc(grammar, 1, sizeof(const Rule *));
+    Rule link = {.kind = RULE_CHOICE, .count = 1, .options = target};
+    return target ? add_rule(grammar, link) : NULL;
+}
+
+const Rule *rule_repeat(Grammar *grammar, const Rule *item, int least, int most, const Rule *then) {
+    Rule rule = {.kind = RULE_REPEAT, .least = least, .most = most, .first = item, .second = then};
+    return item && then ? add_rule(grammar, rule) : NULL;
+}
+
+const Rule *rule_until(Grammar *grammar, Text end, int least, int most) {
+    // After this many bytes of `end`, the real one would complete a match too early.
+    size_t period = 1;
+    while (period < end.size && memcmp(end.data, end.data + period, end.size - period) != 0)
+        period++;
+    Rule rule = {.kind = RULE_UNTIL,
+                 .count = (int)period,
+                 .least = least,
+                 .most = most < 0 ? NO_LIMIT : most,
+                 .first = rule_pattern(grammar, MULTIBYTE_PATTERN),
+                 .second = rule_text(grammar, end)};
+    return rule.first && rule.second ? add_rule(grammar, rule) : NULL;
+}

@@ -1,0 +1,229 @@
+// Makes a rule for each set of schemas that some value must fit. A set that is needed gets a link
+// at once and its rule later, so recursive schemas need no recursion here.
+#include "schema_compiler.h"
+
+struct Job {
+    const Rule *link;
+    const Schema **parts;
+    int count;
+    Job *chain, *next;
+};
+
+bool compiler_complain(Compiler *c, const Schema *s, const char *keyword, const char *complaint) {
+    if (!c->failed)
+        schema_error(c->root, s->json, keyword, complaint, c->error);
+    c->failed = true;
+    return false;
+}
+
+bool compiler_spend(Compiler *c, size_t steps) {
+    if (!c->failed && !grammar_spend(c->grammar, steps))
+        c->failed = !grammar_failure(c->grammar, c->error);
+    return !c->failed;
+}
+
+bool compiler_descend(Compiler *c, const Schema *s) {
+    if (c->depth == 2 * JSON_MAX_DEPTH)
+        return compiler_complain(c, s, NULL, "is nested too deeply");
+    c->depth++;
+    return true;
+}
+
+const Rule *compiler_format(Compiler *c, int format) {
+    if (!c->formats[format])
+        c->formats[format] = format_rule(c->grammar, format);
+    return c->formats[format];
+}
+
+const Rule *value_rule(Compiler *c, const Parts *parts) {
+    uint64_t hash = 0;
+    for (int i = 0; i < parts->count; i++)
+        hash = next_random(&hash) + (uintptr_t)parts->at[i];
+    size_t size = parts->count * sizeof(const Schema *);
+    Job **bucket = &c->buckets[next_random(&hash) % JOB_BUCKETS];
+    for (const Job *job = *bucket; job; job = job->chain)
+        if (job->count == parts->count && memcmp(job->parts, parts->at, size) == 0)
+            return job->link;
+    Job *job = grammar_alloc(c->grammar, 1, sizeof *job);
+    const Schema **copy = grammar_alloc(c->grammar, parts->count, sizeof(const Schema *));
+    if (!job || !copy)
+        return NULL;
+    *job = (Job){rule_link(c->grammar), memcpy(copy, parts->at, size), parts->count, *bucket, NULL};
+    *(c->last_job ? &c->last_job->next : &c->first_job) = job;
+    *bucket = c->last_job = job;
+    return job->link;
+}
+
+// ---- Types
+
+// Returns the rule of a format whose every text has a length in the range, or NULL.
+static const Rule *held_format(Compiler *c, const Parts *parts, Range length) {
+    const Rule *held = NULL;
+    for (int i = 0; i < parts->count; i++) {
+        const Schema *s = parts->at[i];
+        const Rule *rule = s->format ? compiler_format(c, s->format) : NULL;
+        if (!rule || rule == held || !compiler_spend(c, 256))
+            continue;
+        Range own = format_length(rule);
+        if (!held && own.least >= length.least && own.most <= length.most)
+            held = rule;
+        else if (c->strictness == SCHEMA_STRICT)
+            compiler_complain(c, s, "format",
+                              held ? "is not supported beside another format"
+                                   : "is not supported with these bounds on the length");
+    }
+    return held;
+}
+
+static const Rule *string_rule(Compiler *c, const Parts *parts, Range length) {
+    Grammar *g = c->grammar;
+    const Rule *format = held_format(c, parts, length);
+    if (format)
+        return SEQUENCE(g, c->quote, format, c->quote);
+    if (length.least == 0 && length.most == NO_LIMIT)
+        return SEQUENCE(g, c->quote, c->string_end);
+    return SEQUENCE(g, c->quote, rule_repeat(g, c->character, length.least, length.most, c->quote));
+}
+
+static const Rule *item_rule(Compiler *c, const Parts *parts, int index) {
+    Parts item = parts_of_item(c, parts, index);
+    return SEQUENCE(c->grammar, index == 0 ? c->space : c->comma, value_rule(c, &item));
+}
+
+// The first item, and those that have schemas of their own, are spelled out. The rest repeat.
+static const Rule *array_rule(Compiler *c, const Parts *parts, Range count) {
+    Grammar *g = c->grammar;
+    if (count.least > count.most)
+        return c->nothing;
+    int spelled = 1;
+    for (int i = 0; i < parts->count; i++)
+        spelled = MAX(spelled, parts->at[i]->prefix_items.count);
+    spelled = MIN(spelled, count.most);
+    const Rule *rest = c->array_end;
+    if (count.most > spelled) {
+        int most = count.most == NO_LIMIT ? NO_LIMIT : count.most - spelled;
+        rest =
+            rule_repeat(g, item_rule(c, parts, spelled), MAX(count.least - spelled, 0), most, rest);
+    }
+    for (int i = spelled - 1; i >= 0 && rest; i--) {
+        rest = SEQUENCE(g, item_rule(c, parts, i), rest);
+        rest = i >= count.least ? CHOICE(g, c->array_end, rest) : rest;
+    }
+    return SEQUENCE(g, rule_string(g, "["), rest);
+}
+
+static const Rule *types_rule(Compiler *c, const Parts *parts) {
+    Schema merged = parts_merge(parts);
+    // Whoever describes properties and forgets the type still wants an object.
+    int types =
+        merged.types == TYPE_ANY && merged.hinted_types ? merged.hinted_types : merged.types;
+    const Rule *options[6];
+    int count = 0;
+    if (types & TYPE_NULL)
+        options[count++] = rule_string(c->grammar, "null");
+    if (types & TYPE_BOOLEAN)
+        options[count++] = rule_words(c->grammar, (Text[]){text_of("true"), text_of("false")}, 2);
+    if (types & TYPE_NUMBER)
+        options[count++] = number_rule(c, parts, !(types & TYPE_FRACTION));
+    if (types & TYPE_STRING)
+        options[count++] = string_rule(c, parts, merged.length);
+    if (types & TYPE_ARRAY)
+        options[count++] = array_rule(c, parts, merged.item_count);
+    if (types & TYPE_OBJECT)
+        options[count++] = object_rule(c, parts, merged.member_count);
+    return rule_choice(c->grammar, options, count);
+}
+
+// ---- Options
+
+static bool check_disjoint(Compiler *c, const Parts *parts, int index) {
+    const Schema *s = parts->at[index];
+    for (int i = 0; i < s->options.count; i++) {
+        Parts one = parts_choose(c, parts, index, s->options.at[i]);
+        for (int k = 0; k < i && !c->failed; k++) {
+            Parts two = one;
+            parts_add(c, &two, s->options.at[k]);
+            if (!parts_conflict(c, &two))
+                compiler_complain(c, s, "oneOf", "is not supported with options that may overlap");
+        }
+    }
+    return !c->failed;
+}
+
+// Each option is joined by the other parts, so that the keywords beside an anyOf hold too.
+static const Rule *options_rule(Compiler *c, const Parts *parts, int index) {
+    const Schema *s = parts->at[index];
+    const Rule **options = grammar_alloc(c->grammar, s->options.count, sizeof(const Rule *));
+    if (!options || (s->needs_exactly_one && !check_disjoint(c, parts, index)))
+        return NULL;
+    for (int i = 0; i < s->options.count; i++) {
+        Parts chosen = parts_choose(c, parts, index, s->options.at[i]);
+        options[i] = value_rule(c, &chosen);
+    }
+    return rule_choice(c->grammar, options, s->options.count);
+}
+
+static const Rule *job_rule(Compiler *c, const Job *job) {
+    Parts parts = {.count = job->count};
+    memcpy(parts.at, job->parts, job->count * sizeof(const Schema *));
+    for (int i = 0; i < parts.count; i++)
+        if (parts.at[i]->values)
+            return values_rule(c, &parts, parts.at[i]);
+    for (int i = 0; i < parts.count; i++)
+        if (parts.at[i]->options.count > 0)
+            return options_rule(c, &parts, i);
+    return types_rule(c, &parts);
+}
+
+// ---- The whole schema
+
+#define HEX "[0-9a-fA-F]"
+// Half a surrogate pair is no character.
+#define ESCAPE_PATTERN                                                                             \
+    "\\\\([\"\\\\/bfnrt]|u([0-9a-cefA-CEF]" HEX "{3}|[dD]([0-7]" HEX "{2}|[89abAB]" HEX            \
+    "{2}\\\\u[dD][c-fC-F]" HEX "{2})))"
+#define INTEGER_PATTERN "-?(0|[1-9][0-9]{0,19})"
+
+// White space is bounded, or a model could write it for ever. None comes before a comma or colon.
+static void make_shared_rules(Compiler *c) {
+    Grammar *g = c->grammar;
+    c->nothing = rule_nothing(g);
+    c->empty = rule_string(g, "");
+    c->space = rule_pattern(g, "| |\n[ \t]{0,40}");
+    c->comma = SEQUENCE(g, rule_pattern(g, ","), c->space);
+    c->colon = rule_pattern(g, ": ?");
+    c->array_end = SEQUENCE(g, c->space, rule_pattern(g, "]"));
+    c->object_end = SEQUENCE(g, c->space, rule_pattern(g, "}"));
+    c->quote = rule_pattern(g, "\"");
+    c->multibyte = rule_pattern(g, MULTIBYTE_PATTERN);
+    c->character = CHOICE(g, rule_pattern(g, "[ !#-[\\]-\x7F]|" ESCAPE_PATTERN), c->multibyte);
+    c->string_end = rule_repeat(g, c->character, 0, NO_LIMIT, c->quote);
+    c->digit = rule_pattern(g, "[0-9]");
+    c->point = rule_pattern(g, ".");
+    c->any_integer = rule_pattern(g, INTEGER_PATTERN);
+    c->any_number = rule_pattern(g, INTEGER_PATTERN "(.[0-9]{1,20})?([eE][+\\-]?[0-9]{1,2})?");
+}
+
+static const Rule *compile(Compiler *c, const Schema *schema) {
+    make_shared_rules(c);
+    Parts parts = {0};
+    parts_add(c, &parts, schema);
+    const Rule *rule = value_rule(c, &parts);
+    for (const Job *job = c->first_job; job && compiler_spend(c, 1); job = job->next)
+        job->link->options[0] = job_rule(c, job);
+    if (!c->failed)
+        grammar_settle(c->grammar);
+    if (compiler_spend(c, 1) && rule->height > MAX_HEIGHT)
+        compiler_complain(c, schema, NULL, "fits no value that can be written");
+    return c->failed ? NULL : rule;
+}
+
+const Rule *schema_compile(Grammar *grammar, const Json *root, const Json *json,
+                           Strictness strictness, Error *error) {
+    const Schema *schema = schema_read(grammar, root, json, strictness, error);
+    Compiler c = {grammar, root, strictness, .error = error};
+    const Rule *rule = schema ? compile(&c, schema) : NULL;
+    for (int i = 0; i < FORMAT_COUNT; i++)
+        matcher_free(c.format_matchers[i]);
+    return rule;
+}

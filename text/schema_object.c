@@ -1,0 +1,175 @@
+// Rules for objects. The listed members come in the schema's order, and any others after them.
+#include "schema_compiler.h"
+
+typedef struct {
+    Text *keys;
+    bool *required;
+    int count;
+} Members;
+
+static void add_key(Compiler *c, Members *members, Text key, bool is_required) {
+    int i = 0;
+    while (i < members->count && compiler_spend(c, 1 + key.size / 64) &&
+           !same_text(members->keys[i], key))
+        i++;
+    members->count += i == members->count;
+    members->keys[i] = key;
+    members->required[i] |= is_required;
+}
+
+// A required key that no schema describes is listed after those that one does.
+static bool list_members(Compiler *c, const Parts *parts, Members *members) {
+    size_t most = 0;
+    for (int i = 0; i < parts->count; i++) {
+        const Schema *s = parts->at[i];
+        most += s->properties.count + (s->required ? s->required->count : 0);
+    }
+    members->keys = grammar_alloc(c->grammar, most, sizeof *members->keys);
+    members->required = grammar_alloc(c->grammar, most, sizeof *members->required);
+    if (!members->keys || !members->required)
+        return false;
+    for (int i = 0; i < parts->count; i++)
+        for (int k = 0; k < parts->at[i]->properties.count; k++)
+            add_key(c, members, parts->at[i]->properties.at[k]->json->key, false);
+    for (int i = 0; i < parts->count; i++) {
+        const Json *required = parts->at[i]->required;
+        for (const Json *key = required ? required->first : NULL; key; key = key->next)
+            add_key(c, members, key->text, true);
+    }
+    return compiler_spend(c, 1);
+}
+
+// ---- Unlisted members
+
+// Small models invent keys, so where some are listed, others must be asked for.
+static bool allows_others(const Parts *parts) {
+    bool lists_some = false, asks_for_others = false;
+    for (int i = 0; i < parts->count; i++) {
+        const Schema *s = parts->at[i];
+        if (s->additional && s->additional->types == 0)
+            return false;
+        lists_some |= s->lists_properties;
+        asks_for_others |= s->additional != NULL;
+    }
+    return asks_for_others || !lists_some;
+}
+
+static bool is_plain(int byte) {
+    return byte >= ' ' && byte < 0x80 && byte != '"' && byte != '\\';
+}
+
+// The rest of a key that is none of these sorted ones, whose first `size` bytes it has so far. It
+// parts from them with no escape, since that could spell one of them after all.
+static const Rule *other_key(Compiler *c, const Text *keys, int count, size_t size) {
+    enum { MAX_SHARED = 64 }; // bytes of a listed key, which bounds the recursion
+    Grammar *g = c->grammar;
+    bool is_listed = keys[0].size == size, has_multibyte = false;
+    const Rule *rule = is_listed ? c->nothing : c->quote;
+    ByteSet taken = {{0}}, others = {{0}};
+    for (int from = is_listed, to = from; from < count && compiler_spend(c, 256); from = to) {
+        uint8_t byte = keys[from].data[size];
+        while (to < count && (uint8_t)keys[to].data[size] == byte)
+            to++;
+        set_add(&taken, byte, byte);
+        has_multibyte |= byte >= 0x80;
+        if (is_plain(byte) && size < MAX_SHARED) {
+            const Rule *rest = other_key(c, keys + from, to - from, size + 1);
+            const Rule *next = rule_text(g, (Text){keys[from].data + size, 1});
+            rule = CHOICE(g, rule, SEQUENCE(g, next, rest));
+        }
+    }
+    for (int byte = 0; byte < 0x80; byte++)
+        if (is_plain(byte) && !set_has(&taken, byte))
+            set_add(&others, byte, byte);
+    const Rule *parting = rule_byte(g, &others);
+    parting = has_multibyte ? parting : CHOICE(g, parting, c->multibyte);
+    return CHOICE(g, rule, SEQUENCE(g, parting, c->string_end));
+}
+
+static const Rule *other_member(Compiler *c, const Parts *parts, const Members *members) {
+    const Rule *key = c->string_end;
+    if (members->count > 0) {
+        Text *sorted = grammar_alloc(c->grammar, members->count, sizeof *sorted);
+        if (!sorted)
+            return NULL;
+        memcpy(sorted, members->keys, members->count * sizeof *sorted);
+        qsort(sorted, members->count, sizeof *sorted, compare_texts);
+        key = other_key(c, sorted, members->count, 0);
+    }
+    Parts value = parts_of_member(c, parts, NULL);
+    return SEQUENCE(c->grammar, c->quote, key, c->colon, value_rule(c, &value));
+}
+
+// ---- Objects
+
+// The rules are made from the last member back. For each number of members written so far, `rest`
+// has the rule from the next key to the closing brace. Counting stops at `top`.
+typedef struct {
+    Range count;
+    int top;
+    const Rule **rest;
+    bool may_close; // no required member is still to come
+} Tails;
+
+static const Rule *close_or(Compiler *c, const Tails *t, int written, const Rule *separator) {
+    const Rule *more = SEQUENCE(c->grammar, separator, t->rest[written]);
+    bool may_close = t->may_close && written >= t->count.least;
+    return may_close ? CHOICE(c->grammar, c->object_end, more) : more;
+}
+
+// Unlisted keys may repeat, so they add only one towards minProperties.
+static void start_tails(Compiler *c, Tails *t, const Rule *other) {
+    Grammar *g = c->grammar;
+    for (int written = 0; written <= t->top; written++) {
+        int most = t->count.most == NO_LIMIT ? NO_LIMIT : t->count.most - written - 1;
+        t->rest[written] = c->nothing;
+        if (other != c->nothing && written + 1 >= t->count.least && most >= 0) {
+            const Rule *more = rule_repeat(g, SEQUENCE(g, c->comma, other), 0, most, c->object_end);
+            t->rest[written] = SEQUENCE(g, other, more);
+        }
+    }
+}
+
+static void prepend_member(Compiler *c, Tails *t, const Rule *member, bool is_required) {
+    for (int written = 0; written <= t->top && written < t->count.most; written++) {
+        const Rule *after = close_or(c, t, MIN(written + 1, t->top), c->comma);
+        const Rule *with = SEQUENCE(c->grammar, member, after);
+        t->rest[written] = is_required ? with : CHOICE(c->grammar, with, t->rest[written]);
+    }
+    t->may_close &= !is_required;
+}
+
+static int holdable_minimum(Compiler *c, const Parts *parts, int most) {
+    int least = 0;
+    for (int i = 0; i < parts->count; i++) {
+        const Schema *s = parts->at[i];
+        if (s->member_count.least > most && c->strictness == SCHEMA_STRICT)
+            compiler_complain(c, s, "minProperties", "is not supported above the listed keys");
+        least = MAX(least, MIN(s->member_count.least, most));
+    }
+    return least;
+}
+
+const Rule *object_rule(Compiler *c, const Parts *parts, Range count) {
+    Grammar *g = c->grammar;
+    Members members = {0};
+    if (!list_members(c, parts, &members))
+        return NULL;
+    bool has_others = allows_others(parts);
+    if (has_others)
+        count.least = holdable_minimum(c, parts, members.count + 1);
+    else if (count.most >= members.count)
+        count.most = NO_LIMIT;
+    int top = MIN(count.most == NO_LIMIT ? count.least : count.most, members.count);
+    Tails t = {count, top, grammar_alloc(g, top + 1, sizeof(const Rule *)), true};
+    if (!t.rest)
+        return NULL;
+    start_tails(c, &t, has_others ? other_member(c, parts, &members) : c->nothing);
+    for (int i = members.count - 1; i >= 0 && compiler_spend(c, 1); i--) {
+        Parts value = parts_of_member(c, parts, &members.keys[i]);
+        const Rule *key = quoted_rule(c, members.keys[i]);
+        prepend_member(c, &t, SEQUENCE(g, key, c->colon, value_rule(c, &value)),
+                       members.required[i]);
+    }
+    return SEQUENCE(g, rule_string(g, "{"), close_or(c, &t, 0, c->space));
+}
