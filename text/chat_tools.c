@@ -51,14 +51,6 @@ bool render_tools(Renderer *r, const Json *tools) {
 
 // ---- Calls
 
-static void write_json_call(Writer *call, Text name, const Json *arguments) {
-    write_text(call, text_of(JSON_BEFORE_NAME));
-    write_text(call, name);
-    write_text(call, text_of(JSON_AFTER_NAME));
-    write_json(call, arguments);
-    write_text(call, text_of(JSON_AFTER_ARGUMENTS));
-}
-
 static void write_value(Writer *call, const Json *value, bool as_python) {
     if (value->type == JSON_STRING)
         write_text(call, value->text);
@@ -70,10 +62,7 @@ static void write_value(Writer *call, const Json *value, bool as_python) {
         write_json(call, value);
 }
 
-static void write_tagged_call(Writer *call, Text name, const Json *arguments, bool as_python) {
-    write_text(call, text_of(FUNCTION_OPEN));
-    write_text(call, name);
-    write_text(call, text_of(TAG_END));
+static void write_parameters(Writer *call, const Json *arguments, bool as_python) {
     for (const Json *value = arguments->first; value; value = value->next) {
         write_text(call, text_of(PARAMETER_OPEN));
         write_text(call, value->key);
@@ -81,7 +70,6 @@ static void write_tagged_call(Writer *call, Text name, const Json *arguments, bo
         write_value(call, value, as_python);
         write_text(call, text_of("\n" PARAMETER_CLOSE));
     }
-    write_text(call, text_of(FUNCTION_CLOSE));
 }
 
 static bool put_call(Renderer *r, const Json *name, const Json *arguments) {
@@ -95,11 +83,16 @@ static bool put_call(Renderer *r, const Json *name, const Json *arguments) {
                     TEXT_ARGS(name->text), json_type_name(arguments->type));
     if (!render_markup(r, CALL_OPEN))
         return false;
+    const CallForm *form = &call_forms[r->format->tools];
     Writer call = {0};
+    write_text(&call, text_of(form->before_name));
+    write_text(&call, name->text);
+    write_text(&call, text_of(form->after_name));
     if (r->format->tools == TOOLS_QWEN3)
-        write_json_call(&call, name->text, arguments);
+        write_json(&call, arguments);
     else // Qwen3.8's template writes true and null where Qwen3.5's writes True and None.
-        write_tagged_call(&call, name->text, arguments, r->format == chat_format(QWEN35));
+        write_parameters(&call, arguments, r->format == chat_format(QWEN35));
+    write_text(&call, text_of(form->after_arguments));
     return put_written(r, &call) && render_markup(r, CALL_CLOSE);
 }
 

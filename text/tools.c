@@ -1,15 +1,25 @@
-// Checks the list of tools that a caller offers.
+// Checks the list of tools that a caller offers. tools_rule.c and tools_read.c deal with calls.
 #include "tools.h"
 
-enum { MAX_TOOLS = 1 << 10, MAX_NAME_BYTES = 128 };
+enum { MAX_TOOLS = 1 << 9 }; // the matcher follows as many alternatives
+
+const CallForm call_forms[] = {
+    [TOOLS_QWEN3] = {"\n{\"name\": \"", "\", \"arguments\": ", "}\n"},
+    [TOOLS_QWEN35] = {"\n<function=", TAG_END, "</function>\n"},
+};
 
 Text tool_name(const Json *tool) {
     return json_get(json_get(tool, "function"), "name")->text;
 }
 
 const Json *tool_schema(const Json *tool) {
+    static const Json no_properties = {.type = JSON_OBJECT, .key = {"properties", 10}};
+    static const Json no_arguments = {
+        .type = JSON_OBJECT, .count = 1, .first = (Json *)&no_properties};
     const Json *schema = json_get(json_get(tool, "function"), "parameters");
-    return json_is(schema, JSON_NULL) ? NULL : schema;
+    bool is_empty =
+        !schema || schema->type == JSON_NULL || (schema->type == JSON_OBJECT && !schema->first);
+    return is_empty ? &no_arguments : schema;
 }
 
 const Json *tools_find(const Json *tools, Text name) {
@@ -26,7 +36,7 @@ static bool is_usable_name(Text name) {
     for (size_t i = 0; i < name.size; i++)
         if ((unsigned char)name.data[i] < ' ' || strchr("\"\\<>", name.data[i]))
             return false;
-    return name.size > 0 && name.size <= MAX_NAME_BYTES;
+    return name.size > 0 && name.size <= MAX_TOOL_NAME;
 }
 
 static bool check_tool(const Json *tools, const Json *tool, int index, Error *error) {
@@ -44,11 +54,11 @@ static bool check_tool(const Json *tools, const Json *tool, int index, Error *er
         return FAIL(error,
                     "the name of tools[%d] must have 1 to %d bytes, and no quote, backslash, angle "
                     "bracket or control character",
-                    index, MAX_NAME_BYTES);
+                    index, MAX_TOOL_NAME);
     if (tools_find(tools, name) != tool)
         return FAIL(error, "two tools have the name \"%s\"", name.data);
     const Json *schema = tool_schema(tool);
-    return !schema || json_is(schema, JSON_OBJECT) ||
+    return schema->type == JSON_OBJECT ||
            FAIL(error, "the \"parameters\" of the tool \"%s\" are %s, not a JSON Schema object",
                 name.data, json_type_name(schema->type));
 }

@@ -11,21 +11,24 @@
 #define RESULT_OPEN "<tool_response>"
 #define RESULT_CLOSE "</tool_response>"
 
-// What stands between CALL_OPEN and CALL_CLOSE in TOOLS_QWEN3, around the name and the arguments.
-#define JSON_BEFORE_NAME "\n{\"name\": \""
-#define JSON_AFTER_NAME "\", \"arguments\": "
-#define JSON_AFTER_ARGUMENTS "}\n"
-
-// The same in TOOLS_QWEN35. TAG_END follows the name of the function and of each parameter.
-#define FUNCTION_OPEN "\n<function="
-#define FUNCTION_CLOSE "</function>\n"
+// In TOOLS_QWEN35, each argument is PARAMETER_OPEN, its key, TAG_END, its value and a newline, and
+// PARAMETER_CLOSE.
 #define PARAMETER_OPEN "<parameter="
 #define PARAMETER_CLOSE "</parameter>\n"
 #define TAG_END ">\n"
 
+enum { MAX_TOOL_NAME = 128 }; // bytes
+
+// What stands around the name and the arguments, between CALL_OPEN and CALL_CLOSE.
+typedef struct {
+    const char *before_name, *after_name, *after_arguments;
+} CallForm;
+
+extern const CallForm call_forms[]; // by ToolFormat
+
 // Parses and checks bitrun_options.tools. The list may be empty.
 Json *tools_parse(const char *text, Error *error);
-// These take what tools_parse has accepted. A tool without a schema has no arguments.
+// These take what tools_parse has accepted. A tool without a schema gets one for no arguments.
 const Json *tools_find(const Json *tools, Text name);
 Text tool_name(const Json *tool);
 const Json *tool_schema(const Json *tool);
