@@ -35,6 +35,11 @@ const Rule *compiler_format(Compiler *c, int format) {
     return c->formats[format];
 }
 
+void compiler_free(Compiler *c) {
+    for (int i = 0; i < FORMAT_COUNT; i++)
+        matcher_free(c->format_matchers[i]);
+}
+
 const Rule *value_rule(Compiler *c, const Parts *parts) {
     uint64_t hash = 0;
     for (int i = 0; i < parts->count; i++)
@@ -62,7 +67,7 @@ static const Rule *held_format(Compiler *c, const Parts *parts, Range length) {
     for (int i = 0; i < parts->count; i++) {
         const Schema *s = parts->at[i];
         const Rule *rule = s->format ? compiler_format(c, s->format) : NULL;
-        if (!rule || rule == held || !compiler_spend(c, 256))
+        if (!rule || rule == held || !compiler_spend(c, 1024))
             continue;
         Range own = format_length(rule);
         if (!held && own.least >= length.least && own.most <= length.most)
@@ -223,7 +228,6 @@ const Rule *schema_compile(Grammar *grammar, const Json *root, const Json *json,
     const Schema *schema = schema_read(grammar, root, json, strictness, error);
     Compiler c = {grammar, root, strictness, .error = error};
     const Rule *rule = schema ? compile(&c, schema) : NULL;
-    for (int i = 0; i < FORMAT_COUNT; i++)
-        matcher_free(c.format_matchers[i]);
+    compiler_free(&c);
     return rule;
 }

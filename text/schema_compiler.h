@@ -8,7 +8,7 @@
 enum {
     MAX_PARTS = 32,
     WHOLE_DIGITS = 20, // before a decimal point, which is enough for 2^64
-    JOB_BUCKETS = 1 << 10,
+    JOB_BUCKETS = 1 << 12,
 };
 
 // The schemas that one value must fit at once. What their `all` lists hold is among them, and
@@ -43,6 +43,8 @@ bool compiler_spend(Compiler *c, size_t steps);
 // Returns false if the recursion is too deep. Otherwise, lower c->depth afterwards.
 bool compiler_descend(Compiler *c, const Schema *s);
 const Rule *compiler_format(Compiler *c, int format);
+// Frees what the grammar does not own.
+void compiler_free(Compiler *c);
 
 // ---- schema_parts.c. NULL is a schema that allows anything.
 

@@ -49,40 +49,40 @@ static void nudge(Decimal *d, int place, int direction) {
     d->overflow |= carry > 0;
 }
 
-// Keeps the digits before `places`, and says whether any that it drops is not zero.
-static bool parse(Text number, int places, Decimal *d) {
-    const char *at = number.data + (number.data[0] == '-');
-    const char *end = at + strcspn(at, "eE");
+// Says whether it had to drop digits other than zeros at the end.
+static bool parse(Text number, Decimal *d) {
+    enum { FAR = 1 << 30 };
+    const char *at = number.data + (number.data[0] == '-'), *end = at + strcspn(at, "eE");
     long long exponent = *end ? strtoll(end + 1, NULL, 10) : 0;
-    long long place =
-        POINT - (long long)strcspn(at, ".eE") - MAX(MIN(exponent, 1 << 30), -(1 << 30));
+    long long place = POINT - (long long)strcspn(at, ".eE") - MAX(MIN(exponent, FAR), -FAR);
     bool dropped = false;
     *d = (Decimal){.sign = number.data[0] == '-' ? -1 : 1};
     for (; at < end; place += *at++ != '.') {
         if (*at == '.' || *at == '0')
             continue;
-        if (place >= 0 && place < places)
+        if (place >= 0 && place < PLACES)
             d->digits[place] = (uint8_t)(*at - '0');
         d->overflow |= place < 0;
-        dropped |= place >= places;
+        dropped |= place >= PLACES;
     }
     return dropped;
 }
 
 // The outermost number of `places` digits that is safely within a bound. `inward` is 1 for a lower
-// bound and -1 for an upper one.
+// bound and -1 for an upper one. Dropping digits moves a number towards zero, which may be outward.
 static Decimal limit_of(Bound bound, int places, int inward) {
     Decimal d;
     Text text = bound.number->text;
-    bool dropped = parse(text, places, &d);
+    if (parse(text, &d) && d.sign == inward)
+        nudge(&d, PLACES - 1, inward);
     int first = first_nonzero(d.digits, 0);
     // A parser reads such a bound as a double, which may lie on either side of it.
     bool is_rounded = first < POINT - PRECISION && strpbrk(text.data, ".eE");
-    bool was_moved_out = dropped && d.sign == inward, was_moved_in = dropped && !was_moved_out;
-    if (is_rounded || (bound.is_exclusive && !(was_moved_in && places == POINT)))
-        nudge(&d, MIN(first + PRECISION, places) - 1, inward);
-    else if (was_moved_out)
+    if (bound.is_exclusive || is_rounded)
+        nudge(&d, MIN(first + PRECISION, PLACES) - 1, inward);
+    if (first_nonzero(d.digits, places) < PLACES && d.sign == inward)
         nudge(&d, places - 1, inward);
+    memset(d.digits + places, 0, PLACES - places);
     return d;
 }
 

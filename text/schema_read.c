@@ -2,7 +2,7 @@
 // forms of tuples and of exclusive bounds are understood too.
 #include "schema_tree.h"
 
-enum { BUCKETS = 1 << 10 };
+enum { BUCKETS = 1 << 12 };
 
 // Only the schemas that apply to the same value are read by recursion. Those of items and members
 // wait in a queue, so a schema that is met again while it is being read is a cycle.

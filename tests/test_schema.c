@@ -1,0 +1,402 @@
+// Grammars, schemas and the matcher. In the schemas, texts and messages here, ' stands for ".
+#include "test.h"
+
+#include "schema_walk.h"
+
+// The result lasts until the next call.
+static Text requoted(const char *text) {
+    static Writer writer;
+    writer.buffer.size = 0;
+    for (; *text; text++)
+        write_text(&writer, (Text){*text == '\'' ? "\"" : text, 1});
+    return written(&writer);
+}
+
+// The texts are divided by '|'.
+static void check_texts(Matcher *matcher, const char *name, const char *texts, bool expected) {
+    for (Text rest = requoted(texts); rest.size > 0;) {
+        Text text = {rest.data, strcspn(rest.data, "|")};
+        CHECKF(matches(matcher, text) == expected, "%.200s must %s %.*s", name,
+               expected ? "accept" : "reject", TEXT_ARGS(text));
+        rest = text_of(text.data + text.size + (text.size < rest.size));
+    }
+}
+
+static void check_walks(Matcher *matcher, const char *name, int count) {
+    static char text[WALK_ROOM];
+    for (uint64_t seed = random_bits(); count-- > 0;) {
+        Error error = {"it does not end"};
+        bool ended = random_walk(matcher, &seed, text, sizeof text) == WALK_ENDED;
+        Json *json = ended ? json_parse(text_of(text), &error) : NULL;
+        CHECKF(json, "%.200s gave %.200s: %s", name, text, error.message);
+        json_free(json);
+    }
+}
+
+static void check_as(Strictness strictness, const char *schema, const char *good, const char *bad) {
+    Compiled c = compile_text(requoted(schema), strictness);
+    if (CHECKF(c.matcher, "%.200s: %s", schema, c.error.message)) {
+        check_texts(c.matcher, schema, good, true);
+        check_texts(c.matcher, schema, bad, false);
+        check_walks(c.matcher, schema, 10);
+    }
+    free_compiled(&c);
+}
+
+static void check(const char *schema, const char *good, const char *bad) {
+    check_as(SCHEMA_STRICT, schema, good, bad);
+}
+
+static void check_error(Strictness strictness, const char *schema, const char *message) {
+    Compiled c = compile_text(requoted(schema), strictness);
+    CHECKF(!c.matcher && strstr(c.error.message, requoted(message).data), "%.200s gave \"%s\"",
+           schema, c.matcher ? "no error" : c.error.message);
+    free_compiled(&c);
+}
+
+// The start, `count` items that may hold their number and the next one, and the end.
+static const char *repeated(const char *start, const char *item, int count, const char *end) {
+    static Writer writer;
+    writer.buffer.size = 0;
+    write_text(&writer, text_of(start));
+    for (int i = 0; i < count; i++)
+        for (const char *c = item; *c; c++)
+            if (*c == '@' || *c == '+')
+                write_format(&writer, "%d", i + (*c == '+'));
+            else
+                write_text(&writer, (Text){c, 1});
+    write_text(&writer, text_of(end));
+    return written(&writer).data;
+}
+
+// ---- Values
+
+static void an_empty_schema_is_any_json(void) {
+    check("{}", "null|true|-0.5e+10|0|''|[]|{}|[1,[2,{'a':{}}]]|{'a': 1, 'b': [ ]}",
+          " 1|1 |01|1.|.5|+1|1e|1e400|nul|[1,]|[,1]|{'a'}|{'a':1,}|{1:1}|[1 2]|[}|NaN|[]]");
+    check("true", "1|'a'", "a");
+    check("{'type': ['null', 'integer'], 'title': 'a', 'x-unit': {'not': 1}}", "null|-12", "1.5|''");
+}
+
+static void white_space_and_digits_are_bounded(void) {
+    check("{}", "{\n  'a': [\n\t\t1,\n    2\n  ]\n}|18446744073709551615",
+          "[  1]|[\n\n1]|{'a':  1}|100000000000000000000|0.000000000000000000001");
+    check("{}", repeated("[\n", " ", 40, "]"), "");
+    check("{}", "", repeated("[\n", " ", 41, "]"));
+}
+
+static void strings_are_valid_unicode(void) {
+    check("{'type': 'string'}", "'é歪😀\x7F'|'\\'\\\\\\/\\b\\f\\n\\r\\t'|'\\u00e9\\uD83D\\ude00\\ud7ff'",
+          "'\n'|'\\x'|'\\u12'|'\\ud83d'|'\\ude00'|'\\ud83d\\u0041'|'\x80'|'\xC3'|'\xC0\x80'|"
+          "'\xE0\x9F\xBF'|'\xED\xA0\x80'|'\xF0\x8F\xBF\xBF'|'\xF4\x90\x80\x80'|'\xFF'|'\\'");
+    check("{'minLength': 2, 'maxLength': 3}", "'ab'|'😀😀😀'|'\\n\\ud83d\\ude00a'",
+          "'😀'|'\\ud83d\\ude00'|'abcd'|''");
+}
+
+static void numbers_keep_their_bounds(void) {
+    check("{'type': 'integer', 'minimum': -9007199254740991, 'maximum': 9007199254740991}",
+          "0|9007199254740991|-9007199254740991|999999999999999",
+          "9007199254740992|-9007199254740992|9100000000000000|-0|1e3|1.5");
+    check("{'exclusiveMinimum': 0, 'exclusiveMaximum': 1}", "0.5|0.000001|0.99999999999999",
+          "0|0.0|-0.1|1|1.0|0.99999999999999999999|5e5");
+    check("{'minimum': 0.1, 'maximum': 25e-2}", "0.1|0.10|0.25|0.2500|0.2", "0|0.09|0.251|0.3");
+    check("{'minimum': 1, 'exclusiveMinimum': true, 'maximum': 1e400}", "1.1|99999", "1|1.0|0");
+    check("{'maximum': -1e-30}", "-0.001|-5", "0|-0|-0.0");
+    check("{'minimum': 1e19, 'type': 'integer'}", "20000000000000000000", "9999999999999999999");
+    check("{'type': 'number', 'maximum': 9223372036854775807}", "9223372036854775807|1.5",
+          "9223372036854775806.5|9223372036854775808");
+}
+
+// Bounds and numbers are in tenths.
+static void check_range(int low, int high, bool is_exclusive, bool is_integer) {
+    char schema[128], text[32];
+    snprintf(schema, sizeof schema, "{'type': ['null', '%s'], '%sinimum': %de-1, '%saximum': %de-1}",
+             is_integer ? "integer" : "number", is_exclusive ? "exclusiveM" : "m", low,
+             is_exclusive ? "exclusiveM" : "m", high);
+    Compiled c = compile_text(requoted(schema), SCHEMA_STRICT);
+    for (int i = 0; i < 120 && CHECK(c.matcher); i++) {
+        int n = i < 50 ? low + i - 25 : i < 100 ? high + i - 75 : (int)(random_bits() % 4000) - 2000;
+        snprintf(text, sizeof text, n % 10 ? "%s%d.%d" : "%s%d", n < 0 ? "-" : "", abs(n) / 10,
+                 abs(n) % 10);
+        bool fits = n >= low + is_exclusive && n <= high - is_exclusive && !(is_integer && n % 10);
+        CHECKF(matches(c.matcher, text_of(text)) == fits, "%s and %s", schema, text);
+    }
+    free_compiled(&c);
+}
+
+static void bounds_agree_with_arithmetic(void) {
+    static const int bounds[] = {-1234, -1000, -99, -10, -5, 0, 1, 10, 95, 100, 999, 1507};
+    for (size_t low = 0; low < COUNT(bounds); low++)
+        for (size_t high = low - (low > 0); high < COUNT(bounds); high++)
+            check_range(bounds[low], bounds[high], (low + high) % 2, random_bits() % 2);
+}
+
+static void formats_are_held(void) {
+    check("{'format': 'date'}", "'2024-02-29'|'2000-02-29'|'1999-12-31'|'0001-04-30'",
+          "'2023-02-29'|'1900-02-29'|'2024-04-31'|'2024-13-01'|'0000-01-01'|'2024-1-1'");
+    check("{'format': 'time'}", "'23:59:59Z'|'08:30:06.283-08:00'", "'24:00:00Z'|'12:00:00'");
+    check("{'format': 'date-time'}", "'1985-04-12T23:20:50.52Z'", "'1985-04-12 23:20:50Z'");
+    check("{'format': 'duration'}", "'P4DT12H30M5S'|'P1Y2M'|'PT1M'|'P2W'", "'P'|'PT'|'P1Y2W'|'P1H'");
+    check("{'format': 'uuid'}", "'2eb8aa08-AA98-11ea-b4aa-73b441d16380'", "'2eb8aa08-aa98'");
+    check("{'format': 'ipv4'}", "'192.0.2.255'|'0.0.0.0'", "'256.0.0.1'|'01.0.0.1'|'1.2.3'");
+    check("{'format': 'ipv6'}", "'::'|'::1'|'2001:db8::8:800'|'1:2:3:4:5:6:7:8'",
+          "'1::2::3'|'12345::'|'1:2:3:4:5:6:7'|'1:2:3:4::5:6:7:8'");
+    check("{'format': 'hostname'}", "'a-1.example.com'|'a'", "'-a'|'a-'|'a..b'|'a_b'|''");
+    check("{'format': 'email', 'maxLength': 255}", "'a.b+c@example.org'", "'a'|'a..b@c.de'|'@a.bc'");
+    check("{'format': 'uri'}", "'https://example.com:80/a%20b?c=d#e'|'urn:isbn:1'", "'/a'|'a:%zz'");
+    check("{'format': 'uri-reference'}", "'/a/b?c'|'a.html'|'http://a/'", "'a b'|'\\\\'");
+    check("{'type': ['integer', 'string'], 'format': 'int32'}", "1|'a'", "");
+}
+
+static void listed_values_must_fit_the_other_keywords(void) {
+    check("{'enum': [1, 12, 'a', 'a\\n', null, [1, {'b': true}]]}",
+          "1|12|'a'|'a\\n'|null|[1,{'b':true}]|[ 1, {\n'b': true} ]", "2|123|'b'|'a\n'|[1]");
+    check("{'type': 'string', 'maxLength': 1, 'enum': [1, 'é', 'ab']}", "'é'", "1|'ab'");
+    check("{'type': 'integer', 'exclusiveMinimum': 1, 'enum': [1, 2, 2.5]}", "2", "1|2.5");
+    check("{'const': {'a': 1, 'b': 2}, 'enum': [{'b': 2.0, 'a': 1}, 3]}", "{'a':1,'b':2}", "3");
+    check("{'enum': [{}, {'a': 1}, {'a': ''}, [], [1]], 'required': ['a'], 'items': false, "
+          "'properties': {'a': {'type': 'string'}}}",
+          "{'a':''}|[]", "{}|{'a':1}|[1]");
+    check("{'enum': ['2024-01-01', 'soon'], 'format': 'date'}", "'2024-01-01'", "'soon'");
+    check("{'enum': [1, 2, 3], 'oneOf': [{'minimum': 2}, {'maximum': 2}]}", "1|3", "2");
+    check("{'enum': [1, 9007199254740993], 'maximum': 9007199254740992}", "1", "9007199254740993");
+    check(repeated("{'enum': [", "'zone @', ", 5000, "0]}"), "'zone 0'|'zone 4999'", "'zone 5000'");
+}
+
+// ---- Arrays and objects
+
+static void arrays_keep_their_items_and_counts(void) {
+    check("{'items': {'type': 'null'}, 'minItems': 2, 'maxItems': 3}", "[null,null]|[null,null,null]",
+          "[]|[null]|[null,1]|[null,null,null,null]");
+    check("{'prefixItems': [{'const': 1}, {'const': 2}], 'items': {'const': 3}, 'minItems': 1}",
+          "[1]|[1,2]|[1,2,3,3]", "[]|[2]|[1,3]|[1,2,2]");
+    check("{'items': [{'const': 1}], 'additionalItems': false}", "[]|[1]", "[1,1]|[2]");
+    check("{'prefixItems': [true, false]}", "[]|[1]", "[1,2]");
+    check("{'maxItems': 0}", "[]", "[1]");
+}
+
+static void members_come_in_order_and_once(void) {
+    check("{'properties': {'z': {}, 'b': {'type': 'null'}, 'a\\'': {}, 'no': false}, "
+          "'required': ['b']}",
+          "{'b':null}|{'z':1,'b':null,'a\\'':1}",
+          "{}|{'z':1}|{'b':1}|{'b':null,'z':1}|{'b':null,'b':null}|{'b':null,'c':1}|"
+          "{'b':null,'no':1}|1");
+    check("{'required': ['a', 'a'], 'additionalProperties': {'type': 'integer'}}",
+          "{'a':1}|{'a':1,'b':2}", "{}|{'a':''}|{'b':1}|{'a':1,'a':1}");
+    check("{'properties': {'a': {'const': 1}, 'a': {'const': 2}}}", "{'a':2}", "{'a':1}");
+}
+
+static void other_members_never_have_a_listed_key(void) {
+    check("{'properties': {'name': {'const': 1}, 'é': {'const': 1}}, 'additionalProperties': true}",
+          "{'name':1,'note':2,'nam':2,'names':2,'':2,'né':2}",
+          "{'name':2}|{'name':1,'name':2}|{'n\\u0061me':2}|{'é':2}|{'\\u00e9':2}");
+    check("{'propertyNames': {'type': 'string'}, 'additionalProperties': {'type': 'null'}}",
+          "{}|{'é':null,'b':null}", "{'a':1}");
+}
+
+static void members_are_counted(void) {
+    check("{'properties': {'a': {}, 'b': {}, 'c': {}}, 'minProperties': 2, 'maxProperties': 2}",
+          "{'a':1,'b':1}|{'a':1,'c':1}|{'b':1,'c':1}", "{}|{'c':1}|{'a':1,'b':1,'c':1}");
+    check("{'minProperties': 1, 'maxProperties': 2}", "{'a':1}|{'a':1,'b':1}",
+          "{}|{'a':1,'b':1,'c':1}");
+    check("{'properties': {'a': {}}, 'additionalProperties': {}, 'minProperties': 2}",
+          "{'a':1,'b':1}", "{'a':1}|{'b':1,'b':1}");
+    check("{'properties': {'a': {}}, 'maxProperties': 0}", "{}", "{'a':1}");
+}
+
+// ---- Schemas of schemas
+
+static void keywords_beside_options_hold_too(void) {
+    check("{'maxLength': 1, 'anyOf': [{'type': 'string'}, {'type': 'null'}]}", "'a'|null", "'ab'|1");
+    check("{'properties': {'a': {}, 'b': {}}, 'anyOf': [{'required': ['a']}, {'required': ['b']}]}",
+          "{'a':1}|{'b':1}|{'a':1,'b':1}", "{}");
+    check("{'allOf': [{'properties': {'a': {'minimum': 1}}, 'additionalProperties': false}, "
+          "{'properties': {'a': {'maximum': 2}, 'b': {}}}]}",
+          "{'a':2}", "{'a':0}|{'a':3}|{'b':1}");
+    check("{'$ref': '#/$defs/a', 'maximum': 5, '$defs': {'a': {'minimum': 3}}}", "3|5", "2|6");
+}
+
+static void one_of_must_be_disjoint(void) {
+    const char *overlapping = "{'oneOf': [{'type': 'integer'}, {'type': 'number'}]}";
+    const char *message = "'oneOf' at # is not supported with options that may overlap";
+    check("{'oneOf': [{'type': 'string'}, {'type': 'number'}, {'const': null}]}", "''|1|null", "[]");
+    check("{'type': 'object', 'required': ['k'], 'oneOf': [{'properties': {'k': {'const': 1}}}, "
+          "{'properties': {'k': {'enum': [2, 3]}, 'v': {}}}]}",
+          "{'k':1}|{'k':3,'v':0}", "{}|{'k':4}");
+    check_error(SCHEMA_STRICT, overlapping, message);
+    check_error(SCHEMA_STRICT, "{'oneOf': [{'const': 1}, {'const': 1.0}]}", message);
+    check_error(SCHEMA_STRICT,
+                "{'type': 'object', 'oneOf': [{'properties': {'k': {'const': 1}}}, "
+                "{'properties': {'k': {'const': 2}}}]}",
+                message);
+    check_as(SCHEMA_RELAXED, overlapping, "1|1.5", "''");
+}
+
+static void references_are_followed(void) {
+    check("{'properties': {'next': {'$ref': '#'}}}", "{}|{'next':{'next':{}}}", "{'next':1}");
+    check("{'$defs': {'a/b~ c': [{'const': 1}, {'const': 2}]}, '$ref': '#/$defs/a~1b~0%20c/1'}", "2",
+          "1");
+    check("{'$defs': {'a': {'const': 1}}, 'items': {'$id': 'b', '$ref': '#/$defs/a', "
+          "'$defs': {'a': {'const': 2}}}}",
+          "[2]", "[1]");
+    check("{'anyOf': [{'type': 'null'}, {'items': {'$ref': '#'}, 'minItems': 1}]}", "[[null],null]",
+          "[[]]");
+}
+
+static void other_constraints_are_refused_by_name(void) {
+    static const char *const cases[][3] = {
+        {"{'properties': {'a': {'pattern': 'b'}}}", "'pattern' at #/properties/a ", "{'a':'c'}"},
+        {"{'anyOf': [false, {'uniqueItems': true}]}", "'uniqueItems' at #/anyOf/1 ", "[1,1]"},
+        {"{'$ref': '#/a', 'a': {'multipleOf': 2}}", "'multipleOf' at #/a ", "3"},
+        {"{'not': {}}", "'not' at # is not supported", "1"},
+        {"{'if': {}, 'then': false}", "'if'", "1"},
+        {"{'format': 'regex'}", "'format'", "'('"},
+        {"{'format': 'email', 'maxLength': 5}", "'format'", "'a'"},
+        {"{'minProperties': 2}", "'minProperties'", "{'a':1}"},
+        {"{'propertyNames': {'maxLength': 1}}", "'propertyNames'", "{'ab':1}"},
+        {"{'patternProperties': {'a': {}}, 'additionalProperties': false}", "'patternProperties'",
+         "{'a':1}"},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        check_error(SCHEMA_STRICT, cases[i][0], cases[i][1]);
+        check_as(SCHEMA_RELAXED, cases[i][0], cases[i][2], "");
+    }
+    check("{'uniqueItems': false, '$defs': {'unused': {'pattern': 'a'}}}", "[1,1]", "");
+}
+
+static void faulty_schemas_are_errors(void) {
+    static const char *const cases[][2] = {
+        {"[]", "the schema at # must be an object or a boolean"},
+        {"{'items': {'type': 'text'}}", "'type' at #/items must be null, "},
+        {"{'maxLength': 1.5}", "'maxLength' at # must be a whole number"},
+        {"{'minimum': '1'}", "'minimum' at # must be a number"},
+        {"{'required': [1]}", "'required' at # must be a list of strings"},
+        {"{'enum': 1}", "'enum' at # must be a list"},
+        {"{'properties': []}", "'properties' at # must be an object"},
+        {"{'$ref': '#/$defs/a'}", "'$ref' at # names no part of this schema: #/$defs/a"},
+        {"{'$ref': 'other.json'}", "names no part"},
+        {"{'$ref': '#'}", "refers to itself"},
+        {"{'anyOf': [{'type': 'null'}, {'allOf': [{'$ref': '#'}]}]}", "refers to itself"},
+        {"false", "fits no value"},
+        {"{'enum': []}", "fits no value"},
+        {"{'type': 'integer', 'minimum': 1.2, 'maximum': 1.8}", "fits no value"},
+        {"{'type': 'string', 'minLength': 2, 'maxLength': 1}", "fits no value"},
+        {"{'required': ['a'], 'additionalProperties': false}", "fits no value"},
+        {"{'required': ['a'], 'properties': {'a': {'$ref': '#'}}}", "fits no value"},
+    };
+    for (size_t i = 0; i < 2 * COUNT(cases); i++)
+        check_error(i % 2 ? SCHEMA_RELAXED : SCHEMA_STRICT, cases[i / 2][0], cases[i / 2][1]);
+}
+
+static void costly_schemas_are_errors(void) {
+    const char *start = "{'$ref': '#/0', ";
+    check_error(SCHEMA_STRICT, repeated(start, "'@': {'$ref': '#/+'}, ", 1000, "'1000': {}}"),
+                "too long a chain");
+    check_error(SCHEMA_STRICT,
+                repeated("{'allOf': [", "{'anyOf': [{'minimum': @}, {'maximum': @}]}, ", 30, "{}]}"),
+                "too large or too complex");
+}
+
+// ---- The matcher
+
+// Goes as deep as it may, and then closes everything with what is allowed.
+static void check_depth(const char *schema, const char *opening) {
+    Compiled c = compile_text(requoted(schema), SCHEMA_STRICT);
+    Writer text = {0};
+    int depth = 0;
+    for (; depth < 100 && matcher_advance(c.matcher, requoted(opening)); depth++)
+        write_text(&text, requoted(opening));
+    uint64_t seed = 0;
+    for (int byte; (byte = random_byte(c.matcher, &seed)) >= 0;) {
+        write_text(&text, (Text){&(char){(char)byte}, 1});
+        matcher_advance(c.matcher, (Text){&(char){(char)byte}, 1});
+    }
+    Json *json = json_parse(written(&text), &c.error);
+    CHECKF(depth >= 50 && json && matcher_must_end(c.matcher), "%s at depth %d", schema, depth);
+    json_free(json);
+    free(text.buffer.data);
+    free_compiled(&c);
+}
+
+static void the_nesting_limit_is_no_dead_end(void) {
+    check_depth("{}", "[");
+    check_depth("{}", "{'a':");
+    check_depth("{'properties': {'a': {'$ref': '#'}, 'b': {'const': [[[1]]]}}, 'required': ['b']}",
+                "{'a':");
+}
+
+static void too_many_alternatives_are_no_dead_end(void) {
+    check(repeated("{'anyOf': [", "{'const': 'n@'}, ", 2000, "false]}"), "'n0'|'n500'", "'n'");
+    check_depth("{'anyOf': [{'items': {'$ref': '#'}, 'maxItems': 1}, "
+                "{'items': {'$ref': '#'}, 'maxItems': 2}]}",
+                "[");
+}
+
+static void a_refused_text_changes_nothing(void) {
+    Compiled c = compile_text(requoted("{'enum': [12, 123]}"), SCHEMA_STRICT);
+    CHECK(matcher_allows(c.matcher, text_of("123")) && !matcher_may_end(c.matcher));
+    CHECK(!matcher_advance(c.matcher, text_of("13")) && matcher_advance(c.matcher, text_of("12")));
+    CHECK(matcher_may_end(c.matcher) && !matcher_must_end(c.matcher));
+    CHECK(matcher_advance(c.matcher, text_of("3")) && matcher_must_end(c.matcher));
+    free_compiled(&c);
+}
+
+// Each count of characters is a state, so these texts fill the table several times.
+static void a_full_table_changes_no_answer(void) {
+    Compiled c = compile_text(requoted("{'items': {'maxLength': 3000}}"), SCHEMA_STRICT);
+    CHECK(matcher_advance(c.matcher, requoted("['','")));
+    for (int left = 3000; left > 0; left -= 1000) {
+        CHECK(matcher_allows(c.matcher, text_of(repeated("", "é", left, "\"]"))));
+        CHECK(!matcher_allows(c.matcher, text_of(repeated("", "é", left, "a"))));
+        CHECK(matcher_advance(c.matcher, text_of(repeated("", "a", 1000, ""))));
+    }
+    CHECK(matcher_advance(c.matcher, requoted("']")) && matcher_must_end(c.matcher));
+    free_compiled(&c);
+}
+
+static void check_until(const char *end, int least, int most, const char *good, const char *bad) {
+    Error error;
+    Grammar *grammar = grammar_new(&error);
+    const Rule *parts[] = {rule_optional(grammar, rule_text(grammar, text_of("x"))),
+                           rule_text(grammar, text_of("=")),
+                           rule_until(grammar, text_of(end), least, most)};
+    Matcher *matcher = matcher_new(rule_sequence(grammar, parts, 3), &error);
+    check_texts(matcher, end, good, true);
+    check_texts(matcher, end, bad, false);
+    CHECK(!rule_choice(grammar, (const Rule *[]){parts[0], NULL}, 2));
+    matcher_free(matcher);
+    grammar_free(grammar);
+}
+
+static void raw_text_ends_at_the_first_end(void) {
+    check_until("</a>", 0, -1, "=</a>|x=<<//a</a</a>|=\n'é</a>", "=|=</a></a>|=<</a>b</a>|=\xC3</a>");
+    check_until("</a>", 2, 3, "=éé</a>|=</a</a>", "=é</a>|=abcd</a>");
+    check_until("aab", 0, -1, "=aaaab", "=aaabaab");
+    check_until("abca", 0, -1, "=ababca", "=abcabca");
+}
+
+int main(void) {
+    RUN(an_empty_schema_is_any_json);
+    RUN(white_space_and_digits_are_bounded);
+    RUN(strings_are_valid_unicode);
+    RUN(numbers_keep_their_bounds);
+    RUN(bounds_agree_with_arithmetic);
+    RUN(formats_are_held);
+    RUN(listed_values_must_fit_the_other_keywords);
+    RUN(arrays_keep_their_items_and_counts);
+    RUN(members_come_in_order_and_once);
+    RUN(other_members_never_have_a_listed_key);
+    RUN(members_are_counted);
+    RUN(keywords_beside_options_hold_too);
+    RUN(one_of_must_be_disjoint);
+    RUN(references_are_followed);
+    RUN(other_constraints_are_refused_by_name);
+    RUN(faulty_schemas_are_errors);
+    RUN(costly_schemas_are_errors);
+    RUN(the_nesting_limit_is_no_dead_end);
+    RUN(too_many_alternatives_are_no_dead_end);
+    RUN(a_refused_text_changes_nothing);
+    RUN(a_full_table_changes_no_answer);
+    RUN(raw_text_ends_at_the_first_end);
+    return failed_tests > 0;
+}
