@@ -29,10 +29,8 @@ static bool create_runner(bitrun_context *c, const bitrun_options *options, int 
 static bool init_context(bitrun_context *c, const bitrun_options *given, Error *error) {
     const Config *config = &c->owner->model.config;
     bitrun_options options;
-    if (!read_options(&options, given, error))
+    if (!read_options(&options, given, error) || !check_has_weights(c->owner, error))
         return false;
-    if (!c->owner->kernels)
-        return FAIL(error, "the model was opened with vocabulary_only");
     if (options.context > MAX_CONTEXT)
         return FAIL(error, "a context can have %d tokens at most", MAX_CONTEXT);
     int capacity = context_for(config, options.context);
@@ -83,6 +81,7 @@ void bitrun_context_free(bitrun_context *context) {
         runner_free(&context->shared->runner);
         free(context->shared);
     }
+    constraint_free(context->generation.constraint);
     sequence_free(&context->sequence);
     arena_free(&context->arena);
     free(context);
@@ -148,13 +147,29 @@ static void plan_checkpoints(bitrun_context *c, int same) {
     c->returns[3] = last > reused && (reply == 0 || last - reply >= WORTHWHILE) ? last : 0;
 }
 
-int context_set_ids(bitrun_context *c, const int *ids, int count) {
+static int count_same(const bitrun_context *c, const int *ids, int count) {
     int same = 0;
     while (same < MIN(count, c->sequence.position) && ids[same] == c->ids[same])
         same++;
-    c->has_state = c->has_state && same == count && count == c->count;
+    return same;
+}
+
+static bool keeps_state(const bitrun_context *c, int same, int count) {
+    return c->has_state && same == count && count == c->count;
+}
+
+int bitrun_reusable(const bitrun_context *c, const int *ids, int count) {
+    int same = count_same(c, ids, count);
+    bool runs_last_token = c->sequence.recurrent && !keeps_state(c, same, count);
+    return sequence_rewound_position(&c->sequence, runs_last_token ? MIN(same, MAX(count - 1, 0)) : same);
+}
+
+int context_set_ids(bitrun_context *c, const int *ids, int count, bool reuses) {
+    int same = reuses ? count_same(c, ids, count) : 0;
+    c->has_state = keeps_state(c, same, count);
     memmove(c->ids, ids, count * sizeof *ids);
     c->count = count;
+    constraint_free(c->generation.constraint);
     c->generation = (Generation){0};
     int reused = sequence_rewind(&c->sequence, same);
     if (c->sequence.recurrent && !c->has_state) {
@@ -204,7 +219,7 @@ int bitrun_evaluate(bitrun_context *c, const int *ids, int count, Error *error) 
     error = OR_UNSEEN(error);
     if (!context_check_ids(c, ids, count, error))
         return -1;
-    int reused = context_set_ids(c, ids, count);
+    int reused = context_set_ids(c, ids, count, true);
     return catch_up(c, c->progress, error) ? reused : -1;
 }
 

@@ -34,6 +34,10 @@ int count_threads(int option, Error *error) {
     return 0;
 }
 
+bool check_has_weights(const bitrun_model *m, Error *error) {
+    return m->kernels || FAIL(error, "the model was opened with vocabulary_only");
+}
+
 bool check_writes_text(const bitrun_model *m, Error *error) {
     return !m->model.gives_vectors ||
            FAIL(error, "this is an embedding model, which gives vectors and writes no text");

@@ -1,17 +1,18 @@
 // What the opaque types of bitrun.h hold. library.c opens models, tokens.c tokenizes, context.c
-// implements its contexts, generate.c and step.c generation, and embed.c embeddings. Of the
-// clients, only cli/inspect/ looks inside, to measure and report.
+// implements its contexts, begin.c, step.c and generate.c generation, and embed.c embeddings. Of the clients, only cli/inspect/ looks inside, to measure and report.
 #ifndef LIBRARY_H
 #define LIBRARY_H
 
 #include "draft.h"
 #include "shortlist.h"
 #include "text/chat.h"
-#include "text/reasoning.h"
+#include "text/constraint.h"
 #include "text/stream.h"
 #include "transformer.h"
 
 #define VERSION "0.1.0"
+
+enum { MAX_TOP_LOGPROBS = 20 };
 
 // Somewhere to write a message that the caller does not want.
 #define OR_UNSEEN(error) ((error) ? (error) : &(Error){""})
@@ -52,7 +53,11 @@ typedef struct {
     bool thinks; // if not, a think block is text like any other
     int reasoning_budget;
     bitrun_callback *callback, *reasoning_callback;
+    int (*tool_callback)(void *user, const char *name, const char *arguments);
+    void (*logprobs_callback)(void *user, bitrun_logprob picked, const bitrun_logprob *top, int count);
+    int top_logprobs;
     void *user;
+    Constraint *constraint; // NULL if there is no schema and no tools
     char stops[MAX_STOPS][MAX_STOP_BYTES + 1]; // the stream points to these copies
     int stop_count;                            // the stream has none while the model thinks
     Stream stream;
@@ -72,7 +77,7 @@ struct bitrun_context {
     int returns[4]; // the positions at which a recurrent state gets a checkpoint; 0 for none
     float *state;   // the final state after the last token, if `has_state`
     bool has_state;
-    float *logits; // for bitrun_logits
+    float *logits; // for bitrun_logits, and for logprobs
 
     Sampler sampler;
     Drafter drafter;
@@ -87,6 +92,7 @@ bool read_options(bitrun_options *all, const bitrun_options *given, Error *error
 // The number of threads that the option asks for, or 0 if that is too many.
 int count_threads(int option, Error *error);
 
+bool check_has_weights(const bitrun_model *model, Error *error);
 // Fails for an embedding model, whose LM head was never trained.
 bool check_writes_text(const bitrun_model *model, Error *error);
 
@@ -113,7 +119,7 @@ ToolFormat tool_format_of(const bitrun_model *model);
 
 bool context_check_ids(const bitrun_context *context, const int *ids, int count, Error *error);
 // Makes checked ids the context's tokens, and returns how many of them need not be computed again.
-int context_set_ids(bitrun_context *context, const int *ids, int count);
+int context_set_ids(bitrun_context *context, const int *ids, int count, bool reuses);
 // The next tokens, at most `most`, on the way to the state that a context lacks.
 Span context_next_span(bitrun_context *context, int most);
 // Takes the final state from a pass in which the context's span had an output.
@@ -125,6 +131,8 @@ void context_take_state(bitrun_context *context, const float *state);
 void stop_at_limits(bitrun_context *context);
 // If the reasoning budget dictates the next token, takes it and returns true.
 bool close_reasoning(bitrun_context *context);
+// Tells the sampler of the text so far, and of the tokens that may follow it.
+void prepare_sampler(bitrun_context *context);
 // Picks the next token from these logits, and hands its text to the callback.
 bool sample_token(bitrun_context *context, float *logits, Error *error);
 

@@ -107,6 +107,7 @@ void sampler_start(Sampler *sampler, Sampling settings) {
         settings.frequency_penalty == 0)
         settings.penalty_window = 0;
     sampler->settings = settings;
+    sampler->mask = (Mask){0};
     sampler->random = settings.seed;
     sampler->biased_count = 0;
     keep_first_adjustments(sampler, 0);
@@ -175,10 +176,19 @@ static bool any_above(const float *values, float least) {
     return any;
 }
 
-int select_best(Candidate *best, int count, const float *values, int n) {
+// `refused` is where to mark what the mask refuses.
+static inline bool passes(Mask mask, int id, float *refused) {
+    if (!mask.allows || mask.allows(mask.user, id))
+        return true;
+    refused[id] = -INFINITY;
+    return false;
+}
+
+static int select_masked(Candidate *best, int count, const float *values, int n, Mask mask,
+                         float *refused) {
     int found = 0, id = 0;
     for (; id < n && found < count; id++)
-        if (values[id] > -INFINITY)
+        if (values[id] > -INFINITY && passes(mask, id, refused))
             best[found++] = (Candidate){values[id], id};
     make_heap(best, found);
     while (id < n) {
@@ -186,11 +196,19 @@ int select_best(Candidate *best, int count, const float *values, int n) {
         if (end - id == RUN && !any_above(values + id, best[0].logit))
             id = end;
         for (; id < end; id++)
-            if (values[id] > best[0].logit)
+            if (values[id] > best[0].logit && passes(mask, id, refused))
                 sift_down(best, found, 0, (Candidate){values[id], id});
     }
     sort_best_first(best, found);
     return found;
+}
+
+int select_best(Candidate *best, int count, const float *values, int n) {
+    return select_masked(best, count, values, n, (Mask){0}, NULL);
+}
+
+int select_allowed(Candidate *best, int count, float *values, int n, Mask mask) {
+    return select_masked(best, count, values, n, mask, values);
 }
 
 // ---- Sampling
@@ -198,7 +216,7 @@ int select_best(Candidate *best, int count, const float *values, int n) {
 // Top-p without top-k depends on the sum over all tokens, so there all of them matter.
 Reach sampler_reach(const Sampler *sampler) {
     const Sampling *settings = &sampler->settings;
-    Reach reach = {settings->top_k, 0, sampler->adjusted, sampler->adjusted_count};
+    Reach reach = {settings->top_k, 0, sampler->adjusted, sampler->adjusted_count, sampler->mask};
     if (settings->top_k == 0 && settings->top_p >= 1 && settings->min_p > 0) {
         reach.top = 1;
         reach.gap = 0.01F - (float)portable_log(settings->min_p); // a little more, for rounding
@@ -215,10 +233,10 @@ static int keep_top_p(const Candidate *sorted, int count, double share, double t
 }
 
 // Leaves the tokens that pass top-k and top-p in sampler->candidates, and returns their number.
-static int filter(Sampler *sampler, const float *logits, float *peak) {
+static int filter(Sampler *sampler, float *logits, float *peak) {
     const Sampling *settings = &sampler->settings;
     Candidate *candidates = sampler->candidates;
-    int count = select_best(candidates, MAX(settings->top_k, 1), logits, sampler->vocabulary);
+    int count = select_allowed(candidates, MAX(settings->top_k, 1), logits, sampler->vocabulary, sampler->mask);
     if (count == 0)
         return 0;
     double total = 0;
@@ -232,9 +250,11 @@ static int filter(Sampler *sampler, const float *logits, float *peak) {
         double cutoff = fmax(settings->min_p, (1 - settings->top_p) / sampler->vocabulary);
         count = 0;
         for (int id = 0; id < sampler->vocabulary; id++) {
+            if (logits[id] == -INFINITY || !passes(sampler->mask, id, logits))
+                continue;
             float odds = exp_float(logits[id] - *peak);
             total += odds;
-            if (odds >= cutoff && logits[id] > -INFINITY)
+            if (odds >= cutoff)
                 candidates[count++] = (Candidate){logits[id], id};
         }
         if (settings->top_p < 1)
@@ -278,4 +298,13 @@ int sampler_pick(Sampler *sampler, float *logits) {
             return candidates[i].id;
     }
     return candidates[0].id;
+}
+
+double log_sum_exp(const float *logits, int n) {
+    Candidate best = {0};
+    select_best(&best, 1, logits, n);
+    double total = 0;
+    for (int id = 0; id < n; id++)
+        total += exp_float(logits[id] - best.logit);
+    return best.logit + portable_log(total);
 }

@@ -37,8 +37,16 @@ typedef struct {
     int repeats; // within the penalties' window
 } Adjustment;
 
+// Bans tokens. Asking costs time, so only the tokens whose logits could matter are asked about. That
+// gives the same pick as setting all the banned logits to minus infinity first.
+typedef struct {
+    bool (*allows)(void *user, int id); // NULL allows all
+    void *user;
+} Mask;
+
 typedef struct {
     Sampling settings;
+    Mask mask;
     int vocabulary;
     uint64_t random;
     Adjustment *adjusted; // the tokens with a bias, and then those with only penalties
@@ -48,13 +56,14 @@ typedef struct {
 } Sampler;
 
 // The logits that can matter to the next pick: those of the adjusted tokens, and of the others
-// those no lower than their top-th best less `gap`. The rest may be minus infinity. If `top` is 0,
-// all of them matter.
+// that the mask allows those no lower than their top-th best less `gap`. The rest may be minus
+// infinity. If `top` is 0, all of them matter.
 typedef struct {
     int top;
     float gap;
     const Adjustment *adjusted;
     int adjusted_count;
+    Mask mask;
 } Reach;
 
 // The defaults, overlaid with those of the file's general.sampling.* keys that make sense.
@@ -65,7 +74,7 @@ bool sampling_check(const Sampling *sampling, Error *error);
 
 // Check arena->failed afterwards.
 void sampler_init(Sampler *sampler, int vocabulary, Arena *arena);
-// Starts again with these settings, and no biases.
+// Starts again with these settings, and no biases or mask.
 void sampler_start(Sampler *sampler, Sampling settings);
 // Adds to a token's logit in all later picks. Minus infinity bans the token.
 void sampler_add_bias(Sampler *sampler, int id, float bias);
@@ -78,6 +87,11 @@ int sampler_pick(Sampler *sampler, float *logits);
 // Finds the `count` highest of n values, best first, and the lower index first among equals.
 // Values of minus infinity are left out. Returns how many were found.
 int select_best(Candidate *best, int count, const float *values, int n);
+// The same among the indexes that a mask allows. Those that it refuses become minus infinity.
+int select_allowed(Candidate *best, int count, float *values, int n, Mask mask);
 void sort_best_first(Candidate *candidates, int count);
+
+// Returns the logarithm of the sum of e^logit. Taking that off a logit gives its logprob.
+double log_sum_exp(const float *logits, int n);
 
 #endif

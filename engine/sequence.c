@@ -44,23 +44,32 @@ void sequence_free(Sequence *sequence) {
     arena_free(&sequence->arena);
 }
 
+static int checkpoints_up_to(const Sequence *s, int position) {
+    int count = s->checkpoint_count;
+    while (count > 0 && s->checkpoints[count - 1].position > position)
+        count--;
+    return count;
+}
+
+int sequence_rewound_position(const Sequence *s, int wanted) {
+    if (wanted >= s->position || !s->recurrent)
+        return MIN(wanted, s->position);
+    int count = checkpoints_up_to(s, wanted);
+    return count > 0 ? s->checkpoints[count - 1].position : 0;
+}
+
 // Attention never looks past a token's own position, so nothing is erased from the KV cache.
 int sequence_rewind(Sequence *s, int wanted) {
     if (wanted >= s->position)
         return s->position;
-    s->position = wanted;
+    s->position = sequence_rewound_position(s, wanted);
     if (!s->recurrent)
         return s->position;
-    while (s->checkpoint_count > 0 && s->checkpoints[s->checkpoint_count - 1].position > wanted)
-        s->checkpoint_count--;
-    if (s->checkpoint_count == 0) {
+    s->checkpoint_count = checkpoints_up_to(s, wanted);
+    if (s->checkpoint_count == 0)
         memset(s->recurrent, 0, s->recurrent_bytes);
-        s->position = 0;
-    } else {
-        const Checkpoint *last = &s->checkpoints[s->checkpoint_count - 1];
-        memcpy(s->recurrent, last->recurrent, s->recurrent_bytes);
-        s->position = last->position;
-    }
+    else
+        memcpy(s->recurrent, s->checkpoints[s->checkpoint_count - 1].recurrent, s->recurrent_bytes);
     return s->position;
 }
 

@@ -43,6 +43,8 @@ void sequence_free(Sequence *sequence);
 // The bytes of the recurrent state, and of each checkpoint. It is 0 for a model without delta-nets.
 uint64_t recurrent_state_bytes(const Config *config);
 
+// Returns where sequence_rewind would leave the sequence.
+int sequence_rewound_position(const Sequence *sequence, int wanted);
 // Forgets the tokens from position `wanted` on, and returns the new position. With a recurrent
 // state, that is the last checkpoint up to `wanted`, or 0.
 int sequence_rewind(Sequence *sequence, int wanted);

@@ -8,6 +8,7 @@
 // in 10^9 times. Every exact logit is also compared with its estimates, as a check.
 #include "shortlist.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdatomic.h>
 
@@ -324,6 +325,19 @@ static void refine_task(void *argument, int chunk, int thread) {
     }
 }
 
+// A mask can leave the edge so low that most rows are above it, so those that it refuses must go
+// before any more is spent on them. It serves one thread at a time.
+static void drop_masked(Search *search) {
+    Mask mask = search->reach->mask;
+    for (int chunk = 0; chunk * CHUNK < search->shortlist->lm_head->rows; chunk++) {
+        int rows[CHUNK], count = list_chunk(search->shortlist, chunk, rows);
+        count = keep_reachable(search, &search->shortlist->planes[0], rows, count);
+        for (int i = 0; i < count; i++)
+            if (!mask.allows(mask.user, rows[i]))
+                search->logits[rows[i]] = -INFINITY;
+    }
+}
+
 bool shortlist_search(const Shortlist *shortlist, Workspace *workspace, const float *state,
                       const Reach *reach, float *logits) {
     Pool *pool = workspace->cpu.pool;
@@ -335,13 +349,13 @@ bool shortlist_search(const Shortlist *shortlist, Workspace *workspace, const fl
         logits[reach->adjusted[i].id] = -INFINITY; // these take no part in the search
 
     // The top-th best of any exact logits is no higher than that of all of them.
-    int seeds = select_best(search.seeds, SEEDS * reach->top, logits, rows);
-    if (seeds < reach->top)
-        return false;
+    int seeds = select_allowed(search.seeds, SEEDS * reach->top, logits, rows, reach->mask);
     pool_for(pool, seeds, seed_task, &search);
     sort_best_first(search.seeds, seeds);
-    search.edge = search.seeds[reach->top - 1].logit - reach->gap;
+    search.edge = seeds < reach->top ? -FLT_MAX : search.seeds[reach->top - 1].logit - reach->gap;
 
+    if (reach->mask.allows)
+        drop_masked(&search);
     pool_for(pool, chunks, refine_task, &search);
     pool_for(pool, reach->adjusted_count, adjusted_task, &search);
     workspace->bytes_read +=
@@ -349,7 +363,7 @@ bool shortlist_search(const Shortlist *shortlist, Workspace *workspace, const fl
         (uint64_t)(seeds + atomic_load(&search.exact) + reach->adjusted_count) *
             shortlist->lm_head->stride;
     // The seeds that set the edge are within reach, so dropping one shows a wrong estimate.
-    for (int i = 0; i < reach->top; i++)
+    for (int i = 0; i < MIN(reach->top, seeds); i++)
         if (logits[search.seeds[i].id] != search.seeds[i].logit)
             return false;
     return !atomic_load(&search.failed);

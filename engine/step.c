@@ -24,7 +24,7 @@ static void fail(const Step *step, int place, const Error *error) {
 
 static bool uses_shortlist(const bitrun_context *c) {
     Reach reach = sampler_reach(&c->sampler);
-    return shortlist_serves(&c->owner->shortlist, &reach);
+    return !c->generation.logprobs_callback && shortlist_serves(&c->owner->shortlist, &reach);
 }
 
 // The part of the LM head that states can share, for samplers like this context's. Each state gets
@@ -40,7 +40,7 @@ static bool start_logits(const bitrun_context *c, const float *states, int count
 static bool pick_token(bitrun_context *c, size_t row, Error *error) {
     Runner *runner = &c->shared->runner;
     float *logits = runner->logits + row * runner->model->config.vocabulary;
-    sampler_set_history(&c->sampler, c->ids, c->count);
+    prepare_sampler(c);
     if (uses_shortlist(c)) {
         Reach reach = sampler_reach(&c->sampler);
         if (shortlist_search(&c->owner->shortlist, &runner->workspace, c->state, &reach, logits))

@@ -26,8 +26,10 @@ ReplyPart reasoning_advance(Reasoning *r, int id) {
         r->phase = PHASE_THINKING;
         return PART_MARKUP;
     }
-    if (r->phase == PHASE_CLOSING && is_line_breaks(text))
+    if (r->phase == PHASE_CLOSING && is_line_breaks(text)) {
+        r->breaks++;
         return PART_MARKUP;
+    }
     if (r->phase != PHASE_NO_REPLY)
         r->phase = PHASE_ANSWER;
     return PART_ANSWER;

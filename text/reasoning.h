@@ -22,6 +22,7 @@ typedef struct {
     int spent;          // the tokens after <think>
     bool has_words;     // one of them is more than line breaks
     bool after_newline; // the last of them is one line break
+    int breaks;         // the tokens of line breaks after </think>
 } Reasoning;
 
 typedef enum {
