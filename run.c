@@ -5,11 +5,12 @@
 // library computes the same bits, fast:
 //
 //     gguf.c        reads the model file
-//     tokenizer.c   turns text into token ids; text/ has the vocabulary and the chat formats
+//     tokenizer.c   turns text into token ids; text/ has the vocabulary, chat formats and schemas
 //     engine/       the API, the transformer, the KV cache and the sampler
 //     kernels/      the weight formats, and the matrix products for each CPU
 //     base/         errors, memory, threads and the operating system
 //     cli/          the rest of this program: flags, input and output, chat, measurements
+//     server/       the other program, which offers the library over HTTP
 #include "cli/chat.h"
 #include "cli/console.h"
 #include "cli/embed.h"

@@ -99,11 +99,13 @@ static int print_reasoning(void *chat_state, const char *text, size_t size) {
 
 // If forgetting old turns could make room, the generation is cancelled at the last token that the
 // context allows. Letting it end by itself would print the text that the library is holding back,
-// which may be the start of a stop string.
+// which may be the start of a stop string. JSON cannot go on like that: the library would begin a
+// new value.
 static int tokens_until_cancel(const Chat *c, int max_tokens) {
     int room = bitrun_context_size(c->session->context) - c->session->tokens.count + 1;
     bool ends_in_time = max_tokens >= 0 && max_tokens <= room;
-    return ends_in_time || history_turns(&c->history) == 0 ? -1 : room;
+    bool can_go_on = history_turns(&c->history) > 0 && !c->session->options.library.json_schema;
+    return can_go_on && !ends_in_time ? room : -1;
 }
 
 // Ctrl-C ends the reply early, and is not a failure.

@@ -46,8 +46,7 @@ static bool add_bytes(Buffer *buffer, const char *bytes, size_t size, const char
     return buffer_add(buffer, (Text){bytes, size}, error);
 }
 
-// Reads a whole file, or stdin if the path is NULL.
-static bool read_all(const char *path, Buffer *text, Error *error) {
+bool read_text_file(const char *path, Buffer *text, Error *error) {
     const char *name = path ? path : "the piped input";
     FILE *file = path ? stream_open(path, "rb") : stdin;
     if (!file)
@@ -67,7 +66,7 @@ static bool read_all(const char *path, Buffer *text, Error *error) {
 // Reads the file or the pipe whose text follows the question of --ask.
 static bool add_document(const char *path, Buffer *question, Error *error) {
     Buffer document = {0};
-    bool ok = read_all(path, &document, error);
+    bool ok = read_text_file(path, &document, error);
     // No text is expected of a device such as /dev/null.
     if (ok && question->size > 0 && document.size == 0 && (path || input_is_pipe_or_file()))
         warn("warning: %s is empty, so the question goes alone; %s",
@@ -83,7 +82,7 @@ static bool add_document(const char *path, Buffer *question, Error *error) {
 // Takes the text that was typed as an argument, or if that is NULL reads the file or stdin.
 static bool read_text(const char *typed, const char *path, Buffer *text, Error *error) {
     if (!typed)
-        return read_all(path, text, error);
+        return read_text_file(path, text, error);
     return check_encoding(text_of(typed), "the prompt", error) &&
            buffer_add(text, text_of(typed), error);
 }

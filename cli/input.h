@@ -8,6 +8,8 @@
 bool read_prompt(const Options *options, Buffer *prompt, Error *error);
 // Leaves the buffer without data if no system prompt was given.
 bool read_system_prompt(const Options *options, Buffer *system, Error *error);
+// Reads a whole file, or stdin if the path is NULL, without what editors add to a text.
+bool read_text_file(const char *path, Buffer *text, Error *error);
 // Fails unless the text is UTF-8 without NULs. The message calls the text `name`.
 bool check_encoding(Text text, const char *name, Error *error);
 

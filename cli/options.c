@@ -26,6 +26,7 @@ const char usage[] =
     "  --presence-penalty X (0)  --frequency-penalty X (0)  --repeat-last-n N (64)\n"
     "  --logit-bias ID+X  --ignore-eos  --stop TEXT  --special  --no-display-prompt\n"
     "  --reasoning on|off  --reasoning-effort low|medium|xhigh  --reasoning-budget N\n"
+    "  -j SCHEMA, -jf FILE    write JSON that fits a JSON Schema; {} is any JSON\n"
     "  --chat-template NAME  -sysf FILE  --kernels NAME|list  --no-mmap\n"
     "  --full-head  --no-draft\n"
     "  Flags of llama.cpp that change no result, such as -ngl, are ignored.\n"
@@ -123,6 +124,8 @@ static bool read_flags(Options *o, RawFlags *raw, char **arguments, Error *error
         {{"-s", "--seed"}, .text = &raw->seed, SAMPLING},
         {{"--stop", "--reverse-prompt"}, .list = o->stops, .max = MAX_STOP_STRINGS, GENERATING},
         {{"-r"}, .list = raw->r_values, .max = MAX_STOP_STRINGS, SAMPLING},
+        {{"-j", "--json-schema"}, .text = &lib->json_schema, ONCE_IN(MODES_THAT_GENERATE)},
+        {{"-jf", "--json-schema-file"}, .text = &o->schema_file, ONCE_IN(MODES_THAT_GENERATE)},
         {{"-sp", "--special"}, .on = &lib->special, GENERATING},
         {{"--no-display-prompt"}, .on = &o->hide_prompt},
         {{"--display-prompt"}, .off = &o->hide_prompt},
@@ -246,7 +249,7 @@ static void list_ignored_flags(Options *o, const RawFlags *raw) {
     }
 }
 
-// ---- Prompts and stop strings
+// ---- Prompts, schemas and stop strings
 
 static bool resolve_stops(Options *o, const RawFlags *raw, Error *error) {
     int count = 0;
@@ -285,6 +288,17 @@ static bool check_texts(const Options *o, Error *error) {
     if (o->chunks > 0 && !(o->mode & (MODE_PERPLEXITY | MODE_DIVERGENCE)))
         return FAIL(error, "--chunks goes with --perplexity or --kl-divergence-base");
     return !o->system || check_encoding(text_of(o->system), "the system prompt", error);
+}
+
+// With a schema, stdout holds the JSON alone, unless --display-prompt asks for the prompt too.
+static bool resolve_schema(Options *o, Error *error) {
+    if (o->library.json_schema && o->schema_file)
+        return FAIL(error, "give the schema with -j or with -jf, not both");
+    if (!(o->mode & MODES_THAT_GENERATE))
+        o->library.json_schema = o->schema_file = NULL;
+    if (o->hide_prompt < 0)
+        o->hide_prompt = o->library.json_schema || o->schema_file;
+    return true;
 }
 
 static bool resolve_texts(Options *o, Error *error) {
@@ -370,7 +384,7 @@ static bool resolve_bench(Options *o, const RawFlags *raw, Error *error) {
 }
 
 bool options_parse(Options *o, char **arguments, Error *error) {
-    *o = (Options){.library = BITRUN_DEFAULTS, .chunks = -1};
+    *o = (Options){.library = BITRUN_DEFAULTS, .hide_prompt = -1, .chunks = -1};
     RawFlags raw = {.seed = "-1", .repeat_last_n = BITRUN_AUTO};
     if (!read_flags(o, &raw, arguments, error) || !choose_mode(o, &raw, error))
         return false;
@@ -386,7 +400,7 @@ bool options_parse(Options *o, char **arguments, Error *error) {
         lib->context = 512;
     if (lib->threads < 1)
         lib->threads = MIN(cpu_count(), MAX_THREADS);
-    return resolve_texts(o, error) && resolve_stops(o, &raw, error) &&
+    return resolve_texts(o, error) && resolve_schema(o, error) && resolve_stops(o, &raw, error) &&
            check_names(&o->library, error) && resolve_bench(o, &raw, error) &&
            resolve_sampling(o, &raw, error) && resolve_reasoning(o, &raw.thinking, error);
 }

@@ -48,6 +48,7 @@ typedef struct {
     const char *model;
     const char *prompt, *prompt_file, *question;
     const char *system, *system_file; // in a chat, -p and -f give these
+    const char *schema_file;
     const char *logits_file, *base_file;
     int as_message;       // the prompt is a user's message, in the model's chat format
     int single_turn;      // -st

@@ -1,5 +1,7 @@
 #include "reasoning_flags.h"
 
+#include "base/json.h"
+
 // Returns the table's own copy of the word, or NULL.
 #define AMONG(word, ...) find_word(word, (const char *const[]){__VA_ARGS__, NULL})
 
@@ -34,34 +36,20 @@ static bool set_format(Options *o, const char *word, Error *error) {
                 word);
 }
 
-// Reads one member of the object, and returns its size, or 0 if it is not one that bitrun knows.
-static int read_member(const char *json, char *thinking, char *effort) {
-    int size = 0;
-    if (sscanf(json, " \"enable_thinking\" : %15[a-z] %n", thinking, &size) == 1)
-        return AMONG(thinking, "true", "false") ? size : 0;
-    return sscanf(json, " \"reasoning_effort\" : \"%15[a-z]\" %n", effort, &size) == 1 ? size : 0;
-}
-
-static const char *skip_spaces(const char *text) {
-    return text + strspn(text, " \t\r\n");
-}
-
 // Reads a JSON object that has only the two keys which bitrun can honour.
-static bool read_template_kwargs(bitrun_options *lib, const char *json, Error *error) {
-    char thinking[16] = "auto", effort[16] = "default";
-    const char *at = skip_spaces(json);
-    bool ok = *at == '{';
-    if (ok && *skip_spaces(at + 1) == '}')
-        at = skip_spaces(at + 1);
-    for (char separator = '{'; ok && *at == separator; separator = ',') {
-        int size = read_member(at + 1, thinking, effort);
-        ok = size > 0;
-        at += 1 + size;
-    }
-    if (!ok || *at != '}' || *skip_spaces(at + 1))
-        return FAIL(error, "--chat-template-kwargs needs a JSON object with no other keys than "
-                           "\"enable_thinking\" (true or false) and \"reasoning_effort\"");
-    return set_reasoning(lib, thinking, error) && set_effort(lib, effort, error);
+static bool read_template_kwargs(bitrun_options *lib, const char *text, Error *error) {
+    Json *json = json_parse(text_of(text), error);
+    const Json *thinking = json_get(json, "enable_thinking");
+    const Json *effort = json_get(json, "reasoning_effort");
+    int known = json_is(thinking, JSON_BOOLEAN) + json_is(effort, JSON_STRING);
+    bool ok = (json_is(json, JSON_OBJECT) && json->count == known) ||
+              FAIL(error, "--chat-template-kwargs needs a JSON object with no other keys than "
+                          "\"enable_thinking\" (true or false) and \"reasoning_effort\"");
+    if (ok && thinking)
+        lib->reasoning = thinking->boolean;
+    ok = ok && (!effort || set_effort(lib, effort->text.data, error));
+    json_free(json);
+    return ok;
 }
 
 // A launcher's --chat-template-kwargs gives way to the flags that its user adds.

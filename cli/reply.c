@@ -162,6 +162,8 @@ static void explain_end(const Session *s, int reason) {
     // A continuation has no natural end, so reaching -n is what its user expects.
     if (reason == BITRUN_MAX_TOKENS && !continuation)
         warn("stopped: the reply reached %d tokens; -n sets that", s->options.library.max_tokens);
+    if (s->options.library.json_schema && reason != BITRUN_END_OF_TEXT)
+        warn("warning: the JSON was cut off before its end, so it may not parse");
     if (reason != BITRUN_CANCELLED && bitrun_is_reasoning(s->context))
         warn("the reply ended while the model was still thinking, so it has no answer; "
              "--reasoning-budget N or --reasoning off makes it answer sooner");

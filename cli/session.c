@@ -16,7 +16,12 @@ bool reserve_ids(TokenIds *tokens, int capacity, Error *error) {
 }
 
 bool session_read_input(Session *s, Error *error) {
-    const Options *o = &s->options;
+    Options *o = &s->options;
+    if (o->schema_file) {
+        if (!read_text_file(o->schema_file, &s->schema, error))
+            return false;
+        o->library.json_schema = s->schema.data;
+    }
     if (o->mode & MODES_WITH_PROMPT)
         return read_system_prompt(o, &s->system, error) && read_prompt(o, &s->prompt, error);
     return o->mode != MODE_CHAT || read_system_prompt(o, &s->system, error);
@@ -70,8 +75,16 @@ static void settle_reasoning(Session *s) {
         lib->context = (int)MIN(strtol(trained, NULL, 10), THINKING_CONTEXT);
 }
 
+// A bad schema is refused before the user has waited for a prompt, or typed a message.
+static bool check_schema(const Session *s, Error *error) {
+    bitrun_options options = BITRUN_DEFAULTS;
+    options.json_schema = s->options.library.json_schema;
+    return !options.json_schema || bitrun_check_options(s->model, &options, error) == 0 ||
+           blame(s->options.schema_file ? s->options.schema_file : "-j", error);
+}
+
 bool session_check_model(Session *s, Error *error) {
-    if (!check_chat_format(s, error))
+    if (!check_chat_format(s, error) || !check_schema(s, error))
         return false;
     const char *paging = bitrun_model_info(s->model, "memory_warning");
     if (paging)
@@ -131,6 +144,7 @@ void session_close(Session *s) {
     bitrun_close(s->model);
     free(s->system.data);
     free(s->prompt.data);
+    free(s->schema.data);
     free(s->tokens.ids);
     free(s->reply.data);
     free(s->reasoning.data);

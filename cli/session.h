@@ -18,13 +18,14 @@ typedef struct {
     bitrun_context *context;
     Buffer system;          // the system prompt; it has no data if none was given
     Buffer prompt;          // the text to continue, or the question
+    Buffer schema;          // the text of -jf
     TokenIds tokens;        // the ids of the prompt, or of the whole chat
     Buffer reply;           // the text of the latest reply, without control tokens
     Buffer reasoning;       // what the model thought before that
     TokenIds reasoning_ids; // the same as it was generated, with its tags
 } Session;
 
-// Reads the system prompt and the prompt, in the modes that take them.
+// Reads the schema, the system prompt and the prompt, in the modes that take them.
 bool session_read_input(Session *s, Error *error);
 // Checks that the model that was just opened can serve the mode, and warns of its problems.
 bool session_check_model(Session *s, Error *error);

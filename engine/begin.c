@@ -137,7 +137,8 @@ int bitrun_begin(bitrun_context *c, const int *ids, int count, const bitrun_opti
     bitrun_options options;
     Stops stops = {0};
     Constraint *constraint;
-    if (!read_options(&options, given, error) || !check_generation(model, &options, &stops, error) ||
+    if (!read_options(&options, given, error) ||
+        !check_generation(model, &options, &stops, error) ||
         !check_prompt(c, ids, count, &options, error) ||
         !choose_constraint(&constraint, c, !ids, &options, error))
         return -1;

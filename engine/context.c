@@ -161,7 +161,8 @@ static bool keeps_state(const bitrun_context *c, int same, int count) {
 int bitrun_reusable(const bitrun_context *c, const int *ids, int count) {
     int same = count_same(c, ids, count);
     bool runs_last_token = c->sequence.recurrent && !keeps_state(c, same, count);
-    return sequence_rewound_position(&c->sequence, runs_last_token ? MIN(same, MAX(count - 1, 0)) : same);
+    return sequence_rewound_position(&c->sequence,
+                                     runs_last_token ? MIN(same, MAX(count - 1, 0)) : same);
 }
 
 int context_set_ids(bitrun_context *c, const int *ids, int count, bool reuses) {

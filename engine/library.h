@@ -1,5 +1,6 @@
 // What the opaque types of bitrun.h hold. library.c opens models, tokens.c tokenizes, context.c
-// implements its contexts, begin.c, step.c and generate.c generation, and embed.c embeddings. Of the clients, only cli/inspect/ looks inside, to measure and report.
+// implements its contexts, begin.c, step.c and generate.c generation, and embed.c embeddings. Of
+// the clients, only cli/inspect/ looks inside, to measure and report.
 #ifndef LIBRARY_H
 #define LIBRARY_H
 
@@ -54,10 +55,11 @@ typedef struct {
     int reasoning_budget;
     bitrun_callback *callback, *reasoning_callback;
     int (*tool_callback)(void *user, const char *name, const char *arguments);
-    void (*logprobs_callback)(void *user, bitrun_logprob picked, const bitrun_logprob *top, int count);
+    void (*logprobs_callback)(void *user, bitrun_logprob picked, const bitrun_logprob *top,
+                              int count);
     int top_logprobs;
     void *user;
-    Constraint *constraint; // NULL if there is no schema and no tools
+    Constraint *constraint;                    // NULL if there is no schema and no tools
     char stops[MAX_STOPS][MAX_STOP_BYTES + 1]; // the stream points to these copies
     int stop_count;                            // the stream has none while the model thinks
     Stream stream;

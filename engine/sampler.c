@@ -236,7 +236,8 @@ static int keep_top_p(const Candidate *sorted, int count, double share, double t
 static int filter(Sampler *sampler, float *logits, float *peak) {
     const Sampling *settings = &sampler->settings;
     Candidate *candidates = sampler->candidates;
-    int count = select_allowed(candidates, MAX(settings->top_k, 1), logits, sampler->vocabulary, sampler->mask);
+    int count = select_allowed(candidates, MAX(settings->top_k, 1), logits, sampler->vocabulary,
+                               sampler->mask);
     if (count == 0)
         return 0;
     double total = 0;

@@ -37,8 +37,8 @@ typedef struct {
     int repeats; // within the penalties' window
 } Adjustment;
 
-// Bans tokens. Asking costs time, so only the tokens whose logits could matter are asked about. That
-// gives the same pick as setting all the banned logits to minus infinity first.
+// Bans tokens. Asking costs time, so only the tokens whose logits could matter are asked about.
+// That gives the same pick as setting all the banned logits to minus infinity first.
 typedef struct {
     bool (*allows)(void *user, int id); // NULL allows all
     void *user;

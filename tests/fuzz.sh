@@ -2,7 +2,7 @@
 # Runs each fuzzer that FUZZ names, from seeds made of the project's own small files. What they learn
 # and find stays under $BUILD. `make fuzz` calls this.
 set -eu
-: "${FUZZ:=model tokenizer options}" "${FUZZ_SECONDS:=900}" "${MAKE:=make}" "${BUILD:=build/fuzz}"
+: "${FUZZ:=model tokenizer options json}" "${FUZZ_SECONDS:=900}" "${MAKE:=make}" "${BUILD:=build/fuzz}"
 
 seed_model() {
     cp tests/fixtures/*.gguf tests/fixtures/qwen35/*.gguf "$1"
@@ -19,6 +19,11 @@ seed_options() {
     grep -ho '"-[a-z-]*"' cli/options.c cli/llama_cpp_flags.c | tr -d '"' | while read -r flag; do
         printf 'm\n--ask=a\\x41\n%s\n1' "$flag" >"$1/seed$flag"
     done
+}
+
+seed_json() {
+    cp docs/speed.json "$1"
+    printf '%s' '{"a": [-1.25e+3, true, false, null, {}], "\ud83d\ude00\u00e9\n": "é\""}' >"$1/all"
 }
 
 # Tracing the arithmetic would teach the fuzzer nothing, and take most of its time.

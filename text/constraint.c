@@ -38,7 +38,7 @@ static void describe(Writer *text, const bitrun_options *o) {
 static bool compile_schema(Constraint *k, const char *text, Error *error) {
     Json *schema = json_parse(text_of(text), error);
     if (!schema)
-        return blame("the schema is not JSON", error);
+        return blame("the schema", error);
     const Rule *rule = schema_compile(k->grammar, schema, schema, SCHEMA_STRICT, error);
     json_free(schema);
     return rule && (k->value = matcher_new(rule, error));
