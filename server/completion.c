@@ -1,0 +1,108 @@
+#include "completion.h"
+
+#include "base/platform.h"
+#include "generation.h"
+#include "prompt.h"
+#include "reply.h"
+
+// Clients give up on a silent stream, and LangChain does not count an SSE comment as a sign of
+// life.
+enum { KEEP_ALIVE_SECONDS = 10 };
+
+// ---- Reading the request. All of it is checked before a header is sent.
+
+// A chat has a switch and a count. In a text completion the count is the switch.
+static bool read_logprobs(Request *r, Dialect dialect, bitrun_options *o) {
+    bool wanted = dialect == DIALECT_TEXT && get_field(r->body, "logprobs");
+    if (dialect == DIALECT_LLAMA)
+        return refuse_feature(r, "logprobs", 0);
+    if (dialect == DIALECT_CHAT && !read_boolean(r, r->body, "logprobs", &wanted))
+        return false;
+    const char *key = dialect == DIALECT_CHAT ? "top_logprobs" : "logprobs";
+    o->logprobs_callback = wanted ? output_add_logprobs : NULL;
+    return read_integer(r, key, 0, MAX_TOP_LOGPROBS, &o->top_logprobs) &&
+           (wanted || o->top_logprobs == 0 ||
+            REFUSE(r, "top_logprobs", "top_logprobs needs logprobs to be true"));
+}
+
+static bool read_job(Request *r, Dialect dialect, Job *job) {
+    if (bitrun_model_info(r->service->model, "embedding_size"))
+        return FAIL(&r->error, "this is an embedding model, which writes no text; use "
+                               "/v1/embeddings");
+    bitrun_options *o = &job->options;
+    bool is_chat = dialect == DIALECT_CHAT;
+    if (!is_chat)
+        o->reasoning = 0; // so that what follows a plain prompt is all text
+    Prompt prompt;
+    if (!read_boolean(r, r->body, "stream", &job->streams) || !read_logprobs(r, dialect, o) ||
+        !read_generation(r, o) ||
+        !(is_chat ? read_chat_prompt(r, o, &prompt) : read_text_prompt(r, &prompt)))
+        return false;
+    job->ids = prompt.ids;
+    job->count = prompt.count;
+    return check_prompt_length(r, prompt.count, is_chat ? "messages" : "prompt");
+}
+
+// ---- Answering
+
+static bool answer_whole(Request *r, Reply *reply, Job *job) {
+    Output output = {0};
+    bool ok = request_run(r, job, &output) && reply_send_whole(reply, &output);
+    output_free(&output);
+    return ok;
+}
+
+// Returns false if the client is gone.
+static bool relay_output(Request *r, Reply *reply, Job *job) {
+    double last_event = clock_seconds();
+    for (bool ended = false; !ended;) {
+        Output output;
+        ended = job_wait(job, &output);
+        double now = clock_seconds();
+        bool sends = !output_is_empty(&output) || now - last_event >= KEEP_ALIVE_SECONDS;
+        bool ok = sends ? output_failed(&output) || reply_send_output(reply, &output)
+                        : ended || !http_is_abandoned(r->connection);
+        output_free(&output);
+        if (!ok)
+            return false;
+        last_event = sends ? now : last_event;
+    }
+    return true;
+}
+
+static bool answer_in_stream(Request *r, Reply *reply, Job *job, bool with_usage) {
+    if (!request_submit(r, job))
+        return false;
+    bool ok = reply_begin_stream(reply) && relay_output(r, reply, job);
+    job_release(job);
+    if (ok && check_job(r, job))
+        reply_end_stream(reply, with_usage);
+    else if (ok)
+        reply_fail_stream(reply);
+    return true;
+}
+
+static bool complete(Request *r, Dialect dialect) {
+    Job job = {.options = BITRUN_DEFAULTS};
+    const Json *stream_options = NULL;
+    bool with_usage = false;
+    if (!read_field(r, r->body, "stream_options", JSON_OBJECT, &stream_options) ||
+        !read_boolean(r, stream_options, "include_usage", &with_usage) ||
+        !read_job(r, dialect, &job))
+        return false;
+    Reply reply = reply_to(r, &job, dialect);
+    return job.streams ? answer_in_stream(r, &reply, &job, with_usage)
+                       : answer_whole(r, &reply, &job);
+}
+
+bool serve_chat_completion(Request *r) {
+    return complete(r, DIALECT_CHAT);
+}
+
+bool serve_text_completion(Request *r) {
+    return complete(r, DIALECT_TEXT);
+}
+
+bool serve_llama_completion(Request *r) {
+    return complete(r, DIALECT_LLAMA);
+}

@@ -1,0 +1,113 @@
+#include "logprobs.h"
+
+#include "base/utf8.h"
+
+static const TokenLogprobs *tokens_of(const Output *output, size_t *count) {
+    *count = output->logprobs.buffer.size / sizeof(TokenLogprobs);
+    return (const void *)output->logprobs.buffer.data;
+}
+
+static Text text_of_token(const bitrun_model *model, int id) {
+    Text text;
+    text.data = bitrun_token_text(model, id, &text.size);
+    return text;
+}
+
+static const char *comma(size_t index) {
+    return index > 0 ? "," : "";
+}
+
+// JSON has no infinity, so OpenAI writes -9999 for an impossible token.
+static void write_logprob(Writer *w, float logprob) {
+    write_format(w, "%.9g", MAX(logprob, -9999));
+}
+
+// ---- In a chat
+
+static void write_token_members(Writer *w, const bitrun_model *model, bitrun_logprob token) {
+    Text text = text_of_token(model, token.id);
+    write_format(w, "\"token\":");
+    write_json_string(w, text);
+    write_format(w, ",\"logprob\":");
+    write_logprob(w, token.logprob);
+    write_format(w, ",\"bytes\":[");
+    for (size_t i = 0; i < text.size; i++)
+        write_format(w, "%s%d", comma(i), (uint8_t)text.data[i]);
+    write_format(w, "]");
+}
+
+void write_chat_logprobs(Writer *w, const bitrun_model *model, const Output *output) {
+    size_t count;
+    const TokenLogprobs *tokens = tokens_of(output, &count);
+    write_format(w, "{\"content\":[");
+    for (size_t i = 0; i < count; i++) {
+        write_format(w, "%s{", comma(i));
+        write_token_members(w, model, tokens[i].picked);
+        write_format(w, ",\"top_logprobs\":[");
+        for (int rank = 0; rank < tokens[i].count; rank++) {
+            write_format(w, "%s{", comma(rank));
+            write_token_members(w, model, tokens[i].top[rank]);
+            write_format(w, "}");
+        }
+        write_format(w, "]}");
+    }
+    write_format(w, "]}");
+}
+
+// ---- In a text completion
+
+// Tokens are keys here, so those with a part of a character must not all become U+FFFD.
+static void write_token_name(Writer *w, Text text) {
+    if (utf8_valid_size(text) == text.size) {
+        write_json_string(w, text);
+        return;
+    }
+    write_format(w, "\"bytes:");
+    for (size_t i = 0; i < text.size; i++)
+        write_format(w, "\\\\x%02x", (uint8_t)text.data[i]);
+    write_format(w, "\"");
+}
+
+static void write_top_tokens(Writer *w, const bitrun_model *model, const TokenLogprobs *token) {
+    write_format(w, "{");
+    for (int rank = 0; rank < token->count; rank++) {
+        write_text(w, text_of(comma(rank)));
+        write_token_name(w, text_of_token(model, token->top[rank].id));
+        write_format(w, ":");
+        write_logprob(w, token->top[rank].logprob);
+    }
+    write_format(w, "}");
+}
+
+static int count_characters(Text text) {
+    int count = 0;
+    for (size_t i = 0; i < text.size; i++)
+        count += (text.data[i] & 0xC0) != 0x80;
+    return count;
+}
+
+void write_text_logprobs(Writer *w, const bitrun_model *model, const Output *output, int *offset) {
+    size_t count;
+    const TokenLogprobs *tokens = tokens_of(output, &count);
+    write_format(w, "{\"tokens\":[");
+    for (size_t i = 0; i < count; i++) {
+        write_text(w, text_of(comma(i)));
+        write_token_name(w, text_of_token(model, tokens[i].picked.id));
+    }
+    write_format(w, "],\"token_logprobs\":[");
+    for (size_t i = 0; i < count; i++) {
+        write_text(w, text_of(comma(i)));
+        write_logprob(w, tokens[i].picked.logprob);
+    }
+    write_format(w, "],\"top_logprobs\":[");
+    for (size_t i = 0; i < count; i++) {
+        write_text(w, text_of(comma(i)));
+        write_top_tokens(w, model, &tokens[i]);
+    }
+    write_format(w, "],\"text_offset\":[");
+    for (size_t i = 0; i < count; i++) {
+        write_format(w, "%s%d", comma(i), *offset);
+        *offset += count_characters(text_of_token(model, tokens[i].picked.id));
+    }
+    write_format(w, "]}");
+}

@@ -1,0 +1,45 @@
+#include "output.h"
+
+int output_add_reasoning(void *user, const char *text, size_t size) {
+    Output *output = user;
+    write_text(&output->reasoning, (Text){text, size});
+    return output_failed(output);
+}
+
+int output_add_content(void *user, const char *text, size_t size) {
+    Output *output = user;
+    write_text(&output->content, (Text){text, size});
+    return output_failed(output);
+}
+
+int output_add_call(void *user, const char *name, const char *arguments) {
+    Output *output = user;
+    write_text(&output->calls, (Text){name, strlen(name) + 1});
+    write_text(&output->calls, (Text){arguments, strlen(arguments) + 1});
+    return output_failed(output);
+}
+
+void output_add_logprobs(void *user, bitrun_logprob picked, const bitrun_logprob *top, int count) {
+    Output *output = user;
+    TokenLogprobs token = {picked, .count = MIN(count, MAX_TOP_LOGPROBS)};
+    for (int i = 0; i < token.count; i++)
+        token.top[i] = top[i];
+    write_text(&output->logprobs, (Text){(const char *)&token, sizeof token});
+}
+
+bool output_is_empty(const Output *o) {
+    return !o->reasoning.buffer.size && !o->content.buffer.size && !o->calls.buffer.size &&
+           !o->logprobs.buffer.size;
+}
+
+bool output_failed(const Output *o) {
+    return o->reasoning.failed || o->content.failed || o->calls.failed || o->logprobs.failed;
+}
+
+void output_free(Output *output) {
+    free(output->reasoning.buffer.data);
+    free(output->content.buffer.data);
+    free(output->calls.buffer.data);
+    free(output->logprobs.buffer.data);
+    *output = (Output){0};
+}

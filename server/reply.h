@@ -1,0 +1,33 @@
+// Sends the output of a generation as JSON, whole or as a stream of events.
+#ifndef SERVER_REPLY_H
+#define SERVER_REPLY_H
+
+#include "request.h"
+
+typedef enum {
+    DIALECT_CHAT,  // OpenAI's /v1/chat/completions
+    DIALECT_TEXT,  // OpenAI's /v1/completions
+    DIALECT_LLAMA, // llama-server's /completion
+} Dialect;
+
+typedef struct {
+    Request *request;
+    const Job *job;
+    Dialect dialect;
+    uint64_t id;
+    time_t created;
+    int calls, characters; // that have been sent
+} Reply;
+
+Reply reply_to(Request *r, const Job *job, Dialect dialect);
+// The job must have ended.
+bool reply_send_whole(Reply *reply, const Output *output);
+
+// These two return false if the stream cannot go on. An empty output gives an empty event.
+bool reply_begin_stream(Reply *reply);
+bool reply_send_output(Reply *reply, const Output *output);
+// Either of these ends a stream once its job has ended. The second sends the request's error.
+void reply_end_stream(Reply *reply, bool with_usage);
+void reply_fail_stream(Reply *reply);
+
+#endif

@@ -1,0 +1,151 @@
+#include "request.h"
+
+#include <limits.h>
+#include <math.h>
+
+void *request_alloc(Request *r, size_t count, size_t size) {
+    void *memory = arena_reserve(&r->arena, count, size);
+    if (!memory)
+        out_of_memory(&r->error);
+    return memory;
+}
+
+const char *request_keep(Request *r, Writer *writer) {
+    Text text = written(writer);
+    char *copy = writer->failed ? NULL : request_alloc(r, text.size + 1, 1);
+    if (copy)
+        memcpy(copy, text.data, text.size);
+    else
+        out_of_memory(&r->error);
+    free(writer->buffer.data);
+    return copy;
+}
+
+// ---- Fields
+
+const Json *get_field(const Json *object, const char *key) {
+    const Json *json = json_get(object, key);
+    return json_is(json, JSON_NULL) ? NULL : json;
+}
+
+bool check_type(Request *r, const Json *json, const char *name, JsonType type) {
+    if (!json)
+        return REFUSE(r, name, "%s is missing", name);
+    return json->type == type || REFUSE(r, name, "%s must be %s, not %s", name,
+                                        json_type_name(type), json_type_name(json->type));
+}
+
+bool check_string(Request *r, const Json *json, const char *name) {
+    return check_type(r, json, name, JSON_STRING) &&
+           (strlen(json->text.data) == json->text.size ||
+            REFUSE(r, name, "%s must not hold a zero byte (\\u0000)", name));
+}
+
+bool read_field(Request *r, const Json *object, const char *key, JsonType type,
+                const Json **value) {
+    const Json *json = get_field(object, key);
+    if (json && !check_type(r, json, key, type))
+        return false;
+    *value = json ? json : *value;
+    return true;
+}
+
+bool read_string(Request *r, const Json *object, const char *key, const char **value) {
+    const Json *json = get_field(object, key);
+    if (json && !check_string(r, json, key))
+        return false;
+    *value = json ? json->text.data : *value;
+    return true;
+}
+
+bool read_boolean(Request *r, const Json *object, const char *key, bool *value) {
+    const Json *json = NULL;
+    if (!read_field(r, object, key, JSON_BOOLEAN, &json))
+        return false;
+    *value = json ? json->boolean : *value;
+    return true;
+}
+
+bool read_real(Request *r, const char *key, double min, double max, double *value) {
+    const Json *json = NULL;
+    if (!read_field(r, r->body, key, JSON_NUMBER, &json))
+        return false;
+    if (json && (json->number < min || json->number > max))
+        return REFUSE(r, key, "%s must be from %g to %g, not %.*s", key, min, max,
+                      TEXT_ARGS(json->text));
+    *value = json ? json->number : *value;
+    return true;
+}
+
+bool read_integer(Request *r, const char *key, int min, int max, int *value) {
+    const Json *json = NULL;
+    if (!read_field(r, r->body, key, JSON_NUMBER, &json))
+        return false;
+    if (!json)
+        return true;
+    double number = MIN(json->number, INT_MAX);
+    if (number < min || number > max || number != floor(number))
+        return REFUSE(r, key, "%s must be a whole number from %d to %d, not %.*s", key, min, max,
+                      TEXT_ARGS(json->text));
+    *value = (int)number;
+    return true;
+}
+
+bool refuse_feature(Request *r, const char *key, int neutral) {
+    const Json *json = get_field(r->body, key);
+    if (json_is(json, JSON_NUMBER))
+        return json->number == neutral ||
+               REFUSE(r, key, "%s other than %d is not supported", key, neutral);
+    return !json || (!json->boolean && json->text.size == 0 && json->count == 0) ||
+           REFUSE(r, key, "%s is not supported", key);
+}
+
+bool check_token_id(Request *r, double id, const char *name) {
+    return (id >= 0 && id < bitrun_vocabulary_size(r->service->model) && id == floor(id)) ||
+           REFUSE(r, name, "%s: there is no token %.10g in this model", name, id);
+}
+
+// LangChain, LiteLLM and Roo recognise an overflow by these very words.
+bool check_prompt_length(Request *r, int count, const char *name) {
+    if (count <= r->service->context)
+        return count > 0 || REFUSE(r, name, "the prompt is empty");
+    r->code = "context_length_exceeded";
+    return REFUSE(r, name,
+                  "This model's maximum context length is %d tokens; the prompt is too long (%d).",
+                  r->service->context, count);
+}
+
+// ---- Jobs and replies
+
+static bool unavailable(Request *r, const char *cause) {
+    r->status = 503;
+    return FAIL(&r->error, "%s", cause);
+}
+
+bool request_submit(Request *r, Job *job) {
+    return job_submit(job, r->service->scheduler) ||
+           unavailable(r, "the server is busy: its queue is full");
+}
+
+bool check_job(Request *r, const Job *job) {
+    r->error = job->error;
+    return job->reason != BITRUN_FAILED;
+}
+
+bool request_run(Request *r, Job *job, Output *output) {
+    if (!request_submit(r, job))
+        return false;
+    bool ended;
+    do
+        ended = job_wait(job, output);
+    while (!ended && !http_is_abandoned(r->connection));
+    job_release(job);
+    return ended ? check_job(r, job) : unavailable(r, "the server is stopping, or the client left");
+}
+
+bool send_json(Request *r, Writer *writer) {
+    if (!writer->failed)
+        http_reply(r->connection, 200, "application/json", written(writer));
+    free(writer->buffer.data);
+    return !writer->failed || out_of_memory(&r->error);
+}

@@ -1,0 +1,37 @@
+#include "slots.h"
+
+// A chat's next prompt has all of the previous one, except for the think block at its end.
+enum { THINK_BLOCK_TOKENS = 8 };
+
+static Slot *least_recently_used(Slot *slots, int slot_count) {
+    Slot *oldest = NULL;
+    for (Slot *slot = slots; slot < slots + slot_count; slot++)
+        if (!slot->job && (!oldest || slot->released < oldest->released))
+            oldest = slot;
+    return oldest;
+}
+
+// Returns the tokens that the prompt would reuse, less those that another conversation would lose.
+// If the prompt continues the slot's own conversation, nobody will miss what it overwrites.
+static int net_gain(const Slot *slot, const int *ids, int count) {
+    int reused = bitrun_reusable(slot->context, ids, count), cached;
+    bitrun_tokens(slot->context, &cached);
+    bool continues = slot->prompt_count - reused <= MIN(THINK_BLOCK_TOKENS, reused - 1);
+    return continues ? reused : reused - (cached - reused);
+}
+
+// Some sequence has to give way to a new prompt, so the oldest one counts as no loss.
+Slot *choose_slot(Slot *slots, int slot_count, const int *ids, int count) {
+    Slot *best = least_recently_used(slots, slot_count);
+    if (!ids)
+        return best;
+    int most = bitrun_reusable(best->context, ids, count);
+    for (Slot *slot = slots; slot < slots + slot_count; slot++) {
+        int gain = slot->job ? 0 : net_gain(slot, ids, count);
+        if (gain > most) {
+            best = slot;
+            most = gain;
+        }
+    }
+    return best;
+}

@@ -1,0 +1,24 @@
+// The contexts that jobs run in, and the choice among them. A free slot keeps its last sequence as
+// a cache for later prompts.
+#ifndef SLOTS_H
+#define SLOTS_H
+
+#include "base/common.h"
+
+enum { MAX_SLOTS = 64 };
+
+typedef struct {
+    bitrun_context *context;
+    struct Job *job;    // NULL if the slot is free
+    int prompt_count;   // the tokens of the latest prompt
+    double released;    // when the latest job ended, or 0
+    double began;       // when it began
+    double first_token; // when it got its first token, or 0
+    double handed_over; // when its output was last handed over, or 0
+} Slot;
+
+// Returns the free slot that suits this prompt best. There must be one. With no ids, that is the
+// least recently used.
+Slot *choose_slot(Slot *slots, int slot_count, const int *ids, int count);
+
+#endif
