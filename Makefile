@@ -102,7 +102,7 @@ ENGINE_SOURCES = gguf.c tokenizer.c $(wildcard base/*.c text/*.c kernels/*.c ker
 ENGINE = $(ENGINE_SOURCES:%.c=$(BUILD)/%.o)
 CLI = $(patsubst %.c,$(BUILD)/%.o,$(wildcard cli/*.c cli/inspect/*.c))
 # The server borrows these parts of the command line.
-SERVER_CLI = $(patsubst %,$(BUILD)/cli/%.o,flags)
+SERVER_CLI = $(patsubst %,$(BUILD)/cli/%.o,console files files_windows flags llama_cpp_flags terminal terminal_windows)
 SERVER = $(patsubst %.c,$(BUILD)/%.o,$(wildcard server/*.c)) $(BUILD)/chat_page.o
 HTTP = $(filter $(addprefix $(BUILD)/server/,http% net% guard%),$(SERVER))
 TESTS = $(patsubst %.c,$(BUILD)/%$(EXE),$(wildcard tests/test_*.c))

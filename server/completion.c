@@ -31,6 +31,7 @@ static bool read_job(Request *r, Dialect dialect, Job *job) {
                                "/v1/embeddings");
     bitrun_options *o = &job->options;
     bool is_chat = dialect == DIALECT_CHAT;
+    o->no_draft = r->service->no_draft;
     if (!is_chat)
         o->reasoning = 0; // so that what follows a plain prompt is all text
     Prompt prompt;
@@ -52,7 +53,7 @@ static bool answer_whole(Request *r, Reply *reply, Job *job) {
     return ok;
 }
 
-// Returns false if the client is gone.
+// Returns whether it has seen the job end.
 static bool relay_output(Request *r, Reply *reply, Job *job) {
     double last_event = clock_seconds();
     for (bool ended = false; !ended;) {
@@ -60,8 +61,8 @@ static bool relay_output(Request *r, Reply *reply, Job *job) {
         ended = job_wait(job, &output);
         double now = clock_seconds();
         bool sends = !output_is_empty(&output) || now - last_event >= KEEP_ALIVE_SECONDS;
-        bool ok = sends ? output_failed(&output) || reply_send_output(reply, &output)
-                        : ended || !http_is_abandoned(r->connection);
+        bool ok = (!sends || reply_send_output(reply, &output)) &&
+                  (ended || !http_is_abandoned(r->connection));
         output_free(&output);
         if (!ok)
             return false;
@@ -73,12 +74,10 @@ static bool relay_output(Request *r, Reply *reply, Job *job) {
 static bool answer_in_stream(Request *r, Reply *reply, Job *job, bool with_usage) {
     if (!request_submit(r, job))
         return false;
-    bool ok = reply_begin_stream(reply) && relay_output(r, reply, job);
-    job_release(job);
-    if (ok && check_job(r, job))
-        reply_end_stream(reply, with_usage);
-    else if (ok)
-        reply_fail_stream(reply);
+    bool ended = reply_begin_stream(reply) && relay_output(r, reply, job);
+    if (!request_release(r, job, ended))
+        return false;
+    reply_end_stream(reply, with_usage);
     return true;
 }
 

@@ -95,7 +95,7 @@ static Server *listen_for(Service *service, const Settings *s, Error *error) {
 
 // The port is taken first, so that a clash shows before a long load.
 static bool serve(const Settings *s, Error *error) {
-    Service service = {.name = s->alias, .started = time(NULL)};
+    Service service = {.name = s->alias, .no_draft = s->library.no_draft, .started = time(NULL)};
     service.random = (uint64_t)service.started << 32 ^ (uint64_t)random_seed();
     Server *server = running_server = listen_for(&service, s, error);
     if (!server)
@@ -106,7 +106,7 @@ static bool serve(const Settings *s, Error *error) {
     if (started) {
         print_warnings(s, &service, server);
         fprintf(stderr,
-                strchr(s->host, ':') ? "listening on http://[%s]:%d\n"
+                strchr(s->host, ':') && *s->host != '[' ? "listening on http://[%s]:%d\n"
                                      : "listening on http://%s:%d\n",
                 s->host, http_port(server));
         fflush(stderr);

@@ -218,11 +218,3 @@ void reply_end_stream(Reply *reply, bool with_usage) {
     if (ok)
         http_end_events(connection);
 }
-
-void reply_fail_stream(Reply *reply) {
-    Writer w = {0};
-    write_member(&w, "{\"error\":{", "message", text_of(reply->request->error.message));
-    write_format(&w, ",\"type\":\"server_error\",\"param\":null,\"code\":null}}");
-    if (send_event(reply, w))
-        http_end_events(reply->request->connection);
-}

@@ -26,8 +26,7 @@ bool reply_send_whole(Reply *reply, const Output *output);
 // These two return false if the stream cannot go on. An empty output gives an empty event.
 bool reply_begin_stream(Reply *reply);
 bool reply_send_output(Reply *reply, const Output *output);
-// Either of these ends a stream once its job has ended. The second sends the request's error.
+// The job must have ended.
 void reply_end_stream(Reply *reply, bool with_usage);
-void reply_fail_stream(Reply *reply);
 
 #endif

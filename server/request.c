@@ -127,7 +127,10 @@ bool request_submit(Request *r, Job *job) {
            unavailable(r, "the server is busy: its queue is full");
 }
 
-bool check_job(Request *r, const Job *job) {
+bool request_release(Request *r, Job *job, bool ended) {
+    job_release(job);
+    if (!ended)
+        return unavailable(r, "the server is stopping, or the client has closed the connection");
     r->error = job->error;
     return job->reason != BITRUN_FAILED;
 }
@@ -139,8 +142,7 @@ bool request_run(Request *r, Job *job, Output *output) {
     do
         ended = job_wait(job, output);
     while (!ended && !http_is_abandoned(r->connection));
-    job_release(job);
-    return ended ? check_job(r, job) : unavailable(r, "the server is stopping, or the client left");
+    return request_release(r, job, ended);
 }
 
 bool send_json(Request *r, Writer *writer) {

@@ -14,6 +14,7 @@ typedef struct {
     Scheduler *scheduler;
     const char *name; // the model's, in replies
     int context;      // in tokens
+    int no_draft;
     time_t started;
     uint64_t random;     // with the next field, this gives each reply an id of its own
     atomic_uint replies; // so far
@@ -63,10 +64,10 @@ bool check_prompt_length(Request *r, int count, const char *name);
 // ---- Jobs and replies
 
 bool request_submit(Request *r, Job *job);
+// Fails if the job did, or if it was given up before it had ended.
+bool request_release(Request *r, Job *job, bool ended);
 // Submits a job that does not stream, waits for its end, and releases it.
 bool request_run(Request *r, Job *job, Output *output);
-// Fails with the error of a job that has ended, if it has one.
-bool check_job(Request *r, const Job *job);
 // Replies with the writer's text, and frees the writer.
 bool send_json(Request *r, Writer *writer);
 

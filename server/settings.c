@@ -19,7 +19,7 @@ const char server_usage[] =
     "\n"
     "  -np N  requests at once (4)   -c N   context of each (4096; 0 for the most)\n"
     "  -b N   tokens a pass (64)     -t N   threads (one a fast core)\n"
-    "  --alias NAME  --chat-template NAME  --no-mmap\n"
+    "  --alias NAME  --chat-template NAME  --no-mmap  --no-draft\n"
     "  Flags of llama.cpp that change no result, such as -ngl, are ignored.\n"
     "\n"
     "  --version    --help                           More: man bitrun-server\n";
@@ -35,6 +35,7 @@ static bool read_flags(Settings *s, const char **operand, char **arguments, Erro
         {{"-a", "--alias"}, .text = &s->alias},
         {{"--chat-template"}, .text = &lib->chat_format},
         {{"--no-mmap"}, .on = &lib->no_mmap},
+        {{"--no-draft"}, .on = &lib->no_draft},
 
         {{"--host"}, .text = &s->host},
         {{"--port"}, .integer = &s->port, .max = UINT16_MAX},
