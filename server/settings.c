@@ -75,9 +75,6 @@ bool settings_parse(Settings *s, char **arguments, Error *error) {
     s->model = operand ? operand : s->model;
     if (!s->model)
         return FAIL(error, "no model given; see --help");
-    // An unset shell variable must not leave the server open.
-    if (s->api_key && !s->api_key[strspn(s->api_key, ", ")])
-        return FAIL(error, "--api-key is empty");
     s->alias = s->alias ? s->alias : file_name(s->model);
     s->slots = s->slots < 1 ? DEFAULT_SLOTS : s->slots;
     return true;
