@@ -112,7 +112,7 @@ static void hand_over(Scheduler *s, Slot *slot, double now) {
 }
 
 static void step(Scheduler *s) {
-    bitrun_context *contexts[MAX_SLOTS];
+    bitrun_context *contexts[MAX_SLOTS] = {0};
     int reasons[MAX_SLOTS], count = s->running_count;
     for (int i = 0; i < count; i++)
         contexts[i] = s->running[i]->context;
