@@ -97,9 +97,10 @@ static Server *listen_for(Service *service, const Settings *s, Error *error) {
 static bool serve(const Settings *s, Error *error) {
     Service service = {.name = s->alias, .no_draft = s->library.no_draft, .started = time(NULL)};
     service.random = (uint64_t)service.started << 32 ^ (uint64_t)random_seed();
-    Server *server = running_server = listen_for(&service, s, error);
+    Server *server = listen_for(&service, s, error);
     if (!server)
         return false;
+    running_server = server;
     signal(SIGINT, on_signal);
     signal(SIGTERM, on_signal);
     bool started = start_service(&service, s, error);
