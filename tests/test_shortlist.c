@@ -109,8 +109,10 @@ static int check_reach(Reach reach) {
 
 static void every_row_within_reach_is_exact(void) {
     static const Adjustment three[] = {{.id = 0}, {.id = 77}, {.id = ROWS - 1}};
-    static const Reach reaches[] = {
-        {.top = 1}, {.top = 40}, {.top = 1, .gap = 3}, {9, 0, three, 3}};
+    static const Reach reaches[] = {{.top = 1},
+                                    {.top = 40},
+                                    {.top = 1, .gap = 3},
+                                    {.top = 9, .adjusted = three, .adjusted_count = 3}};
     for (Kind kind = PLAIN; kind < KINDS; kind++) {
         make_head(kind);
         build();

@@ -12,7 +12,7 @@ typedef struct {
 
 static Line with_quotes(const char *format, const char *part) {
     Line line;
-    snprintf(line.text, sizeof line.text, format, part);
+    CHECK(snprintf(line.text, sizeof line.text, format, part) < (int)sizeof line.text);
     for (char *at = line.text; (at = strchr(at, '\'')) != NULL;)
         *at = '"';
     return line;

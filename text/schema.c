@@ -61,8 +61,7 @@ const Rule *value_rule(Compiler *c, const Parts *parts) {
 
 // ---- Types
 
-// Returns the rule of a format whose every text has a length in the range, or NULL.
-static const Rule *held_format(Compiler *c, const Parts *parts, Range length) {
+const Rule *held_format(Compiler *c, const Parts *parts, Range length) {
     const Rule *held = NULL;
     for (int i = 0; i < parts->count; i++) {
         const Schema *s = parts->at[i];
@@ -209,11 +208,11 @@ static void make_shared_rules(Compiler *c) {
     c->any_number = rule_pattern(g, INTEGER_PATTERN "(.[0-9]{1,20})?([eE][+\\-]?[0-9]{1,2})?");
 }
 
-static const Rule *compile(Compiler *c, const Schema *schema) {
+static const Rule *compile(Compiler *c, const Schema *schema, Maker *make) {
     make_shared_rules(c);
     Parts parts = {0};
     parts_add(c, &parts, schema);
-    const Rule *rule = value_rule(c, &parts);
+    const Rule *rule = make(c, &parts);
     for (const Job *job = c->first_job; job && compiler_spend(c, 1); job = job->next)
         job->link->options[0] = job_rule(c, job);
     if (!c->failed)
@@ -223,11 +222,16 @@ static const Rule *compile(Compiler *c, const Schema *schema) {
     return c->failed ? NULL : rule;
 }
 
-const Rule *schema_compile(Grammar *grammar, const Json *root, const Json *json,
-                           Strictness strictness, Error *error) {
+const Rule *schema_compile_with(Grammar *grammar, const Json *root, const Json *json,
+                                Strictness strictness, Maker *make, Error *error) {
     const Schema *schema = schema_read(grammar, root, json, strictness, error);
     Compiler c = {grammar, root, strictness, .error = error};
-    const Rule *rule = schema ? compile(&c, schema) : NULL;
+    const Rule *rule = schema ? compile(&c, schema, make) : NULL;
     compiler_free(&c);
     return rule;
+}
+
+const Rule *schema_compile(Grammar *grammar, const Json *root, const Json *json,
+                           Strictness strictness, Error *error) {
+    return schema_compile_with(grammar, root, json, strictness, value_rule, error);
 }

@@ -14,9 +14,4 @@ typedef enum {
 const Rule *schema_compile(Grammar *grammar, const Json *root, const Json *schema,
                            Strictness strictness, Error *error);
 
-// What a $ref names in `root`. NULL if there is no such thing, or the grammar's budget is spent.
-const Json *schema_resolve(Grammar *grammar, const Json *root, Text reference);
-// The characters of a string in a format, without quotes. NULL also if we have no such format.
-const Rule *schema_format(Grammar *grammar, Text name);
-
 #endif

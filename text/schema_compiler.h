@@ -72,11 +72,31 @@ const Rule *values_rule(Compiler *c, const Parts *parts, const Schema *list);
 // A string as JSON spells it.
 const Rule *quoted_rule(Compiler *c, Text text);
 
+// ---- schema_object.c
+
+typedef struct {
+    Text *keys;
+    bool *required;
+    int count;
+} Members;
+
+// The keys that the parts describe or require, in order. Start `members` zeroed.
+bool list_members(Compiler *c, const Parts *parts, Members *members);
+// Whether an object may be written with other keys than those.
+bool allows_others(const Parts *parts);
+const Rule *object_rule(Compiler *c, const Parts *parts, Range count);
+
 // ---- The rest
 
+typedef const Rule *Maker(Compiler *c, const Parts *parts);
+
+// As schema_compile, but `make` gives the outermost rule, which need not be JSON.
+const Rule *schema_compile_with(Grammar *grammar, const Json *root, const Json *schema,
+                                Strictness strictness, Maker *make, Error *error);
 // A link to the rule for these parts, which is made later.
 const Rule *value_rule(Compiler *c, const Parts *parts);
 const Rule *number_rule(Compiler *c, const Parts *parts, bool is_integer);
-const Rule *object_rule(Compiler *c, const Parts *parts, Range count);
+// The rule of a format whose every text has a length in the range, or NULL.
+const Rule *held_format(Compiler *c, const Parts *parts, Range length);
 
 #endif

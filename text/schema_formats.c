@@ -77,11 +77,6 @@ const Rule *format_rule(Grammar *grammar, int format) {
     return rule_pattern(grammar, formats[format].pattern);
 }
 
-const Rule *schema_format(Grammar *grammar, Text name) {
-    int format = format_named(name);
-    return format > 0 ? format_rule(grammar, format) : NULL;
-}
-
 Range format_length(const Rule *rule) {
     if (rule->kind == RULE_BYTE || rule->kind == RULE_WORDS)
         return rule->kind == RULE_BYTE ? (Range){1, 1} : (Range){0, 0}; // the only word is ""

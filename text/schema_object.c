@@ -1,12 +1,6 @@
 // Rules for objects. The listed members come in the schema's order, and any others after them.
 #include "schema_compiler.h"
 
-typedef struct {
-    Text *keys;
-    bool *required;
-    int count;
-} Members;
-
 static void add_key(Compiler *c, Members *members, Text key, bool is_required) {
     int i = 0;
     while (i < members->count && compiler_spend(c, 1 + key.size / 64) &&
@@ -18,7 +12,7 @@ static void add_key(Compiler *c, Members *members, Text key, bool is_required) {
 }
 
 // A required key that no schema describes is listed after those that one does.
-static bool list_members(Compiler *c, const Parts *parts, Members *members) {
+bool list_members(Compiler *c, const Parts *parts, Members *members) {
     size_t most = 0;
     for (int i = 0; i < parts->count; i++) {
         const Schema *s = parts->at[i];
@@ -42,7 +36,7 @@ static bool list_members(Compiler *c, const Parts *parts, Members *members) {
 // ---- Unlisted members
 
 // Small models invent keys, so where some are listed, others must be asked for.
-static bool allows_others(const Parts *parts) {
+bool allows_others(const Parts *parts) {
     bool lists_some = false, asks_for_others = false;
     for (int i = 0; i < parts->count; i++) {
         const Schema *s = parts->at[i];

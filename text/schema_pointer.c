@@ -66,10 +66,6 @@ const Json *schema_follow(Grammar *grammar, Text reference, const Json **resourc
     return json;
 }
 
-const Json *schema_resolve(Grammar *grammar, const Json *root, Text reference) {
-    return schema_follow(grammar, reference, &root);
-}
-
 // Appends the way from `from` down to `to`, if there is one.
 static bool write_place(Writer *place, const Json *from, const Json *to) {
     size_t size = place->buffer.size;

@@ -126,8 +126,7 @@ static bool read_tagged(const Json *tool, Text text, Writer *arguments, Error *e
     write_text(arguments, written(&out));
     arguments->failed |= out.failed;
     free(out.buffer.data);
-    for (int i = 0; i < FORMAT_COUNT; i++)
-        matcher_free(c.format_matchers[i]);
+    compiler_free(&c);
     grammar_free(c.grammar);
     return ok;
 }

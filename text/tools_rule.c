@@ -5,8 +5,6 @@
 
 enum { MAX_KEY_LENGTH = 64 }; // of a parameter that the schema does not list
 
-typedef const Rule *Maker(Compiler *c, const Parts *parts);
-
 // JSON of only these types.
 static const Rule *json_rule(Compiler *c, const Parts *parts, int types) {
     // In 16 pieces, because the grammar's budget counts items.
