@@ -2,7 +2,7 @@
 # Runs each fuzzer that FUZZ names, from seeds made of the project's own small files. What they learn
 # and find stays under $BUILD. `make fuzz` calls this.
 set -eu
-: "${FUZZ:=model tokenizer options json}" "${FUZZ_SECONDS:=900}" "${MAKE:=make}" "${BUILD:=build/fuzz}"
+: "${FUZZ:=model tokenizer options json http schema}" "${FUZZ_SECONDS:=900}" "${MAKE:=make}" "${BUILD:=build/fuzz}"
 
 seed_model() {
     cp tests/fixtures/*.gguf tests/fixtures/qwen35/*.gguf "$1"
@@ -24,6 +24,35 @@ seed_options() {
 seed_json() {
     cp docs/speed.json "$1"
     printf '%s' '{"a": [-1.25e+3, true, false, null, {}], "\ud83d\ude00\u00e9\n": "é\""}' >"$1/all"
+}
+
+# The first byte is the size of the pieces in which the rest arrives.
+seed_http() {
+    post='POST /v1/models?a HTTP/1.1\r\nHost: [::1]:80\r\n'
+    chunked="${post}Transfer-Encoding: chunked\r\n\r\n"
+    printf '%b' "\0000${post}Content-Length: 2\r\nExpect: 100-continue\r\nAuthorization: Bearer k\r\n\r\n{}" >"$1/length"
+    printf '%b' "\0003${chunked}2;a=b\r\n{}\r\n0\r\nA: b\r\n\r\n" >"$1/chunks"
+    printf '%b' "\0011${post}Origin: http://localhost:1\r\n\r\nOPTIONS / HTTP/1.0\r\nConnection: close\r\n\r\n" >"$1/two"
+    printf '%b%016300d%b' "\0377${post}A: " 0 '\r\n\r\n' >"$1/header"
+    printf '%b%016300d%b' "\0377${chunked}0\r\nA: " 0 '\r\n\r\n' >"$1/trailer"
+}
+
+# A zero byte parts the schema from a text to match.
+seed_schema() {
+    number=0
+    while IFS='|' read -r schema text; do
+        printf '%s\0%s' "$schema" "$text" >"$1/$((number += 1))"
+    done <<'END'
+{"type":"object","properties":{"a":{"type":["string","null"],"minLength":1,"maxLength":3}},"required":["a","b"]}|{"a":"é","b":1}
+{"properties":{"ab":true},"additionalProperties":{"type":"boolean"},"minProperties":1,"maxProperties":2}|{"a":true}
+{"prefixItems":[{"const":{"a":[1]}}],"items":{"enum":[1.0,"a",null]},"minItems":1,"maxItems":3}|[{"a":[1]},"a"]
+{"items":[{"type":"integer","minimum":-5,"exclusiveMaximum":1e3}],"additionalItems":false}|[999]
+{"type":"number","exclusiveMinimum":0.25,"maximum":12.5}|0.251
+{"$defs":{"a/b":{"anyOf":[{"type":"null"},{"type":"array","items":{"$ref":"#"}}]}},"$ref":"#/$defs/a~1b"}|[[null]]
+{"oneOf":[{"format":"date-time","type":"string"},{"type":"integer"}],"allOf":[{"$id":"a","minimum":1}]}|"2024-02-29T00:00:00Z"
+{"anyOf":[{"format":"email"},{"format":"ipv6"},{"format":"uri","enum":["a:b"]}],"propertyNames":{"type":"string"}}|"::1"
+{"pattern":"a","patternProperties":{},"uniqueItems":true}|{}
+END
 }
 
 # Tracing the arithmetic would teach the fuzzer nothing, and take most of its time.
