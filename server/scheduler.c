@@ -18,6 +18,7 @@ struct Scheduler {
     Slot slots[MAX_SLOTS];
     Slot *running[MAX_SLOTS]; // in order of arrival, which is the order in which prompts are read
     int slot_count, running_count;
+    int64_t ended_jobs;
     Error errors[MAX_SLOTS];
 
     // The mutex guards these, and each job's `next`, `ready`, `started` and `ended`. It is never
@@ -41,7 +42,7 @@ static void end_job(Scheduler *s, Slot *slot, int reason) {
         out_of_memory(&job->error);
     }
     slot->job = NULL;
-    slot->released = clock_seconds();
+    slot->released = ++s->ended_jobs;
     pthread_mutex_lock(&s->mutex);
     s->jobs--;
     job->ended = true;

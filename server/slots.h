@@ -11,7 +11,7 @@ typedef struct {
     bitrun_context *context;
     struct Job *job;    // NULL if the slot is free
     int prompt_count;   // the tokens of the latest prompt
-    double released;    // when the latest job ended, or 0
+    int64_t released;   // how many jobs had ended when the latest one here did, or 0
     double began;       // when it began
     double first_token; // when it got its first token, or 0
     double handed_over; // when its output was last handed over, or 0

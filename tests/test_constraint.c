@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-enum { CONTEXT = 512, MOST_LOGITS = 1024 };
+enum { CONTEXT = 1024, MOST_LOGITS = 1024 };
 
 #define BITNET "models/demo-bitnet.gguf" // it has a shortlist
 #define QWEN35 "tests/fixtures/qwen35/tiniest-bonsai2.gguf"

@@ -67,7 +67,7 @@ static void a_stream_has_usage_only_if_asked_and_keeps_its_connection(void) {
 }
 
 static void usage_and_timings_count_the_cached_tokens(void) {
-    start_greeter("");
+    start_greeter("-np 1");
     for (int mode = 0; mode < MODES; mode++) {
         Answer cold = ask(TEXT, mode, "'prompt':'0123456789','max_tokens':3,'cache_prompt':false");
         Answer warm = ask(TEXT, mode, "'prompt':'01234567abcd','max_tokens':2");

@@ -233,7 +233,7 @@ static void wrong_flags_end_it_with_the_cause(void) {
     check_exit("--help", 0, "--api-key");
     check_exit("--port 0", 2, "model");
     check_exit(DEMO " --port 70000", 2, "--port");
-    check_exit(DEMO " --port 0 -np 0", 2, "-np");
+    check_exit(DEMO " --port 0 -np 65", 2, "-np");
     check_exit(DEMO " --port 0 --colour", 2, "--colour");
     check_exit("--port 0 -m lost.gguf", 1, "lost.gguf");
 }

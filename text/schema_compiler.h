@@ -62,6 +62,9 @@ bool parts_conflict(Compiler *c, const Parts *parts);
 
 // ---- schema_values.c
 
+// Returns one of the TYPE_ bits.
+int value_type(const Json *value);
+
 // It is unsure about unusual spellings of formats, and numbers that a double cannot tell apart.
 typedef enum { MISFITS, MAY_FIT, FITS } Fit;
 

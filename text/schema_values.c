@@ -22,7 +22,7 @@ static bool is_exact(double number) {
     return number > -0x1p53 && number < 0x1p53;
 }
 
-static int type_of(const Json *value) {
+int value_type(const Json *value) {
     static const int types[] = {TYPE_NULL,   TYPE_BOOLEAN, TYPE_INTEGER,
                                 TYPE_STRING, TYPE_ARRAY,   TYPE_OBJECT};
     bool is_fraction = value->type == JSON_NUMBER && is_exact(value->number) &&
@@ -141,7 +141,7 @@ static Fit options_fit(Compiler *c, const Schema *s, const Json *value) {
 
 // Leaves out the schema's `all` list.
 static Fit own_fit(Compiler *c, const Schema *s, const Json *value) {
-    if (!compiler_spend(c, 1) || !(s->types & type_of(value)))
+    if (!compiler_spend(c, 1) || !(s->types & value_type(value)))
         return MISFITS;
     if (s->values)
         return listed_fit(c, s, value);

@@ -40,7 +40,9 @@ static inline int wanted_types(const Parts *parts) {
 
 // For a value that is no string. Where only strings are wanted, "1" is not the number.
 static inline bool fits_parameter(Compiler *c, const Parts *parts, const Json *value) {
-    return wanted_types(parts) != TYPE_STRING && value_fit(c, parts, NULL, value) != MISFITS;
+    int wanted = wanted_types(parts);
+    return wanted != TYPE_STRING && (wanted & value_type(value)) &&
+           value_fit(c, parts, NULL, value) != MISFITS;
 }
 
 // Puts the tool's name before the message, and returns false.
