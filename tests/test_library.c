@@ -142,8 +142,8 @@ static void a_message_stays_text(void) {
 }
 
 static void a_format_that_cannot_be_used_says_why(void) {
-    CHECK(bitrun_format_chat(bitnet, &(bitrun_message){"tool", "a"}, 1, NULL, 0, &error) < 0);
-    failed_with("role is \"tool\"");
+    CHECK(bitrun_format_chat(bitnet, &(bitrun_message){"robot", "a"}, 1, NULL, 0, &error) < 0);
+    failed_with("role is \"robot\"");
     CHECK(!open_vocabulary("models/demo-bitnet.gguf", "alpaca"));
     failed_with("no chat format \"alpaca\"");
     bitrun_model *model = open_vocabulary("models/demo-bitnet.gguf", "chatml");
