@@ -108,7 +108,7 @@ static bool serve(const Settings *s, Error *error) {
         print_warnings(s, &service, server);
         fprintf(stderr,
                 strchr(s->host, ':') && *s->host != '[' ? "listening on http://[%s]:%d\n"
-                                     : "listening on http://%s:%d\n",
+                                                        : "listening on http://%s:%d\n",
                 s->host, http_port(server));
         fflush(stderr);
         http_serve(server);

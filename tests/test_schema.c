@@ -75,7 +75,8 @@ static void an_empty_schema_is_any_json(void) {
     check("{}", "null|true|-0.5e+10|0|''|[]|{}|[1,[2,{'a':{}}]]|{'a': 1, 'b': [ ]}",
           " 1|1 |01|1.|.5|+1|1e|1e400|nul|[1,]|[,1]|{'a'}|{'a':1,}|{1:1}|[1 2]|[}|NaN|[]]");
     check("true", "1|'a'", "a");
-    check("{'type': ['null', 'integer'], 'title': 'a', 'x-unit': {'not': 1}}", "null|-12", "1.5|''");
+    check("{'type': ['null', 'integer'], 'title': 'a', 'x-unit': {'not': 1}}", "null|-12",
+          "1.5|''");
 }
 
 static void white_space_and_digits_are_bounded(void) {
@@ -86,7 +87,8 @@ static void white_space_and_digits_are_bounded(void) {
 }
 
 static void strings_are_valid_unicode(void) {
-    check("{'type': 'string'}", "'é歪😀\x7F'|'\\'\\\\\\/\\b\\f\\n\\r\\t'|'\\u00e9\\uD83D\\ude00\\ud7ff'",
+    check("{'type': 'string'}",
+          "'é歪😀\x7F'|'\\'\\\\\\/\\b\\f\\n\\r\\t'|'\\u00e9\\uD83D\\ude00\\ud7ff'",
           "'\n'|'\\x'|'\\u12'|'\\ud83d'|'\\ude00'|'\\ud83d\\u0041'|'\x80'|'\xC3'|'\xC0\x80'|"
           "'\xE0\x9F\xBF'|'\xED\xA0\x80'|'\xF0\x8F\xBF\xBF'|'\xF4\x90\x80\x80'|'\xFF'|'\\'");
     check("{'minLength': 2, 'maxLength': 3}", "'ab'|'😀😀😀'|'\\n\\ud83d\\ude00a'",
@@ -110,12 +112,15 @@ static void numbers_keep_their_bounds(void) {
 // Bounds and numbers are in tenths.
 static void check_range(int low, int high, bool is_exclusive, bool is_integer) {
     char schema[128], text[32];
-    snprintf(schema, sizeof schema, "{'type': ['null', '%s'], '%sinimum': %de-1, '%saximum': %de-1}",
+    snprintf(schema, sizeof schema,
+             "{'type': ['null', '%s'], '%sinimum': %de-1, '%saximum': %de-1}",
              is_integer ? "integer" : "number", is_exclusive ? "exclusiveM" : "m", low,
              is_exclusive ? "exclusiveM" : "m", high);
     Compiled c = compile_text(requoted(schema), SCHEMA_STRICT);
     for (int i = 0; i < 120 && CHECK(c.matcher); i++) {
-        int n = i < 50 ? low + i - 25 : i < 100 ? high + i - 75 : (int)(random_bits() % 4000) - 2000;
+        int n = i < 50    ? low + i - 25
+                : i < 100 ? high + i - 75
+                          : (int)(random_bits() % 4000) - 2000;
         snprintf(text, sizeof text, n % 10 ? "%s%d.%d" : "%s%d", n < 0 ? "-" : "", abs(n) / 10,
                  abs(n) % 10);
         bool fits = n >= low + is_exclusive && n <= high - is_exclusive && !(is_integer && n % 10);
@@ -136,13 +141,15 @@ static void formats_are_held(void) {
           "'2023-02-29'|'1900-02-29'|'2024-04-31'|'2024-13-01'|'0000-01-01'|'2024-1-1'");
     check("{'format': 'time'}", "'23:59:59Z'|'08:30:06.283-08:00'", "'24:00:00Z'|'12:00:00'");
     check("{'format': 'date-time'}", "'1985-04-12T23:20:50.52Z'", "'1985-04-12 23:20:50Z'");
-    check("{'format': 'duration'}", "'P4DT12H30M5S'|'P1Y2M'|'PT1M'|'P2W'", "'P'|'PT'|'P1Y2W'|'P1H'");
+    check("{'format': 'duration'}", "'P4DT12H30M5S'|'P1Y2M'|'PT1M'|'P2W'",
+          "'P'|'PT'|'P1Y2W'|'P1H'");
     check("{'format': 'uuid'}", "'2eb8aa08-AA98-11ea-b4aa-73b441d16380'", "'2eb8aa08-aa98'");
     check("{'format': 'ipv4'}", "'192.0.2.255'|'0.0.0.0'", "'256.0.0.1'|'01.0.0.1'|'1.2.3'");
     check("{'format': 'ipv6'}", "'::'|'::1'|'2001:db8::8:800'|'1:2:3:4:5:6:7:8'",
           "'1::2::3'|'12345::'|'1:2:3:4:5:6:7'|'1:2:3:4::5:6:7:8'");
     check("{'format': 'hostname'}", "'a-1.example.com'|'a'", "'-a'|'a-'|'a..b'|'a_b'|''");
-    check("{'format': 'email', 'maxLength': 255}", "'a.b+c@example.org'", "'a'|'a..b@c.de'|'@a.bc'");
+    check("{'format': 'email', 'maxLength': 255}", "'a.b+c@example.org'",
+          "'a'|'a..b@c.de'|'@a.bc'");
     check("{'format': 'uri'}", "'https://example.com:80/a%20b?c=d#e'|'urn:isbn:1'", "'/a'|'a:%zz'");
     check("{'format': 'uri-reference'}", "'/a/b?c'|'a.html'|'http://a/'", "'a b'|'\\\\'");
     check("{'type': ['integer', 'string'], 'format': 'int32'}", "1|'a'", "");
@@ -166,8 +173,8 @@ static void listed_values_must_fit_the_other_keywords(void) {
 // ---- Arrays and objects
 
 static void arrays_keep_their_items_and_counts(void) {
-    check("{'items': {'type': 'null'}, 'minItems': 2, 'maxItems': 3}", "[null,null]|[null,null,null]",
-          "[]|[null]|[null,1]|[null,null,null,null]");
+    check("{'items': {'type': 'null'}, 'minItems': 2, 'maxItems': 3}",
+          "[null,null]|[null,null,null]", "[]|[null]|[null,1]|[null,null,null,null]");
     check("{'prefixItems': [{'const': 1}, {'const': 2}], 'items': {'const': 3}, 'minItems': 1}",
           "[1]|[1,2]|[1,2,3,3]", "[]|[2]|[1,3]|[1,2,2]");
     check("{'items': [{'const': 1}], 'additionalItems': false}", "[]|[1]", "[1,1]|[2]");
@@ -207,7 +214,8 @@ static void members_are_counted(void) {
 // ---- Schemas of schemas
 
 static void keywords_beside_options_hold_too(void) {
-    check("{'maxLength': 1, 'anyOf': [{'type': 'string'}, {'type': 'null'}]}", "'a'|null", "'ab'|1");
+    check("{'maxLength': 1, 'anyOf': [{'type': 'string'}, {'type': 'null'}]}", "'a'|null",
+          "'ab'|1");
     check("{'properties': {'a': {}, 'b': {}}, 'anyOf': [{'required': ['a']}, {'required': ['b']}]}",
           "{'a':1}|{'b':1}|{'a':1,'b':1}", "{}");
     check("{'allOf': [{'properties': {'a': {'minimum': 1}}, 'additionalProperties': false}, "
@@ -219,7 +227,8 @@ static void keywords_beside_options_hold_too(void) {
 static void one_of_must_be_disjoint(void) {
     const char *overlapping = "{'oneOf': [{'type': 'integer'}, {'type': 'number'}]}";
     const char *message = "'oneOf' at # is not supported with options that may overlap";
-    check("{'oneOf': [{'type': 'string'}, {'type': 'number'}, {'const': null}]}", "''|1|null", "[]");
+    check("{'oneOf': [{'type': 'string'}, {'type': 'number'}, {'const': null}]}", "''|1|null",
+          "[]");
     check("{'type': 'object', 'required': ['k'], 'oneOf': [{'properties': {'k': {'const': 1}}}, "
           "{'properties': {'k': {'enum': [2, 3]}, 'v': {}}}]}",
           "{'k':1}|{'k':3,'v':0}", "{}|{'k':4}");
@@ -234,8 +243,8 @@ static void one_of_must_be_disjoint(void) {
 
 static void references_are_followed(void) {
     check("{'properties': {'next': {'$ref': '#'}}}", "{}|{'next':{'next':{}}}", "{'next':1}");
-    check("{'$defs': {'a/b~ c': [{'const': 1}, {'const': 2}]}, '$ref': '#/$defs/a~1b~0%20c/1'}", "2",
-          "1");
+    check("{'$defs': {'a/b~ c': [{'const': 1}, {'const': 2}]}, '$ref': '#/$defs/a~1b~0%20c/1'}",
+          "2", "1");
     check("{'$defs': {'a': {'const': 1}}, 'items': {'$id': 'b', '$ref': '#/$defs/a', "
           "'$defs': {'a': {'const': 2}}}}",
           "[2]", "[1]");
@@ -292,9 +301,10 @@ static void costly_schemas_are_errors(void) {
     const char *start = "{'$ref': '#/0', ";
     check_error(SCHEMA_STRICT, repeated(start, "'@': {'$ref': '#/+'}, ", 1000, "'1000': {}}"),
                 "too long a chain");
-    check_error(SCHEMA_STRICT,
-                repeated("{'allOf': [", "{'anyOf': [{'minimum': @}, {'maximum': @}]}, ", 30, "{}]}"),
-                "too large or too complex");
+    check_error(
+        SCHEMA_STRICT,
+        repeated("{'allOf': [", "{'anyOf': [{'minimum': @}, {'maximum': @}]}, ", 30, "{}]}"),
+        "too large or too complex");
 }
 
 // ---- The matcher
@@ -369,7 +379,8 @@ static void check_until(const char *end, int least, int most, const char *good, 
 }
 
 static void raw_text_ends_at_the_first_end(void) {
-    check_until("</a>", 0, -1, "=</a>|x=<<//a</a</a>|=\n'é</a>", "=|=</a></a>|=<</a>b</a>|=\xC3</a>");
+    check_until("</a>", 0, -1, "=</a>|x=<<//a</a</a>|=\n'é</a>",
+                "=|=</a></a>|=<</a>b</a>|=\xC3</a>");
     check_until("</a>", 2, 3, "=éé</a>|=</a</a>", "=é</a>|=abcd</a>");
     check_until("aab", 0, -1, "=aaaab", "=aaabaab");
     check_until("abca", 0, -1, "=ababca", "=abcabca");
