@@ -69,7 +69,9 @@ class Matcher:
 def validator_for(schema: Any) -> Any:
     """The validator of the schema's own draft, which checks every format that jsonschema knows."""
     latest = jsonschema.Draft202012Validator
-    draft = jsonschema.validators.validator_for(schema, default=latest)
+    is_older = not latest(latest.META_SCHEMA).is_valid(schema)
+    default = jsonschema.Draft7Validator if is_older else latest
+    draft = jsonschema.validators.validator_for(schema, default=default)
     # An empty registry keeps it from fetching anything.
     return draft(schema, format_checker=latest.FORMAT_CHECKER, registry=referencing.Registry())
 
@@ -137,8 +139,12 @@ def generate(matcher: Matcher, args: argparse.Namespace, file: Path, counts: Cou
         file.write_text(json.dumps(case["schema"]))
         validator = validator_for(case["schema"])
         for seed in range(args.outputs):
-            text = subprocess.check_output([*command, "-jf", file, "-s", str(seed)]).decode()
-            check_output(name, validator, text, counts)
+            flags = ["-jf", file, "-s", str(seed)]
+            result = subprocess.run([*command, *flags], capture_output=True, check=True)
+            if b"JSON was cut off" in result.stderr:
+                counts["outputs cut off by -n"] += 1
+            else:
+                check_output(name, validator, result.stdout.decode(), counts)
 
 
 def main() -> None:
