@@ -41,7 +41,8 @@ seed_http() {
 seed_schema() {
     number=0
     while IFS='|' read -r schema text; do
-        printf '%s\0%s' "$schema" "$text" >"$1/$((number += 1))"
+        number=$((number + 1))
+        printf '%s\0%s' "$schema" "$text" >"$1/$number"
     done <<'END'
 {"type":"object","properties":{"a":{"type":["string","null"],"minLength":1,"maxLength":3}},"required":["a","b"]}|{"a":"é","b":1}
 {"properties":{"ab":true},"additionalProperties":{"type":"boolean"},"minProperties":1,"maxProperties":2}|{"a":true}
