@@ -213,7 +213,8 @@ def mixed_request(choices: random.Random) -> tuple[str, Any, int]:
 
 def cut_off(server: Server, choices: random.Random) -> None:
     """Leave in the headers, in the body, before the reply or during it, politely or by a reset."""
-    fields = {"stream": choices.random() < 0.7, "max_tokens": 200, "ignore_eos": True}
+    fields: dict[str, Any] = {"max_tokens": 200, "ignore_eos": True}
+    fields["stream"] = choices.random() < 0.7
     if choices.random() < 0.3:
         fields = fields | {"ignore_eos": False, "response_format": response_format(people=20)}
     body = json.dumps(chat(str(choices.random()) * choices.randint(1, 8), **fields))
