@@ -57,14 +57,17 @@ bool connection_send(Connection *connection, Text text) {
 }
 
 // Adds to the input, which must have room. Returns false at the deadline or the connection's end.
+// Bytes that have arrived count even after the deadline, since the delay may be the server's own.
 static bool receive(Connection *connection, double since, double deadline) {
-    while (!is_ending(connection) && clock_seconds() < deadline) {
+    while (!is_ending(connection)) {
         ptrdiff_t got = net_receive(connection->socket, connection->input + connection->input_size,
                                     sizeof connection->input - connection->input_size);
         if (got != NET_NOT_READY) {
             connection->input_size += (size_t)MAX(got, 0);
             return got > 0;
         }
+        if (clock_seconds() >= deadline)
+            break;
         wait_for_client(connection, false, since, deadline);
     }
     return false;
@@ -86,7 +89,8 @@ static void linger(Connection *connection) {
     net_end_writing(connection->socket);
     do
         connection->input_size = 0;
-    while (receive(connection, since, MIN(deadline, clock_seconds() + LINGER_SECONDS)));
+    while (clock_seconds() < deadline &&
+           receive(connection, since, MIN(deadline, clock_seconds() + LINGER_SECONDS)));
 }
 
 // ---- Requests

@@ -186,8 +186,10 @@ static void check_staggered(const char *path, const char *format) {
     for (int i = 0; i < REQUESTS + AT_ONCE; i++) {
         if (i >= AT_ONCE)
             warm += check_equals_solo(pending[i % AT_ONCE]);
+        // A recurrent state serves few prompts but its own, so a case comes several times running.
+        int nearby = (i / 7 + (int)(random_bits() % 3)) % CASES;
         if (i < REQUESTS)
-            pending[i % AT_ONCE] = send_case(&cases[i < CASES ? i : (int)(random_bits() % CASES)]);
+            pending[i % AT_ONCE] = send_case(&cases[i < CASES ? i : nearby]);
     }
     CHECKF(warm >= 5, "only %d were warm", warm);
 }
