@@ -225,7 +225,8 @@ sources:
 	@echo $(OBJECTS:$(BUILD)/%.o=%.c)
 
 test: programs
-	@BUILD=$(BUILD) RUN=$(RUN) SERVE=$(SERVE) sh tests/run.sh $(TESTS) $(wildcard tests/test_*.sh)
+	@BUILD=$(BUILD) RUN=$(RUN) SERVE=$(SERVE) sh tests/run.sh $(TESTS) \
+	    $(filter-out $(LEAVE_OUT),$(wildcard tests/test_*.sh))
 
 test-published: $(RUN) $(KNOWN_ANSWERS)
 	@BUILD=$(BUILD) RUN=$(RUN) sh tests/run.sh tests/published.sh
