@@ -193,7 +193,7 @@ static void short_calls_give_the_value_of_a_long_one(void) {
 // ---- Scripted replies
 
 // The model wants nothing but this token. Returns whether it gets it, or it ends the text.
-static bool gets(Run *r, int id) {
+static bool receives(Run *r, int id) {
     bitrun_options options = r->options;
     options.max_tokens = 1;
     options.logit_bias = &(bitrun_logit_bias){id, 1e6F};
@@ -209,7 +209,7 @@ static bool gets(Run *r, int id) {
 
 static bool says(Run *r, const char *text) {
     int ids[CONTEXT], count = tokenize(r, text, ids), said = 0;
-    while (said < count && gets(r, ids[said]))
+    while (said < count && receives(r, ids[said]))
         said++;
     return said == count;
 }
@@ -281,7 +281,7 @@ static void logprobs_are_the_models_own(void) {
     memcpy(logits, bitrun_logits(r.context, NULL), n * sizeof *logits);
     r.options.logprobs_callback = see_logprobs;
     r.options.top_logprobs = 3;
-    CHECK(gets(&r, 70));
+    CHECK(receives(&r, 70));
     double total = 0;
     for (int id = 0; id < n; id++) {
         total += exp((double)logits[id]);
