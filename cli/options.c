@@ -14,7 +14,7 @@
 
 const char usage[] =
     "Usage: bitrun MODEL.gguf [options]        (./run in the source tree)\n"
-    "  bitrun m.gguf                           chat; also --chat, with --system TEXT\n"
+    "  bitrun m.gguf             chat; also --chat, with --system TEXT or -sysf FILE\n"
     "  bitrun m.gguf -p \"Once upon a time\"     continue a text; also -f FILE, a pipe\n"
     "  cat notes | bitrun m.gguf --ask \"Summarise\"      answer once, and exit\n"
     "\n"
@@ -27,8 +27,8 @@ const char usage[] =
     "  --logit-bias ID+X  --ignore-eos  --stop TEXT  --special  --no-display-prompt\n"
     "  --reasoning on|off  --reasoning-effort low|medium|xhigh  --reasoning-budget N\n"
     "  -j SCHEMA, -jf FILE    write JSON that fits a JSON Schema; {} is any JSON\n"
-    "  --chat-template NAME  -sysf FILE  --kernels NAME|list  --no-mmap  --no-draft\n"
-    "  --full-head      Flags of llama.cpp that change no result (-ngl) are ignored.\n"
+    "  --chat-template NAME  --kernels NAME|list  --no-mmap  --no-draft  --full-head\n"
+    "  Flags of llama.cpp that change no result, such as -ngl, are ignored.\n"
     "\n"
     "  --embed                print an embedding model's vector for -p, or each line\n"
     "  --info                 what the file holds and needs\n"

@@ -67,8 +67,8 @@ static void begin_generation(Scheduler *s, Job *job) {
     bitrun_options options = job->options;
     options.reasoning_callback = output_add_reasoning;
     options.tool_callback = output_add_call;
-    Slot *slot =
-        choose_slot(s->slots, s->slot_count, options.no_reuse ? NULL : job->ids, job->count);
+    Slot *slot = choose_slot(s->slots, s->slot_count, s->ended_jobs,
+                             options.no_reuse ? NULL : job->ids, job->count);
     *slot = (Slot){slot->context, job, job->count, .began = clock_seconds()};
     job->cached = bitrun_begin(slot->context, job->ids, job->count, &options, output_add_content,
                                &job->fresh, &job->error);

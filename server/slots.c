@@ -11,14 +11,6 @@ static Slot *least_recently_used(Slot *slots, int slot_count) {
     return oldest;
 }
 
-// Returns how many jobs have ended since the slot's latest one.
-static int64_t age_of(const Slot *slot, const Slot *slots, int slot_count) {
-    int64_t latest = 0;
-    for (int i = 0; i < slot_count; i++)
-        latest = MAX(latest, slots[i].released);
-    return latest - slot->released;
-}
-
 // Returns the tokens that the prompt would reuse, less those that another conversation would lose.
 // If the prompt continues the slot's own conversation, nobody will miss what it overwrites.
 // Otherwise the loss halves with every second job of age, as its owner is less likely to return.
@@ -29,15 +21,15 @@ static int net_gain(const Slot *slot, int64_t age, const int *ids, int count) {
     return continues ? reused : reused - ((cached - reused) >> MIN(age / 2, 30));
 }
 
-Slot *choose_slot(Slot *slots, int slot_count, const int *ids, int count) {
+Slot *choose_slot(Slot *slots, int slot_count, int64_t ended_jobs, const int *ids, int count) {
     Slot *best = least_recently_used(slots, slot_count);
     if (!ids)
         return best;
-    int most = net_gain(best, age_of(best, slots, slot_count), ids, count);
+    int most = net_gain(best, ended_jobs - best->released, ids, count);
     for (Slot *slot = slots; slot < slots + slot_count; slot++) {
         if (slot->job)
             continue;
-        int gain = net_gain(slot, age_of(slot, slots, slot_count), ids, count);
+        int gain = net_gain(slot, ended_jobs - slot->released, ids, count);
         if (gain > most) {
             best = slot;
             most = gain;

@@ -19,6 +19,6 @@ typedef struct {
 
 // Returns the free slot that suits this prompt best. There must be one. With no ids, that is the
 // least recently used.
-Slot *choose_slot(Slot *slots, int slot_count, const int *ids, int count);
+Slot *choose_slot(Slot *slots, int slot_count, int64_t ended_jobs, const int *ids, int count);
 
 #endif
