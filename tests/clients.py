@@ -235,7 +235,9 @@ def test_langchain_streams_several_replies_at_once(langchain):
 @pytest.mark.parametrize("method", ["json_schema", "function_calling"])
 def test_langchain_gets_structured_output(langchain, method):
     person = langchain.with_structured_output(Person, method=method).invoke(FACTS)
-    assert (person.age, person.address) == (ALICE.age, ALICE.address)  # a call may invent the name
+    assert (person.age, person.address) == (ALICE.age, ALICE.address)
+    # SmolLM2 was not trained to call tools, and invents the name in a call.
+    assert person.name == ALICE.name or method == "function_calling"
 
 
 def test_langchain_makes_a_tool_round_trip(langchain):
