@@ -100,9 +100,9 @@ endif
 VERSION := $(shell sed -n 's/^.define VERSION "\(.*\)"/\1/p' engine/library.h)
 ENGINE_SOURCES = gguf.c tokenizer.c $(wildcard base/*.c text/*.c kernels/*.c kernels/simd/*.c engine/*.c)
 ENGINE = $(ENGINE_SOURCES:%.c=$(BUILD)/%.o)
-CLI = $(patsubst %.c,$(BUILD)/%.o,$(wildcard cli/*.c cli/inspect/*.c))
+CLI = $(patsubst %.c,$(BUILD)/%.o,$(wildcard cli/*.c cli/*/*.c))
 # The server borrows these parts of the command line.
-SERVER_CLI = $(patsubst %,$(BUILD)/cli/%.o,console files files_windows flags llama_cpp_flags terminal terminal_windows)
+SERVER_CLI = $(filter $(addprefix $(BUILD)/cli/,console.o flags.o llama_cpp_flags.o os/% models/% openai/%),$(CLI))
 SERVER = $(patsubst %.c,$(BUILD)/%.o,$(wildcard server/*.c)) $(BUILD)/chat_page.o
 HTTP = $(filter $(addprefix $(BUILD)/server/,http% net% guard%),$(SERVER))
 TESTS = $(patsubst %.c,$(BUILD)/%$(EXE),$(wildcard tests/test_*.c))

@@ -11,7 +11,7 @@
 //     base/         errors, memory, threads and the operating system
 //     cli/          the rest of this program: flags, input and output, chat, measurements
 //     server/       the other program, which offers the library over HTTP
-#include "cli/chat.h"
+#include "cli/chat/chat.h"
 #include "cli/console.h"
 #include "cli/embed.h"
 #include "cli/inspect/checks.h"

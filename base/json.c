@@ -248,3 +248,21 @@ const char *json_type_name(JsonType type) {
                                         "a string", "a list",    "an object"};
     return names[type];
 }
+
+const Json *json_field(const Json *object, const char *key) {
+    const Json *json = json_get(object, key);
+    return json_is(json, JSON_NULL) ? NULL : json;
+}
+
+bool json_check_type(const Json *json, const char *name, JsonType type, Error *error) {
+    if (!json)
+        return FAIL(error, "%s is missing", name);
+    return json->type == type || FAIL(error, "%s must be %s, not %s", name, json_type_name(type),
+                                      json_type_name(json->type));
+}
+
+bool json_check_string(const Json *json, const char *name, Error *error) {
+    return json_check_type(json, name, JSON_STRING, error) &&
+           (strlen(json->text.data) == json->text.size ||
+            FAIL(error, "%s must not hold a zero byte (\\u0000)", name));
+}

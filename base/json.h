@@ -42,7 +42,14 @@ static inline bool json_is(const Json *json, JsonType type) {
     return json && json->type == type;
 }
 
+// The same as json_get, but a member that is null counts as missing.
+const Json *json_field(const Json *object, const char *key);
+
 // For messages: "null", "a boolean", "a number", "a string", "a list" or "an object".
 const char *json_type_name(JsonType type);
+// `json` may be NULL, and then fails. The name is for the message.
+bool json_check_type(const Json *json, const char *name, JsonType type, Error *error);
+// The library takes terminated strings, so this refuses one with a zero byte in it.
+bool json_check_string(const Json *json, const char *name, Error *error);
 
 #endif

@@ -68,3 +68,14 @@ void write_json(Writer *writer, const Json *json) {
     else
         write_children(writer, json);
 }
+
+const char *writer_keep(Writer *writer, Arena *arena, Error *error) {
+    Text text = written(writer);
+    char *copy = writer->failed ? NULL : arena_reserve(arena, text.size + 1, 1);
+    if (copy)
+        memcpy(copy, text.data, text.size);
+    else
+        out_of_memory(error);
+    free(writer->buffer.data);
+    return copy;
+}

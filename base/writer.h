@@ -2,6 +2,7 @@
 #ifndef WRITER_H
 #define WRITER_H
 
+#include "arena.h"
 #include "json.h"
 
 // Start it zeroed, and free(buffer.data) when done. Running out of memory sticks, so that a run of
@@ -18,6 +19,9 @@ void write_json_string(Writer *writer, Text text);
 // As chat templates write it: on one line, with a space after each comma and colon, and with
 // Unicode unescaped.
 void write_json(Writer *writer, const Json *json);
+
+// Moves the text into the arena, and frees the writer. Returns NULL if memory has run out.
+const char *writer_keep(Writer *writer, Arena *arena, Error *error);
 
 // The text so far. It has a terminator.
 static inline Text written(const Writer *writer) {

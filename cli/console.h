@@ -3,7 +3,7 @@
 #define CONSOLE_H
 
 #include "base/platform.h"
-#include "terminal.h"
+#include "os/terminal.h"
 
 // Ctrl-C sets this once catch_interrupts has been called.
 extern atomic_int interrupted;

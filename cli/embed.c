@@ -1,8 +1,8 @@
 #include "embed.h"
 
 #include "console.h"
-#include "files.h"
 #include "input.h"
+#include "os/files.h"
 
 #include <errno.h>
 

@@ -6,8 +6,8 @@
 #include "input.h"
 #include "inspect/checks.h"
 #include "llama_cpp_flags.h"
+#include "os/terminal.h"
 #include "reasoning_flags.h"
-#include "terminal.h"
 
 #include <limits.h>
 #include <math.h>

@@ -3,8 +3,8 @@
 #ifndef PROTECT_H
 #define PROTECT_H
 
-#include "files.h"
 #include "options.h"
+#include "os/files.h"
 
 // Call it before any file is opened.
 bool protect_inputs(const Options *options, Error *error);

@@ -1,8 +1,8 @@
 #include "warnings.h"
 
 #include "console.h"
-#include "files.h"
 #include "flags.h"
+#include "os/files.h"
 
 static void warn_of_unused(const Options *o) {
     if (!o->unused[0])

@@ -13,7 +13,7 @@ enum { KEEP_ALIVE_SECONDS = 10 };
 
 // A chat has a switch and a count. In a text completion the count is the switch.
 static bool read_logprobs(Request *r, Dialect dialect, bitrun_options *o) {
-    bool wanted = dialect == DIALECT_TEXT && get_field(r->body, "logprobs");
+    bool wanted = dialect == DIALECT_TEXT && json_field(r->body, "logprobs");
     if (dialect == DIALECT_LLAMA)
         return refuse_feature(r, "logprobs", 0);
     if (dialect == DIALECT_CHAT && !read_boolean(r, r->body, "logprobs", &wanted))

@@ -25,7 +25,7 @@ static bool add_input(Request *r, Inputs *in, const Json *input) {
 }
 
 static bool read_inputs(Request *r, Inputs *in) {
-    const Json *all = get_field(r->body, "input");
+    const Json *all = json_field(r->body, "input");
     bool is_list = json_is(all, JSON_ARRAY) && !json_is(all->first, JSON_NUMBER);
     if (is_list && (all->count == 0 || all->count > MAX_INPUTS))
         return REFUSE(r, "input", "input must have 1 to %d texts, not %d", MAX_INPUTS, all->count);

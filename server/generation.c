@@ -16,7 +16,7 @@ static const char *json_text(Request *r, const char *before, const Json *json, c
     write_text(&w, text_of(before));
     write_json(&w, json);
     write_text(&w, text_of(after));
-    return request_keep(r, &w);
+    return writer_keep(&w, &r->arena, &r->error);
 }
 
 // ---- Sampling
@@ -70,7 +70,7 @@ static bool read_bias(Request *r, const Json *entry, bitrun_logit_bias *bias) {
 }
 
 static bool read_biases(Request *r, bitrun_options *o) {
-    const Json *all = get_field(r->body, "logit_bias");
+    const Json *all = json_field(r->body, "logit_bias");
     if (!all)
         return true;
     if (all->type != JSON_ARRAY && !check_type(r, all, "logit_bias", JSON_OBJECT))
@@ -88,7 +88,7 @@ static bool read_biases(Request *r, bitrun_options *o) {
 // ---- Where the text ends, and its form
 
 static bool read_stops(Request *r, bitrun_options *o) {
-    const Json *all = get_field(r->body, "stop");
+    const Json *all = json_field(r->body, "stop");
     if (!all)
         return true;
     bool is_list = all->type == JSON_ARRAY;
@@ -113,22 +113,22 @@ static bool take_schema(Request *r, bitrun_options *o, const Json *schema, const
 // A schema right in the body or in response_format is llama-server's spelling.
 static bool read_response_format(Request *r, bitrun_options *o) {
     const char *field = "response_format";
-    const Json *format = NULL, *plain = get_field(r->body, "json_schema");
+    const Json *format = NULL, *plain = json_field(r->body, "json_schema");
     if (!read_field(r, r->body, field, JSON_OBJECT, &format))
         return false;
-    const Json *type = get_field(format, "type");
+    const Json *type = json_field(format, "type");
     if (format && !json_is(type, JSON_STRING))
         return REFUSE(r, field, "response_format needs a type: text, json_object or json_schema");
     if (!format || text_is(type->text, "text"))
         return !plain || take_schema(r, o, plain, "json_schema");
     if (text_is(type->text, "json_object"))
-        return take_schema(r, o, get_field(format, "schema"), field);
+        return take_schema(r, o, json_field(format, "schema"), field);
     if (!text_is(type->text, "json_schema"))
         return REFUSE(r, field,
                       "the type of response_format is \"%.*s\", not text, json_object or "
                       "json_schema",
                       TEXT_ARGS(type->text));
-    const Json *schema = get_field(get_field(format, "json_schema"), "schema");
+    const Json *schema = json_field(json_field(format, "json_schema"), "schema");
     return schema ? take_schema(r, o, schema, field)
                   : REFUSE(r, field, "response_format.json_schema.schema is missing");
 }
@@ -192,7 +192,7 @@ static bool read_reasoning(Request *r, bitrun_options *o) {
 
 // A tool and a tool_choice that names it have the same shape.
 static const Json *name_of_function(const Json *object) {
-    const Json *name = get_field(get_field(object, "function"), "name");
+    const Json *name = json_field(json_field(object, "function"), "name");
     return json_is(name, JSON_STRING) ? name : NULL;
 }
 
@@ -216,7 +216,7 @@ static bool is_word(const Json *json, const char *word) {
 // Some clients send tools with every request, so a model that never learnt them is not told of
 // them unless a call is demanded.
 static bool read_tools(Request *r, bitrun_options *o, const char **prompt_tools) {
-    const Json *tools = NULL, *choice = get_field(r->body, "tool_choice");
+    const Json *tools = NULL, *choice = json_field(r->body, "tool_choice");
     const Json *name = name_of_function(choice);
     bool parallel = true, required = name || is_word(choice, "required");
     if (!read_field(r, r->body, "tools", JSON_ARRAY, &tools) ||

@@ -3,11 +3,11 @@
 //
 //     http.c         reads it, on a thread of the connection's own
 //     routes.c       finds its handler: completion.c, embeddings.c or prompt.c
-//     generation.c   turns its fields into the library's options; messages.c reads a conversation
+//     generation.c   turns its fields into the library's options, and prompt.c into token ids
 //     scheduler.c    runs it on the engine thread, in the same passes as other requests
-//     reply.c        writes the result as JSON
+//     reply.c        writes the result as JSON, with the parts in cli/openai/
 #include "cli/console.h"
-#include "cli/files.h"
+#include "cli/os/files.h"
 #include "routes.h"
 #include "settings.h"
 

@@ -1,7 +1,7 @@
 #include "prompt.h"
 
+#include "cli/openai/messages.h"
 #include "generation.h"
-#include "messages.h"
 
 // The room of a context is enough for any prompt that can run, so a second try is rare.
 static bool tokenize(Request *r, Text text, int flags, Prompt *p) {
@@ -48,7 +48,7 @@ static bool read_ids(Request *r, const Json *list, const char *name, Prompt *p) 
 
 // Clients that can send several prompts at once put a single one in a list too.
 bool read_text_prompt(Request *r, Prompt *prompt) {
-    const Json *json = get_field(r->body, "prompt");
+    const Json *json = json_field(r->body, "prompt");
     if (json_is(json, JSON_ARRAY) && json->first && json->first->type != JSON_NUMBER) {
         if (json->count > 1)
             return REFUSE(r, "prompt", "a list of prompts is not supported; send them one by one");
@@ -66,7 +66,11 @@ bool read_chat_prompt(Request *r, bitrun_options *options, Prompt *prompt) {
                                "server with --chat-template");
     Conversation conversation;
     const char *tools;
-    if (!read_messages(r, &conversation) || !read_chat_options(r, options, &tools))
+    if (!read_messages(json_field(r->body, "messages"), &conversation, &r->arena, &r->error))
+        return blame_field(r, "messages");
+    if (conversation.count == 0)
+        return REFUSE(r, "messages", "messages is empty");
+    if (!read_chat_options(r, options, &tools))
         return false;
     bitrun_options for_prompt = *options;
     for_prompt.tools = tools;
@@ -76,7 +80,7 @@ bool read_chat_prompt(Request *r, bitrun_options *options, Prompt *prompt) {
 // ---- Routes
 
 bool serve_tokenize(Request *r) {
-    const Json *content = get_field(r->body, "content");
+    const Json *content = json_field(r->body, "content");
     bool add_special = false, parse_special = true;
     if (!check_type(r, content, "content", JSON_STRING) || !refuse_feature(r, "with_pieces", 0) ||
         !read_boolean(r, r->body, "add_special", &add_special) ||
@@ -112,7 +116,7 @@ static bool send_text(Request *r, const char *key, const Prompt *prompt) {
 
 bool serve_detokenize(Request *r) {
     Prompt prompt;
-    return read_ids(r, get_field(r->body, "tokens"), "tokens", &prompt) &&
+    return read_ids(r, json_field(r->body, "tokens"), "tokens", &prompt) &&
            send_text(r, "content", &prompt);
 }
 

@@ -1,6 +1,7 @@
 #include "reply.h"
 
-#include "logprobs.h"
+#include "cli/openai/logprobs.h"
+#include "cli/openai/usage.h"
 
 static const Output no_output;
 
@@ -16,35 +17,17 @@ static void write_member(Writer *w, const char *before, const char *key, Text te
 
 // ---- How the job went
 
-static bool has_reached_limit(const Job *job) {
-    return job->reason == BITRUN_MAX_TOKENS || job->reason == BITRUN_CONTEXT_FULL;
-}
-
 static const char *finish_reason(const Reply *reply) {
-    return has_reached_limit(reply->job) ? "length" : reply->calls > 0 ? "tool_calls" : "stop";
+    return is_limit(reply->job->reason) ? "length" : reply->calls > 0 ? "tool_calls" : "stop";
 }
 
 static const char *stop_type(const Job *job) {
-    return has_reached_limit(job) ? "limit" : job->reason == BITRUN_STOP_STRING ? "word" : "eos";
+    return is_limit(job->reason) ? "limit" : job->reason == BITRUN_STOP_STRING ? "word" : "eos";
 }
 
-static void write_usage(Writer *w, const Job *job) {
-    write_format(w,
-                 ",\"usage\":{\"prompt_tokens\":%d,\"completion_tokens\":%d,\"total_tokens\":%d,"
-                 "\"prompt_tokens_details\":{\"cached_tokens\":%d}}",
-                 job->count, job->generated, job->count + job->generated, job->cached);
-}
-
-static void write_speed(Writer *w, const char *name, int tokens, double seconds) {
-    write_format(w, ",\"%s_n\":%d,\"%s_ms\":%.3f,\"%s_per_second\":%.3f", name, tokens, name,
-                 seconds * 1000, name, seconds > 0 ? tokens / seconds : 0);
-}
-
-static void write_timings(Writer *w, const Job *job) {
-    write_format(w, ",\"timings\":{\"cache_n\":%d", job->cached);
-    write_speed(w, "prompt", job->count - job->cached, job->prompt_seconds);
-    write_speed(w, "predicted", job->generated, job->generation_seconds);
-    write_format(w, "}");
+static Usage usage_of(const Job *job) {
+    return (Usage){job->count, job->cached, job->generated, job->prompt_seconds,
+                   job->generation_seconds};
 }
 
 // ---- A chat's message
@@ -132,7 +115,7 @@ static void write_openai_object(Writer *w, Reply *reply, const Output *output, b
         write_format(w, ",\"finish_reason\":null");
     write_format(w, "}]");
     if (!reply->job->streams)
-        write_usage(w, reply->job);
+        write_usage(w, usage_of(reply->job));
 }
 
 static void write_llama_object(Writer *w, const Reply *reply, const Output *output, bool is_last) {
@@ -153,7 +136,7 @@ static Writer object_of(Reply *reply, const Output *output, bool is_last) {
     else
         write_openai_object(&w, reply, output, is_last);
     if (is_last)
-        write_timings(&w, reply->job);
+        write_timings(&w, usage_of(reply->job));
     write_format(&w, "}");
     return w;
 }
@@ -204,8 +187,8 @@ static bool send_usage(const Reply *reply) {
     Writer w = {0};
     write_head(&w, reply);
     write_format(&w, ",\"choices\":[]");
-    write_usage(&w, reply->job);
-    write_timings(&w, reply->job);
+    write_usage(&w, usage_of(reply->job));
+    write_timings(&w, usage_of(reply->job));
     write_format(&w, "}");
     return send_event(reply, w);
 }

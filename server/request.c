@@ -10,40 +10,24 @@ void *request_alloc(Request *r, size_t count, size_t size) {
     return memory;
 }
 
-const char *request_keep(Request *r, Writer *writer) {
-    Text text = written(writer);
-    char *copy = writer->failed ? NULL : request_alloc(r, text.size + 1, 1);
-    if (copy)
-        memcpy(copy, text.data, text.size);
-    else
-        out_of_memory(&r->error);
-    free(writer->buffer.data);
-    return copy;
-}
-
 // ---- Fields
 
-const Json *get_field(const Json *object, const char *key) {
-    const Json *json = json_get(object, key);
-    return json_is(json, JSON_NULL) ? NULL : json;
+bool blame_field(Request *r, const char *name) {
+    r->param = name;
+    return false;
 }
 
 bool check_type(Request *r, const Json *json, const char *name, JsonType type) {
-    if (!json)
-        return REFUSE(r, name, "%s is missing", name);
-    return json->type == type || REFUSE(r, name, "%s must be %s, not %s", name,
-                                        json_type_name(type), json_type_name(json->type));
+    return json_check_type(json, name, type, &r->error) || blame_field(r, name);
 }
 
 bool check_string(Request *r, const Json *json, const char *name) {
-    return check_type(r, json, name, JSON_STRING) &&
-           (strlen(json->text.data) == json->text.size ||
-            REFUSE(r, name, "%s must not hold a zero byte (\\u0000)", name));
+    return json_check_string(json, name, &r->error) || blame_field(r, name);
 }
 
 bool read_field(Request *r, const Json *object, const char *key, JsonType type,
                 const Json **value) {
-    const Json *json = get_field(object, key);
+    const Json *json = json_field(object, key);
     if (json && !check_type(r, json, key, type))
         return false;
     *value = json ? json : *value;
@@ -51,7 +35,7 @@ bool read_field(Request *r, const Json *object, const char *key, JsonType type,
 }
 
 bool read_string(Request *r, const Json *object, const char *key, const char **value) {
-    const Json *json = get_field(object, key);
+    const Json *json = json_field(object, key);
     if (json && !check_string(r, json, key))
         return false;
     *value = json ? json->text.data : *value;
@@ -92,7 +76,7 @@ bool read_integer(Request *r, const char *key, int min, int max, int *value) {
 }
 
 bool refuse_feature(Request *r, const char *key, int neutral) {
-    const Json *json = get_field(r->body, key);
+    const Json *json = json_field(r->body, key);
     if (json_is(json, JSON_NUMBER))
         return json->number == neutral ||
                REFUSE(r, key, "%s other than %d is not supported", key, neutral);

@@ -36,16 +36,13 @@ typedef struct {
 
 // Zeroed memory that lasts as long as the request.
 void *request_alloc(Request *r, size_t count, size_t size);
-// Moves a writer's text into such memory, and frees the writer.
-const char *request_keep(Request *r, Writer *writer);
 
 // ---- Fields
 
-// Returns NULL if the member is missing or null, which mean the same.
-const Json *get_field(const Json *object, const char *key);
-// `json` may be NULL, and then fails. The name is for the message.
+// Names the field that the request's error is about. Returns false.
+bool blame_field(Request *r, const char *name);
+// These are the checks of json.h, and blame the field.
 bool check_type(Request *r, const Json *json, const char *name, JsonType type);
-// The library takes terminated strings, so this refuses one with a zero byte in it.
 bool check_string(Request *r, const Json *json, const char *name);
 
 // These leave *value as it is if the field is absent.

@@ -3,7 +3,7 @@
 #ifndef SCHEDULER_H
 #define SCHEDULER_H
 
-#include "output.h"
+#include "cli/openai/output.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

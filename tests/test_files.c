@@ -1,7 +1,7 @@
 // What the command line leaves behind when a signal ends it. Each case runs in a child process.
 #define _GNU_SOURCE // mkstemp, truncate
 #include "base/platform.h"
-#include "cli/files.h"
+#include "cli/os/files.h"
 #include "test.h"
 
 #ifdef _WIN32

@@ -2,10 +2,10 @@
 // part that is unchanged.
 #include "chat.h"
 
-#include "console.h"
+#include "cli/console.h"
+#include "cli/input.h"
+#include "cli/reply.h"
 #include "history.h"
-#include "input.h"
-#include "reply.h"
 
 static const char help[] =
     "Enter sends a message. End a line with \\ to go on; pasted lines stay together.\n"

@@ -1,4 +1,4 @@
-// What the library's callbacks report during a generation, collected for another thread to send.
+// What the library's callbacks report during a generation, collected to be written later.
 #ifndef OUTPUT_H
 #define OUTPUT_H
 

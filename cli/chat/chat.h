@@ -2,7 +2,7 @@
 #ifndef CLI_CHAT_H
 #define CLI_CHAT_H
 
-#include "session.h"
+#include "cli/session.h"
 
 bool chat(Session *s, Error *error);
 

@@ -1,0 +1,17 @@
+// Turns OpenAI's messages into the library's.
+#ifndef MESSAGES_H
+#define MESSAGES_H
+
+#include "base/arena.h"
+#include "base/json.h"
+
+typedef struct {
+    bitrun_message *messages;
+    int count;
+} Conversation;
+
+// `list` may be NULL, and then fails. The roles are constants, and the texts last as long as the
+// list and the arena.
+bool read_messages(const Json *list, Conversation *conversation, Arena *arena, Error *error);
+
+#endif

@@ -1,0 +1,20 @@
+#include "usage.h"
+
+void write_usage(Writer *w, Usage usage) {
+    write_format(w,
+                 ",\"usage\":{\"prompt_tokens\":%d,\"completion_tokens\":%d,\"total_tokens\":%d,"
+                 "\"prompt_tokens_details\":{\"cached_tokens\":%d}}",
+                 usage.prompt, usage.generated, usage.prompt + usage.generated, usage.cached);
+}
+
+static void write_speed(Writer *w, const char *name, int tokens, double seconds) {
+    write_format(w, ",\"%s_n\":%d,\"%s_ms\":%.3f,\"%s_per_second\":%.3f", name, tokens, name,
+                 seconds * 1000, name, seconds > 0 ? tokens / seconds : 0);
+}
+
+void write_timings(Writer *w, Usage usage) {
+    write_format(w, ",\"timings\":{\"cache_n\":%d", usage.cached);
+    write_speed(w, "prompt", usage.prompt - usage.cached, usage.prompt_seconds);
+    write_speed(w, "predicted", usage.generated, usage.generation_seconds);
+    write_format(w, "}");
+}
