@@ -23,6 +23,9 @@ SERVE ?= $(dir $(RUN))serve$(EXE)
 PREFIX ?= /usr/local
 MODELS ?= models.txt
 CASES ?= bitnet-2b bonsai-1.7b
+# `make demo` and `make test` use up to four cores by themselves, unless make was given -j.
+JOBS ?= $(firstword $(filter 1 2 3,$(shell getconf _NPROCESSORS_ONLN 2>/dev/null || echo 1)) 4)
+IN_PARALLEL = --no-print-directory $(if $(filter -j% --jobserver%,$(MAKEFLAGS)),,-j$(JOBS))
 
 # These stay when CFLAGS is replaced.
 REQUIRED = -std=c11 -I. -pthread
@@ -209,14 +212,18 @@ uninstall:
 dist:
 	rm -rf $(BUILD)/bitrun-$(VERSION) && mkdir -p $(BUILD)/bitrun-$(VERSION)/models
 	cp -R *.c *.h Makefile LICENSE README.md models.txt pyproject.toml .clang-format \
-		base cli docs engine examples kernels server tests text tools $(BUILD)/bitrun-$(VERSION)
+		base cli docs engine examples kernels python server tests text tools $(BUILD)/bitrun-$(VERSION)
 	cp $(addprefix models/,$(DEMOS) README.md) $(BUILD)/bitrun-$(VERSION)/models
 	tar -czf bitrun-$(VERSION).tar.gz --exclude __pycache__ -C $(BUILD) bitrun-$(VERSION)
 
-demo: $(RUN)
+demo:
+	@$(MAKE) $(IN_PARALLEL) program
 	@$(RUN) models/demo-bitnet.gguf -p "ROMEO:" -n 160 --seed 1
 	@echo
 	@$(RUN) models/demo-bonsai.gguf -p "JULIET:" -n 160 --seed 1
+
+program: $(RUN)
+	@:
 
 # For tests/cross.sh, which cannot link or run all that it compiles.
 objects: $(OBJECTS) $(SERVER)
@@ -224,9 +231,11 @@ programs: all $(REFERENCE) $(TESTS) $(HELPERS)
 sources:
 	@echo $(OBJECTS:$(BUILD)/%.o=%.c)
 
-test: programs
-	@BUILD=$(BUILD) RUN=$(RUN) SERVE=$(SERVE) sh tests/run.sh $(TESTS) \
-	    $(filter-out $(LEAVE_OUT),$(wildcard tests/test_*.sh))
+# The scripts take longest, so they go first.
+test:
+	@$(MAKE) $(IN_PARALLEL) programs
+	@BUILD=$(BUILD) RUN=$(RUN) SERVE=$(SERVE) JOBS=$(JOBS) sh tests/run.sh \
+	    $(filter-out $(LEAVE_OUT),$(wildcard tests/test_*.sh)) $(TESTS)
 
 test-published: $(RUN) $(KNOWN_ANSWERS)
 	@BUILD=$(BUILD) RUN=$(RUN) sh tests/run.sh tests/published.sh
@@ -247,8 +256,8 @@ test-cross:
 bench: $(RUN) $(RANDOM_MODEL)
 	@BUILD=$(BUILD) RUN=$(RUN) sh tools/bench.sh $(CASES)
 
-models/%.gguf:
-	@sh tools/download.sh $(MODELS) $@
+models/%.gguf: | $(RUN)
+	@BITRUN_MODELS=models BITRUN_MODEL_LIST="$(MODELS)" $(RUN) pull $*
 
 clean:
 	rm -rf $(BUILD) $(RUN) $(SERVE)
@@ -257,5 +266,5 @@ help:
 	@sed -n 's/^# make /make /p' Makefile
 
 .DELETE_ON_ERROR:
-.PHONY: all help objects programs sources fuzz library install uninstall dist demo test test-published test-cross bench clean FORCE
+.PHONY: all help objects program programs sources fuzz library install uninstall dist demo test test-published test-cross bench clean FORCE
 -include $(wildcard $(BUILD)/*.d $(BUILD)/*/*.d $(BUILD)/*/*/*.d)

@@ -45,6 +45,8 @@ typedef struct {
     float logprob; // the natural logarithm of the token's probability
 } bitrun_logprob;
 
+enum { BITRUN_MAX_TOP_LOGPROBS = 20 };
+
 // For the options in which a negative number has a meaning of its own.
 #define BITRUN_AUTO (-1000)
 
@@ -119,7 +121,7 @@ typedef struct { // NOLINT(*.Padding): the order of the fields is part of the AB
     // tokens in order. These are the model's own figures, before biases, schemas and sampling.
     void (*logprobs_callback)(void *user, bitrun_logprob picked, const bitrun_logprob *top,
                               int count);
-    int top_logprobs; // how many of those: 0 to 20
+    int top_logprobs; // how many of those: 0 to BITRUN_MAX_TOP_LOGPROBS
     int no_reuse;     // if not 0, bitrun_begin computes all the ids that it is given
 } bitrun_options;
 
@@ -233,6 +235,21 @@ int bitrun_generate(bitrun_context *context, const bitrun_options *options,
 int bitrun_is_reasoning(const bitrun_context *context);
 // Returns how many tokens the latest generation has drafted, and sets how many of them it accepted.
 int bitrun_drafted(const bitrun_context *context, int *accepted);
+
+// ---- Saving a sequence
+
+// What bitrun_save writes begins with these bytes, in every version.
+#define BITRUN_SAVED_MAGIC "bitrun sequence\n"
+
+// Hands the sequence, with all that was computed from it, to `write` in several parts. That returns
+// nonzero to fail. The bytes serve the same model file on any machine. Returns the number of
+// tokens.
+int bitrun_save(bitrun_context *context, int (*write)(void *user, const void *bytes, size_t size),
+                void *user, bitrun_error *error);
+// Makes a saved sequence the context's own, as far as it fits, for bitrun_evaluate and bitrun_begin
+// to reuse. Returns the number of tokens. Bytes that are damaged, or from another model file or a
+// later version, fail and change nothing. The first of these two calls reads the whole model file.
+int bitrun_restore(bitrun_context *context, const void *bytes, size_t size, bitrun_error *error);
 
 // ---- Embeddings
 

@@ -9,13 +9,16 @@
 //     engine/       the API, the transformer, the KV cache and the sampler
 //     kernels/      the weight formats, and the matrix products for each CPU
 //     base/         errors, memory, threads and the operating system
-//     cli/          the rest of this program: flags, input and output, chat, measurements
+//     cli/          the rest of this program: flags, models by name, chat, output, measurements
 //     server/       the other program, which offers the library over HTTP
 #include "cli/chat/chat.h"
 #include "cli/console.h"
+#include "cli/each_line.h"
 #include "cli/embed.h"
 #include "cli/inspect/checks.h"
 #include "cli/inspect/inspect.h"
+#include "cli/models/models.h"
+#include "cli/prompt_cache.h"
 #include "cli/protect.h"
 #include "cli/reply.h"
 #include "cli/warnings.h"
@@ -51,7 +54,12 @@ static bool tokenize(Session *s, Error *error) {
 static bool new_context(Session *s, Error *error) {
     bitrun_options options = with_progress(s->options.library, "reading the prompt");
     s->context = bitrun_context_new(s->model, &options, error);
-    return s->context ? session_check_context(s, error) : add_flag_hint(error);
+    if (!s->context)
+        return add_flag_hint(error);
+    if (!session_check_context(s, error))
+        return false;
+    prompt_cache_read(s);
+    return true;
 }
 
 // Step 3, the prefill. All the prompt's tokens go through the transformer and fill the KV cache.
@@ -67,8 +75,7 @@ static bool evaluate(Session *s, Reply *reply, Error *error) {
 // Step 4. The library samples a token, hands its text to reply_print, runs the token through the
 // transformer, and repeats that until the text ends.
 static bool generate(Session *s, Reply *reply, Error *error) {
-    bitrun_options options = s->options.library;
-    options.reasoning_callback = reply_print_reasoning;
+    bitrun_options options = reply_options(reply);
     int reason = bitrun_generate(s->context, &options, reply_print, reply, error);
     return reply_record_generation(reply, reason);
 }
@@ -97,6 +104,8 @@ static bool run_mode(Session *s, Error *error) {
     switch (s->options.mode) {
     case MODE_CONTINUE:
     case MODE_ASK:
+        if (s->options.each_line)
+            return open_model(s, error) && new_context(s, error) && answer_each_line(s, error);
         return answer(s, error);
     case MODE_CHAT:
         return open_model(s, error) && new_context(s, error) && chat(s, error);
@@ -116,6 +125,10 @@ static bool run_mode(Session *s, Error *error) {
         return open_model(s, error) && new_context(s, error) && bench(s, error);
     case MODE_INFO:
         return print_info(&s->options, error);
+    case MODE_LIST_MODELS:
+        return print_models(error);
+    case MODE_PULL:
+        return pull_model(s->options.model, error);
     case MODE_SELFTEST:
         return print_selftest(s->options.library.threads, error);
     case MODE_LIST_KERNELS:
@@ -124,16 +137,20 @@ static bool run_mode(Session *s, Error *error) {
         printf("bitrun %s\n", bitrun_version());
         return flush_output(error);
     default:
-        return show(text_of(usage), error);
+        return show(text_of(run_usage), error);
     }
 }
 
 static bool run(Session *s, Error *error) {
-    warn_of_ignored_flags(&s->options);
-    if (!check_program_arithmetic(error) || !protect_inputs(&s->options, error) ||
-        (s->options.mode != MODE_EMBED && !session_read_input(s, error)) || !run_mode(s, error))
+    Options *o = &s->options;
+    warn_of_ignored_flags(o);
+    bool reads_model = !(o->mode & (MODES_WITHOUT_MODEL | MODE_PULL));
+    if (reads_model && !resolve_model(&o->model, s->model_path, error))
         return false;
-    warn_of_unread_input(&s->options);
+    if (!check_program_arithmetic(error) || !protect_inputs(o, error) ||
+        !prompt_cache_check(o, error) || !session_read_input(s, error) || !run_mode(s, error))
+        return false;
+    warn_of_unread_input(o);
     return true;
 }
 

@@ -110,6 +110,11 @@ static inline bool text_starts_with(Text text, const char *start) {
     return text.size >= strlen(start) && memcmp(text.data, start, strlen(start)) == 0;
 }
 
+// Some editors begin a UTF-8 file with U+FEFF.
+static inline Text without_byte_order_mark(Text text) {
+    return text_starts_with(text, "\xEF\xBB\xBF") ? (Text){text.data + 3, text.size - 3} : text;
+}
+
 // Growing text, with a terminator once anything was added. Start it zeroed; free(data) when done.
 typedef struct {
     char *data;

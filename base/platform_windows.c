@@ -1,20 +1,12 @@
-// platform.h on Windows. Names are UTF-8 inside the program, and UTF-16 at each system call.
+// platform.h on Windows.
 #include "platform.h"
 
 #ifdef _WIN32
+#include "wide.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <io.h>
-#include <windows.h>
-
-enum { PATH_SIZE = 4096 };
-
-// Until the end of the enclosing block. A name that is too long becomes empty, and so is not found.
-#define WIDE(name) widen((wchar_t[PATH_SIZE]){0}, name)
-
-static const wchar_t *widen(wchar_t wide[PATH_SIZE], const char *name) {
-    return MultiByteToWideChar(CP_UTF8, 0, name, -1, wide, PATH_SIZE) ? wide : L"";
-}
 
 static bool read_at(int descriptor, uint8_t *to, uint64_t offset, size_t size) {
     for (DWORD got; size > 0; to += got, offset += got, size -= got) {

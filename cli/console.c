@@ -15,7 +15,11 @@ static bool mid_line; // the terminal has an unfinished line, which progress wou
 void console_start(bool be_quiet) {
     const char *no_colour = getenv("NO_COLOR");
     quiet = be_quiet;
-    colour = !(no_colour && *no_colour) && takes_colour(stderr);
+    colour = !(no_colour && *no_colour) && takes_escape_codes(stderr);
+}
+
+bool is_quiet(void) {
+    return quiet;
 }
 
 bool flush_output(Error *error) {
@@ -64,9 +68,8 @@ static void format_note(const char *style, const char *format, va_list arguments
     write_note(style, line, end);
 }
 
-void show_input_mark(void) {
-    if (is_terminal(stdin))
-        write_note(GREEN, "\n> ", "");
+const char *input_mark(void) {
+    return colour ? GREEN "> " PLAIN : "> ";
 }
 
 void note(const char *format, ...) {

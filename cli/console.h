@@ -9,6 +9,7 @@
 extern atomic_int interrupted;
 
 void console_start(bool quiet);
+bool is_quiet(void);
 
 // Flushes stdout. If its reader has gone, as `head` does, the program ends quietly.
 bool flush_output(Error *error);
@@ -16,8 +17,8 @@ bool flush_output(Error *error);
 bool show(Text text, Error *error);
 // Writes text to stderr, dimmed if that is a terminal.
 void show_dimmed(Text text);
-// Prompts for a chat message, if stdin is a terminal.
-void show_input_mark(void);
+// What asks for a chat message. It takes two columns.
+const char *input_mark(void);
 
 // Each of these writes one line. --quiet leaves out notes and progress, but not warnings.
 PRINTF(1) void note(const char *format, ...);

@@ -2,15 +2,12 @@
 
 #include "console.h"
 #include "input.h"
-#include "os/files.h"
-
-#include <errno.h>
+#include "lines.h"
 
 enum {
     // One call of the library gets lines until there are this many of them, or of their bytes.
     GROUP_LINES = 256,
     GROUP_BYTES = 1 << 13,
-    MAX_LINE_BYTES = 1 << 25,
 };
 
 typedef struct {
@@ -18,8 +15,7 @@ typedef struct {
     int dim;
     float *vectors; // GROUP_LINES x dim
 
-    FILE *file;
-    const char *name;           // of the input
+    Lines input;
     unsigned long long printed; // the lines that have their vectors
     // The lines that wait for theirs, each with a terminator.
     Buffer group;
@@ -58,13 +54,6 @@ static bool embed_texts(const Filter *f, const char *const *texts, int count, Er
            FAIL(error, "%s; -c sets it", cause.message);
 }
 
-// Names the first line that has no vector yet. Returns false.
-static bool blame_line(const Filter *f, Error *error) {
-    Error place;
-    set_error(&place, "line %llu of %s", f->printed + 1, f->name);
-    return blame(place.message, error);
-}
-
 // If a group is refused, its lines go one by one, so that all before the bad one get their vectors.
 static bool print_group(Filter *f, Error *error) {
     const char *texts[GROUP_LINES], *next = f->group.data;
@@ -76,7 +65,7 @@ static bool print_group(Filter *f, Error *error) {
         return print_vectors(f, count, error);
     for (int i = 0; i < count; i++) {
         if (!embed_texts(f, texts + i, 1, error))
-            return blame_line(f, error);
+            return blame_line(&f->input, f->printed + 1, error);
         if (!print_vectors(f, 1, error))
             return false;
     }
@@ -85,74 +74,38 @@ static bool print_group(Filter *f, Error *error) {
 
 // ---- Input
 
-// Reads a line with its newline, if it has one. At the end of the input the line is empty.
-static bool read_line(FILE *file, Buffer *line, Error *error) {
-    line->size = 0;
-    for (int byte = 0; byte != '\n' && (byte = getc(file)) != EOF;) {
-        if (line->size == MAX_LINE_BYTES)
-            return FAIL(error, "the text is longer than the limit of %d bytes", MAX_LINE_BYTES);
-        if (!buffer_add(line, (Text){&(char){(char)byte}, 1}, error))
-            return false;
-    }
-    return !ferror(file) || FAIL(error, "%s", strerror(errno));
-}
-
-// The text of a line is without its LF or CRLF, and without the byte-order mark that begins a file.
-static bool add_line(Filter *f, Text line, Error *error) {
-    if (!check_encoding(line, "the text", error))
-        return false;
-    if (text_starts_with(line, "\xEF\xBB\xBF"))
-        line = (Text){line.data + 3, line.size - 3};
-    bool has_newline = line.size > 0 && line.data[line.size - 1] == '\n';
-    bool is_whole_input = !has_newline && f->printed == 0 && f->count == 0;
-    line.size -= has_newline;
-    line.size -= line.size > 0 && line.data[line.size - 1] == '\r';
-    if (is_whole_input && memchr(line.data, '\r', line.size))
-        return FAIL(error, "the lines end in CR alone; save them with LF or CRLF");
-    if (!buffer_add(&f->group, line, error) || !buffer_add(&f->group, (Text){"", 1}, error))
+static bool add_line(Filter *f, Error *error) {
+    const Buffer *line = &f->input.line;
+    if (!buffer_add(&f->group, (Text){line->data, line->size + 1}, error))
         return false;
     f->count++;
     return true;
 }
 
-// A program that writes a line and waits for its vector must get it without writing more.
 static bool is_group_complete(const Filter *f) {
-    return f->count == GROUP_LINES || f->group.size >= GROUP_BYTES ||
-           (f->file == stdin && !input_is_waiting());
+    return f->count == GROUP_LINES || f->group.size >= GROUP_BYTES || !lines_are_waiting(&f->input);
 }
 
-static bool filter_lines(Filter *f, Buffer *line, Error *error) {
+static bool filter_lines(Filter *f, Error *error) {
     for (;;) {
-        if (!read_line(f->file, line, error) ||
-            (line->size > 0 && !add_line(f, (Text){line->data, line->size}, error))) {
-            Error cause = *error;
-            if (!print_group(f, error))
-                return false;
-            *error = cause;
-            return blame_line(f, error);
+        Error cause;
+        if (!lines_read(&f->input, &cause)) {
+            if (print_group(f, error))
+                *error = cause;
+            return false;
         }
-        if (line->size == 0)
+        if (f->input.has_ended)
             return print_group(f, error);
-        if (is_group_complete(f) && !print_group(f, error))
+        if (!add_line(f, error) || (is_group_complete(f) && !print_group(f, error)))
             return false;
     }
 }
 
 static bool filter_input(Filter *f, const char *path, Error *error) {
-    f->name = path ? path : "the piped input";
-    if (is_same_file(id_of_stream(stdout), path ? id_of_path(path) : id_of_stream(stdin)))
-        return FAIL(error, "the output is redirected into the input; send it elsewhere");
-    if (!(f->file = path ? stream_open(path, "rb") : stdin))
-        return FAIL(error, "%s: %s", path, strerror(errno));
-    if (!path)
-        setvbuf(stdin, NULL, _IONBF, 0); // input_is_waiting cannot see into a buffer
-    Buffer line = {0};
-    bool ok = filter_lines(f, &line, error);
+    bool ok = lines_open(&f->input, path, error) && filter_lines(f, error);
     if (ok && f->printed == 0)
-        warn("warning: %s is empty, so there are no vectors; give a text with -p", f->name);
-    free(line.data);
-    if (path)
-        fclose(f->file);
+        warn("warning: %s is empty, so there are no vectors; give a text with -p", f->input.name);
+    lines_close(&f->input);
     return ok;
 }
 

@@ -24,12 +24,13 @@ bool check_encoding(Text text, const char *name, Error *error) {
 
 // Checks the encoding, and removes what editors add: a byte-order mark, carriage returns, and the
 // last newline.
-static bool clean_text(Buffer *buffer, const char *name, Error *error) {
+bool clean_text(Buffer *buffer, const char *name, Error *error) {
     Text text = {buffer->data, buffer->size};
     if (!check_encoding(text, name, error))
         return false;
+    text = without_byte_order_mark(text);
     size_t size = 0;
-    for (size_t i = text_starts_with(text, "\xEF\xBB\xBF") ? 3 : 0; i < text.size; i++)
+    for (size_t i = 0; i < text.size; i++)
         if (text.data[i] != '\r' || text.data[i + 1] != '\n')
             buffer->data[size++] = text.data[i];
     if (size > 0 && buffer->data[size - 1] == '\n')
@@ -63,6 +64,11 @@ bool read_text_file(const char *path, Buffer *text, Error *error) {
     return ok && clean_text(text, name, error);
 }
 
+bool append_paragraph(Buffer *text, Text paragraph, Error *error) {
+    return buffer_add(text, text_of(text->size && paragraph.size ? "\n\n" : ""), error) &&
+           buffer_add(text, paragraph, error);
+}
+
 // Reads the file or the pipe whose text follows the question of --ask.
 static bool add_document(const char *path, Buffer *question, Error *error) {
     Buffer document = {0};
@@ -72,9 +78,7 @@ static bool add_document(const char *path, Buffer *question, Error *error) {
         warn("warning: %s is empty, so the question goes alone; %s",
              path ? path : "the piped input",
              path ? "check the file" : "add </dev/null if that is meant");
-    ok = ok &&
-         buffer_add(question, text_of(question->size && document.size ? "\n\n" : ""), error) &&
-         buffer_add(question, (Text){document.data, document.size}, error);
+    ok = ok && append_paragraph(question, (Text){document.data, document.size}, error);
     free(document.data);
     return ok;
 }

@@ -13,6 +13,13 @@ bool read_text_file(const char *path, Buffer *text, Error *error);
 // Fails unless the text is UTF-8 without NULs. The message calls the text `name`.
 bool check_encoding(Text text, const char *name, Error *error);
 
+// Adds a text, after an empty line if there is one on each side.
+bool append_paragraph(Buffer *text, Text paragraph, Error *error);
+
+static inline bool is_blank(const char *text) {
+    return !text[strspn(text, " \t\r\n")];
+}
+
 typedef enum {
     INPUT_MESSAGE,
     INPUT_END,
@@ -20,7 +27,10 @@ typedef enum {
     INPUT_FAILED,
 } Input;
 
-// Reads one message of a chat: a line, with any that follow a backslash or were pasted with it.
+// Checks a text, and removes what editors add. The buffer must have data.
+bool clean_text(Buffer *buffer, const char *name, Error *error);
+// Reads one message of a chat without the line editor: a line,
+// with any that follow a backslash or were pasted with it.
 Input read_message(Buffer *message, Error *error);
 
 #endif

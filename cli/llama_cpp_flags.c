@@ -21,7 +21,7 @@ const Flag llama_cpp_flags[] = {
     {{"-C", "--cpu-mask", "-Cr", "--cpu-range", "--cpu-strict", "--numa"}, VALUE},
     {{"--prio", "--prio-batch", "--poll", "--poll-batch", "-dt", "--defrag-thold"}, VALUE},
     {{"--mlock", "-dio", "--direct-io", "-ndio", "--no-direct-io", "--swa-full"}, ALONE},
-    {{"--warmup", "--no-warmup", "--repack", "-nr", "--no-repack"}, ALONE},
+    {{"--warmup", "--no-warmup", "--repack", "-nr", "--no-repack", "--prompt-cache-all"}, ALONE},
 
     // The terminal and the log
     {{"-co", "--color", "--log-colors"}, SWITCH},

@@ -8,15 +8,17 @@
 #include "llama_cpp_flags.h"
 #include "os/terminal.h"
 #include "reasoning_flags.h"
+#include "replace.h"
 
 #include <limits.h>
 #include <math.h>
 
-const char usage[] =
-    "Usage: bitrun MODEL.gguf [options]        (./run in the source tree)\n"
-    "  bitrun m.gguf             chat; also --chat, with --system TEXT or -sysf FILE\n"
-    "  bitrun m.gguf -p \"Once upon a time\"     continue a text; also -f FILE, a pipe\n"
-    "  cat notes | bitrun m.gguf --ask \"Summarise\"      answer once, and exit\n"
+const char run_usage[] =
+    "Usage: bitrun MODEL [options]    (./run in the source tree; MODEL: file or name)\n"
+    "  bitrun list, bitrun pull NAME           show the names; download a model\n"
+    "  bitrun MODEL              chat; also --chat, with --system TEXT or -sysf FILE\n"
+    "  bitrun MODEL -p \"Once upon a time\"      continue a text; also -f FILE, a pipe\n"
+    "  cat notes | bitrun MODEL --ask \"Summarise\"    answer once, or for --each-line\n"
     "\n"
     "  -n N   tokens to generate (no limit)    -t N   threads (one a fast core)\n"
     "  -c N   context (4096; 0 for the most)   -b N   prompt tokens a pass (128)\n"
@@ -27,11 +29,10 @@ const char usage[] =
     "  --logit-bias ID+X  --ignore-eos  --stop TEXT  --special  --no-display-prompt\n"
     "  --reasoning on|off  --reasoning-effort low|medium|xhigh  --reasoning-budget N\n"
     "  -j SCHEMA, -jf FILE    write JSON that fits a JSON Schema; {} is any JSON\n"
+    "  --json, --logprobs N   the result as JSON    --prompt-cache FILE   reuse work\n"
     "  --chat-template NAME  --kernels NAME|list  --no-mmap  --no-draft  --full-head\n"
-    "  Flags of llama.cpp that change no result, such as -ngl, are ignored.\n"
     "\n"
-    "  --embed                print an embedding model's vector for -p, or each line\n"
-    "  --info                 what the file holds and needs\n"
+    "  --embed    vectors for -p, or each line      --info    what the file needs\n"
     "  --tokenize             print the prompt's ids    --logits FILE   write logits\n"
     "  --perplexity -f FILE [-c 512] [--chunks N]       --kl-divergence-base FILE\n"
     "  --bench [-p 512] [-n 128] [-d DEPTH] [-np 1] [-r 5] [--json]\n"
@@ -39,12 +40,13 @@ const char usage[] =
 
 // ---- The flags
 
-enum { MAX_FLAGS = 80 }; // rows in the table of read_flags
+enum { MAX_FLAGS = 96 }; // rows in the table of read_flags
 
 // These flags do not go straight into Options, because their meaning depends on the others.
 typedef struct {
     int chat, no_chat, interactive, tokenize, perplexity, divergence, bench, info, selftest;
     int embed, help, version, repeat_last_n;
+    bool list, pull;
     const char *seed, *model;
     const char
         *r_values[MAX_STOP_STRINGS + 1]; // -r is repetitions with --bench, and else a stop string
@@ -128,6 +130,10 @@ static bool read_flags(Options *o, RawFlags *raw, char **arguments, Error *error
         {{"-sp", "--special"}, .on = &lib->special, GENERATING},
         {{"--no-display-prompt"}, .on = &o->hide_prompt},
         {{"--display-prompt"}, .off = &o->hide_prompt},
+        {{"--each-line"}, .on = &o->each_line},
+        {{"--logprobs"}, .integer = &o->logprobs, .max = BITRUN_MAX_TOP_LOGPROBS, GENERATING},
+        {{"--prompt-cache"}, .text = &o->cache_file, ONCE_IN(MODES_THAT_GENERATE)},
+        {{"--prompt-cache-ro"}, .on = &o->cache_is_read_only, GENERATING},
         {{"-q", "--quiet", "--log-disable"}, .on = &o->quiet},
 
         {{"-t", "--threads"}, .integer = &lib->threads, .min = -1, .max = MAX_THREADS},
@@ -163,7 +169,7 @@ static bool read_flags(Options *o, RawFlags *raw, char **arguments, Error *error
     _Static_assert(COUNT(flags) <= MAX_FLAGS, "each row needs a place in RawFlags.uses");
     Parser parser = {{flags, llama_cpp_flags}, &o->model, record_use, raw};
     raw->table = flags;
-    bool ok = !arguments[0] || flags_parse(&parser, arguments + 1, error);
+    bool ok = flags_parse(&parser, arguments, error);
     raw->table = NULL;
     if (ok && raw->model && o->model)
         return FAIL(error,
@@ -171,6 +177,19 @@ static bool read_flags(Options *o, RawFlags *raw, char **arguments, Error *error
                     TEXT_ARGS(text_of(o->model)));
     o->model = o->model ? o->model : raw->model;
     return ok;
+}
+
+// A model in a file named `list` or `pull` still runs. Any other file must not hide the command.
+static bool is_command(const char *argument, const char *command) {
+    return argument && strcmp(argument, command) == 0 && !file_starts_with(argument, "GGUF");
+}
+
+// Returns the arguments after the program's name and the command, if there is one.
+static char **read_command(RawFlags *raw, char **arguments) {
+    arguments += arguments[0] != NULL;
+    raw->list = is_command(arguments[0], "list");
+    raw->pull = is_command(arguments[0], "pull");
+    return arguments + (raw->list || raw->pull);
 }
 
 // ---- The mode
@@ -182,6 +201,8 @@ static bool take_named_mode(Options *o, const RawFlags *raw, Error *error) {
         Mode mode;
         bool wanted;
     } modes[] = {
+        {"list", MODE_LIST_MODELS, raw->list},
+        {"pull", MODE_PULL, raw->pull},
         {"--ask", MODE_ASK, o->question && !raw->tokenize && !o->logits_file},
         {"--chat", MODE_CHAT, raw->chat && !raw->no_chat && !o->single_turn},
         {"--embed", MODE_EMBED, raw->embed},
@@ -232,7 +253,9 @@ static bool choose_mode(Options *o, const RawFlags *raw, Error *error) {
     o->as_message =
         o->question || (single_turn && o->mode & (MODE_ASK | MODE_TOKENIZE | MODE_LOGITS));
     if (!o->model && !(o->mode & MODES_WITHOUT_MODEL))
-        return FAIL(error, "no model given; see --help");
+        return FAIL(error, "no model given; `bitrun list` shows their names, and --help the rest");
+    if (o->model && o->mode == MODE_LIST_MODELS)
+        return FAIL(error, "list takes no argument; --info describes one model");
     if (no_prompt && o->mode & MODES_WITH_PROMPT)
         return FAIL(error, "no prompt given; use -p TEXT, -f FILE or a pipe");
     return true;
@@ -300,6 +323,23 @@ static bool resolve_schema(Options *o, Error *error) {
     return true;
 }
 
+static bool resolve_script_flags(Options *o, Error *error) {
+    if (o->json && !(o->mode & (MODES_THAT_GENERATE | MODE_BENCH)))
+        return FAIL(error, "--json goes with -p, --ask, --chat or --bench");
+    if (o->each_line && (o->mode != MODE_ASK || !o->question))
+        return FAIL(error, "--each-line goes with --ask, which says what to do with each line");
+    if (o->each_line && !o->prompt_file && is_terminal(stdin))
+        return FAIL(error, "--each-line needs lines; give them with -f FILE or a pipe");
+    if (o->cache_file && !*o->cache_file)
+        return FAIL(error, "--prompt-cache needs the name of a file");
+    if (!(o->mode & MODES_THAT_GENERATE))
+        o->cache_file = NULL;
+    else if (o->logprobs >= 0)
+        o->json = true;
+    o->library.top_logprobs = MAX(o->logprobs, 0);
+    return true;
+}
+
 static bool resolve_texts(Options *o, Error *error) {
     const char *const texts[] = {o->prompt, o->question, o->system};
     for (size_t i = 0; i < COUNT(texts); i++)
@@ -358,8 +398,8 @@ static bool resolve_sampling(Options *o, const RawFlags *raw, Error *error) {
 
 static bool resolve_bench(Options *o, const RawFlags *raw, Error *error) {
     bitrun_options *lib = &o->library;
-    if (o->mode != MODE_BENCH && (o->depth || o->repetitions || o->json))
-        return FAIL(error, "-d, --repetitions and --json go with --bench");
+    if (o->mode != MODE_BENCH && (o->depth || o->repetitions))
+        return FAIL(error, "-d and --repetitions go with --bench");
     if (o->mode != MODE_BENCH)
         return true;
     if (lib->context >= 0)
@@ -383,9 +423,9 @@ static bool resolve_bench(Options *o, const RawFlags *raw, Error *error) {
 }
 
 bool options_parse(Options *o, char **arguments, Error *error) {
-    *o = (Options){.library = BITRUN_DEFAULTS, .hide_prompt = -1, .chunks = -1};
+    *o = (Options){.library = BITRUN_DEFAULTS, .hide_prompt = -1, .logprobs = -1, .chunks = -1};
     RawFlags raw = {.seed = "-1", .repeat_last_n = BITRUN_AUTO};
-    if (!read_flags(o, &raw, arguments, error) || !choose_mode(o, &raw, error))
+    if (!read_flags(o, &raw, read_command(&raw, arguments), error) || !choose_mode(o, &raw, error))
         return false;
     if (o->mode & MODES_ABOUT_BITRUN)
         return true;
@@ -399,7 +439,8 @@ bool options_parse(Options *o, char **arguments, Error *error) {
         lib->context = 512;
     if (lib->threads < 1)
         lib->threads = MIN(cpu_count(), MAX_THREADS);
-    return resolve_texts(o, error) && resolve_schema(o, error) && resolve_stops(o, &raw, error) &&
-           check_names(&o->library, error) && resolve_bench(o, &raw, error) &&
-           resolve_sampling(o, &raw, error) && resolve_reasoning(o, &raw.thinking, error);
+    return resolve_texts(o, error) && resolve_schema(o, error) && resolve_script_flags(o, error) &&
+           resolve_stops(o, &raw, error) && check_names(&o->library, error) &&
+           resolve_bench(o, &raw, error) && resolve_sampling(o, &raw, error) &&
+           resolve_reasoning(o, &raw.thinking, error);
 }

@@ -25,6 +25,8 @@ typedef enum {
     MODE_HELP = 1 << 11,
     MODE_VERSION = 1 << 12,
     MODE_EMBED = 1 << 13,
+    MODE_LIST_MODELS = 1 << 14,
+    MODE_PULL = 1 << 15,
 } Mode;
 
 enum {
@@ -34,7 +36,7 @@ enum {
     MODES_WITH_ALL_LOGITS = MODE_LOGITS | MODE_PERPLEXITY | MODE_DIVERGENCE,
     // These print a fixed text, whatever the other flags are.
     MODES_ABOUT_BITRUN = MODE_LIST_KERNELS | MODE_HELP | MODE_VERSION,
-    MODES_WITHOUT_MODEL = MODES_ABOUT_BITRUN | MODE_SELFTEST,
+    MODES_WITHOUT_MODEL = MODES_ABOUT_BITRUN | MODE_SELFTEST | MODE_LIST_MODELS,
 };
 
 // A list of flags has no duplicates, and ends with NULL.
@@ -50,19 +52,22 @@ typedef struct {
     const char *system, *system_file; // in a chat, -p and -f give these
     const char *schema_file;
     const char *logits_file, *base_file;
+    const char *cache_file; // --prompt-cache
+    int cache_is_read_only;
     int as_message;       // the prompt is a user's message, in the model's chat format
     int single_turn;      // -st
     int inline_reasoning; // it goes to stdout with its tags, and not to stderr
     int escape, no_escape;
-    int hide_prompt, quiet, json;
-    int chunks;                           // for perplexity and divergence; -1 for all
+    int hide_prompt, quiet, json, each_line;
+    int logprobs; // how many of the top tokens the JSON has; -1 for no logprobs at all
+    int chunks;   // for perplexity and divergence; -1 for all
     int bench_prompt, depth, repetitions; // for --bench, where -p and -n are numbers of tokens
-    int parallel;                         // the sequences that --bench generates together
-    FlagNames repeated;                   // flags of which only the last use counts
-    FlagNames unused;                     // flags that have no effect in this mode
+    int parallel;       // the sequences that --bench or --each-line generates together
+    FlagNames repeated; // flags of which only the last use counts
+    FlagNames unused;   // flags that have no effect in this mode
 } Options;
 
-extern const char usage[]; // the text of --help
+extern const char run_usage[]; // the text of --help
 
 // The options point into the arguments, which -e unescapes in place.
 bool options_parse(Options *options, char **arguments, Error *error);

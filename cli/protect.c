@@ -1,11 +1,7 @@
 #include "protect.h"
 
 #include "base/platform.h"
-
-bool name_unfinished_logits(const char *path, char name[MAX_PATH_BYTES], Error *error) {
-    int size = snprintf(name, MAX_PATH_BYTES, is_special_file(path) ? "%s" : "%s.part", path);
-    return size < MAX_PATH_BYTES || FAIL(error, "the name of the logits file is too long");
-}
+#include "os/process.h"
 
 static bool check_output(const Options *o, const char *path, Error *error) {
     const struct {
@@ -39,6 +35,9 @@ bool protect_inputs(const Options *o, Error *error) {
     if (o->mode != MODE_LOGITS)
         return true;
     char part[MAX_PATH_BYTES];
-    return check_output(o, o->logits_file, error) &&
-           name_unfinished_logits(o->logits_file, part, error) && check_output(o, part, error);
+    if (!check_output(o, o->logits_file, error))
+        return false;
+    return is_special_file(o->logits_file) ||
+           (FORMAT_PATH(part, error, "%s" LOGITS_SUFFIX, o->logits_file) &&
+            check_output(o, part, error));
 }

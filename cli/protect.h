@@ -4,12 +4,11 @@
 #define PROTECT_H
 
 #include "options.h"
-#include "os/files.h"
 
 // Call it before any file is opened.
 bool protect_inputs(const Options *options, Error *error);
-// A failure must not destroy an earlier file, so --logits writes under this name until it is done.
-// For a link, a pipe or a device, the name is the path itself.
-bool name_unfinished_logits(const char *path, char name[MAX_PATH_BYTES], Error *error);
+
+// A failure must not destroy an earlier file, so --logits writes with this ending until it is done.
+#define LOGITS_SUFFIX ".part"
 
 #endif

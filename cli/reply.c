@@ -1,20 +1,65 @@
 #include "reply.h"
 
 #include "console.h"
+#include "input.h"
+#include "prompt_cache.h"
+#include "result.h"
 
 bool reply_start(Reply *r, Session *s, Error *error) {
-    bool echo = s->options.mode == MODE_CONTINUE && !s->options.hide_prompt;
+    bool echo = s->options.mode == MODE_CONTINUE && !s->options.hide_prompt && !s->options.json;
     *r = (Reply){s, error, .echo_is_due = echo};
     s->reply.size = s->reasoning.size = 0;
     s->reasoning_ids.count = 0;
+    output_free(&s->output);
     // An empty text is a string too.
     return buffer_add(&s->reply, text_of(""), error) &&
            buffer_add(&s->reasoning, text_of(""), error);
 }
 
 void reply_record_prefill(Reply *r, int reused, double seconds) {
+    r->prompt += r->session->tokens.count;
     r->evaluated += r->session->tokens.count - reused;
     r->prefill_seconds += seconds;
+    prompt_cache_update(r->session, reused);
+}
+
+static void add_logprobs(void *reply, bitrun_logprob picked, const bitrun_logprob *top, int count) {
+    output_add_logprobs(&((Reply *)reply)->session->output, picked, top, count);
+}
+
+bitrun_options reply_options(const Reply *r) {
+    bitrun_options options = r->session->options.library;
+    options.reasoning_callback = reply_print_reasoning;
+    options.logprobs_callback = r->session->options.logprobs >= 0 ? add_logprobs : NULL;
+    return options;
+}
+
+// ---- Printing
+
+// Only prose on a terminal is wrapped. A continuation or a JSON value keeps its own lines.
+static bool print_to(Reply *r, FILE *stream, Text text) {
+    const Options *o = &r->session->options;
+    bool is_prose = o->mode != MODE_CONTINUE && (stream == stderr || !o->library.json_schema);
+    int columns = is_prose ? terminal_size(stream).columns : 0;
+    Writer wrapped = {0};
+    if (columns > 0) {
+        wrap_text(&r->wrapper, text, columns, &wrapped);
+        text = written(&wrapped);
+    }
+    bool ok = !wrapped.failed || out_of_memory(r->error);
+    if (ok && stream == stdout)
+        ok = show(text, r->error);
+    else if (ok)
+        show_dimmed(text);
+    free(wrapped.buffer.data);
+    return ok;
+}
+
+static bool show_answer(Reply *r, Text text) {
+    Session *s = r->session;
+    if (s->options.json)
+        write_text(&s->output.content, text);
+    return s->options.json || text.size == 0 || print_to(r, stdout, text);
 }
 
 // The prompt is printed with the first token, so that a model that cannot run prints nothing.
@@ -33,13 +78,12 @@ static void time_token(Reply *r) {
 }
 
 // A chat shows the reasoning even with --quiet, or its user would wait at a blank screen.
-static bool show_reasoning(const Reply *r, Text text) {
+static bool show_reasoning(Reply *r, Text text) {
     const Options *o = &r->session->options;
     if (o->inline_reasoning)
-        return show(text, r->error);
-    if (text.size > 0 && (!o->quiet || o->mode == MODE_CHAT))
-        show_dimmed(text);
-    return true;
+        return show_answer(r, text);
+    bool is_shown = !o->json && (!o->quiet || o->mode == MODE_CHAT);
+    return text.size == 0 || !is_shown || print_to(r, stderr, text);
 }
 
 int reply_print_reasoning(void *reply, const char *data, size_t size) {
@@ -74,7 +118,7 @@ int reply_print(void *reply, const char *data, size_t size) {
     time_token(r);
     Text text = {data, size};
     bool ok = echo_prompt(r) && end_reasoning(r, true) &&
-              buffer_add(&r->session->reply, text, r->error) && (size == 0 || show(text, r->error));
+              buffer_add(&r->session->reply, text, r->error) && show_answer(r, text);
     r->failed = !ok;
     return r->failed;
 }
@@ -167,22 +211,32 @@ static void explain_end(const Session *s, int reason) {
     if (reason != BITRUN_CANCELLED && bitrun_is_reasoning(s->context))
         warn("the reply ended while the model was still thinking, so it has no answer; "
              "--reasoning-budget N or --reasoning off makes it answer sooner");
-    bool blank = !s->reply.data[strspn(s->reply.data, " \t\r\n")];
-    if (reason == BITRUN_END_OF_TEXT && continuation && blank)
+    if (reason == BITRUN_END_OF_TEXT && continuation && is_blank(s->reply.data))
         warn("stopped: the model ended the text at once; %s",
              bitrun_model_info(s->model, "chat_format") ? "a question needs --ask, not -p"
                                                         : "--ignore-eos makes it go on");
 }
 
+static bool print_json(Reply *r, double seconds) {
+    Session *s = r->session;
+    if (!s->options.inline_reasoning)
+        write_text(&s->output.reasoning, (Text){s->reasoning.data, s->reasoning.size});
+    Usage counts = {r->prompt, r->prompt - r->evaluated, r->generated, r->prefill_seconds, seconds};
+    return print_result(s, &s->output, r->reason, counts, r->error);
+}
+
 bool reply_finish(Reply *r) {
-    bool is_closed = !bitrun_is_reasoning(r->session->context);
-    if (!echo_prompt(r) || !end_reasoning(r, is_closed) || !show(text_of("\n"), r->error))
+    // The first token comes from the prefill, so the generation is timed from there on.
+    double seconds = r->last_token_time - r->first_token_time;
+    if (!echo_prompt(r) || !end_reasoning(r, !bitrun_is_reasoning(r->session->context)))
+        return false;
+    if (r->session->options.json)
+        return print_json(r, seconds);
+    if (!show_answer(r, text_of("\n")))
         return false;
     explain_end(r->session, r->reason);
     if (r->session->options.mode == MODE_CHAT && is_terminal(stdin))
         return true;
-    // The first token comes from the prefill, so the generation is timed from there on.
-    double seconds = r->last_token_time - r->first_token_time;
     char drafts[64] = "";
     if (r->drafted > 0)
         snprintf(drafts, sizeof drafts, "; drafts: %d of %d tokens accepted", r->accepted,

@@ -22,9 +22,10 @@ bool session_read_input(Session *s, Error *error) {
             return false;
         o->library.json_schema = s->schema.data;
     }
-    if (o->mode & MODES_WITH_PROMPT)
-        return read_system_prompt(o, &s->system, error) && read_prompt(o, &s->prompt, error);
-    return o->mode != MODE_CHAT || read_system_prompt(o, &s->system, error);
+    bool reads_lines = o->mode == MODE_EMBED || o->each_line;
+    bool has_prompt = o->mode & MODES_WITH_PROMPT && !reads_lines;
+    return read_system_prompt(o, &s->system, error) &&
+           (!has_prompt || read_prompt(o, &s->prompt, error));
 }
 
 // ---- Checking the model and the context
@@ -110,15 +111,33 @@ static void describe_run(const Session *s) {
         warn("warning: the model was trained for %ld tokens, and writes badly past them", trained);
 }
 
+// Both suggestions leave some room for the reply.
+bool session_too_long(const Session *s, const char *subject, int count, Error *error) {
+    enum { REPLY = 256 }; // tokens
+    int size = bitrun_context_size(s->context);
+    long trained = strtol(bitrun_model_info(s->model, "context_length"), NULL, 10);
+    uint64_t excess = (uint64_t)(count - size) + MIN(REPLY, size / 4);
+    unsigned long long cut = DIVIDE_UP((s->prompt.size + s->system.size) * excess, (uint64_t)count);
+    if (count >= trained)
+        return FAIL(error,
+                    "%s %d tokens, but the context holds %d; about %llu bytes less would fit. -c "
+                    "sets the context, but the model was trained for %ld",
+                    subject, count, size, cut, trained);
+    return FAIL(error,
+                "%s %d tokens, but the context holds %d; -c %ld would fit it, as would about %llu "
+                "bytes less",
+                subject, count, size, MIN(ROUND_UP((long)count + REPLY, REPLY), trained), cut);
+}
+
 bool session_check_context(const Session *s, Error *error) {
     const Options *o = &s->options;
     int size = bitrun_context_size(s->context);
-    bool evaluates_whole_prompt = o->mode & (MODE_CONTINUE | MODE_ASK | MODE_LOGITS);
+    bool evaluates_whole_prompt =
+        o->mode & (MODE_CONTINUE | MODE_ASK | MODE_LOGITS) && !o->each_line;
     if (evaluates_whole_prompt && s->tokens.count == 0)
         return FAIL(error, "the prompt is empty; give one with -p");
     if (evaluates_whole_prompt && s->tokens.count > size)
-        return FAIL(error, "the prompt has %d tokens, but the context holds %d; -c sets it",
-                    s->tokens.count, size);
+        return session_too_long(s, "the prompt has", s->tokens.count, error);
     describe_run(s);
     if (evaluates_whole_prompt && !o->prompt && s->prompt.size == 0)
         warn("warning: %s is empty, so the model starts from nothing; give a prompt with -p",
@@ -149,6 +168,7 @@ void session_close(Session *s) {
     free(s->reply.data);
     free(s->reasoning.data);
     free(s->reasoning_ids.ids);
+    output_free(&s->output);
 }
 
 // ---- Token ids

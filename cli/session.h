@@ -2,7 +2,9 @@
 #ifndef SESSION_H
 #define SESSION_H
 
+#include "openai/output.h"
 #include "options.h"
+#include "os/files.h"
 
 typedef struct {
     int *ids;
@@ -14,6 +16,7 @@ bool reserve_ids(TokenIds *tokens, int capacity, Error *error);
 // Start it zeroed.
 typedef struct {
     Options options;
+    char model_path[MAX_PATH_BYTES]; // if the model was given by name
     bitrun_model *model;
     bitrun_context *context;
     Buffer system;          // the system prompt; it has no data if none was given
@@ -23,6 +26,8 @@ typedef struct {
     Buffer reply;           // the text of the latest reply, without control tokens
     Buffer reasoning;       // what the model thought before that
     TokenIds reasoning_ids; // the same as it was generated, with its tags
+    Output output;          // what --json prints of that reply
+    int cached;             // the tokens at the start of the context that the prompt cache has too
 } Session;
 
 // Reads the schema, the system prompt and the prompt, in the modes that take them.
@@ -41,6 +46,10 @@ bool session_format_chat(Session *s, const bitrun_message *messages, int count, 
 bool session_format_question(Session *s, Error *error);
 // Prints s->tokens on one line, for --tokenize.
 bool session_print_ids(const Session *s, Error *error);
+
+// Says what would fit, if the system prompt and the prompt take `count` tokens. The message begins
+// with `subject`, such as "the prompt has". Returns false.
+bool session_too_long(const Session *s, const char *subject, int count, Error *error);
 
 // The library's messages name no flags, so this adds the flag that would help. Returns false.
 bool add_flag_hint(Error *error);

@@ -69,9 +69,9 @@ static bool check_generation(const bitrun_model *model, const bitrun_options *o,
     for (const char *const *stop = o->stop; stop && *stop; stop++)
         if (!stops_add(stops, *stop, error))
             return false;
-    if (o->top_logprobs < 0 || o->top_logprobs > MAX_TOP_LOGPROBS)
+    if (o->top_logprobs < 0 || o->top_logprobs > BITRUN_MAX_TOP_LOGPROBS)
         return FAIL(error, "top_logprobs is %d, and not from 0 to %d", o->top_logprobs,
-                    MAX_TOP_LOGPROBS);
+                    BITRUN_MAX_TOP_LOGPROBS);
     Sampling sampling = sampling_of_options(o, &model->sampling);
     return check_writes_text(model, error) && sampling_check(&sampling, error) &&
            check_biases(o, model->model.config.vocabulary, error);

@@ -134,7 +134,7 @@ static int start_of_last_turn(const bitrun_context *c, int turn_mark) {
 // Chooses where later prompts are likely to depart from this one. A checkpoint costs a copy of the
 // state and ends a pass early, so it has to save some tokens.
 static void plan_checkpoints(bitrun_context *c, int same) {
-    enum { WORTHWHILE = 16 }; // tokens
+    enum { WORTHWHILE = 16, QUESTION = 128 }; // tokens
     int reused = c->sequence.position;
     int turn_mark = tokenizer_find(c->owner->tokenizer, text_of("<|im_start|>"));
     int second_turn = find_id(c, turn_mark, 1); // which follows the system prompt, if there is one
@@ -145,6 +145,8 @@ static void plan_checkpoints(bitrun_context *c, int same) {
     c->returns[2] = reply;
     // A prompt that is evaluated again has to run its last token.
     c->returns[3] = last > reused && (reply == 0 || last - reply >= WORTHWHILE) ? last : 0;
+    // A long message is often a document and a question, and the next prompt changes the question.
+    c->returns[4] = last - reused >= 4 * QUESTION ? last - QUESTION : 0;
 }
 
 static int count_same(const bitrun_context *c, const int *ids, int count) {

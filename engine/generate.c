@@ -25,8 +25,8 @@ void stop_at_limits(bitrun_context *c) {
 // c->logits holds the logits as they were before the sampler changed them.
 static void deliver_logprobs(const bitrun_context *c, int token) {
     const Generation *g = &c->generation;
-    Candidate best[MAX_TOP_LOGPROBS];
-    bitrun_logprob top[MAX_TOP_LOGPROBS];
+    Candidate best[BITRUN_MAX_TOP_LOGPROBS];
+    bitrun_logprob top[BITRUN_MAX_TOP_LOGPROBS];
     int n = c->sampler.vocabulary;
     int count = g->top_logprobs > 0 ? select_best(best, g->top_logprobs, c->logits, n) : 0;
     double total = log_sum_exp(c->logits, n);

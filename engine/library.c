@@ -105,6 +105,8 @@ bool load_weights(bitrun_model *m, const Kernels *wanted, const bitrun_options *
     if (!threads || !check_arithmetic(false, error) || !check_fits(m, options, error) ||
         !selftest_step_down(&m->kernels, error))
         return false;
+    if (!model->file.mapped && !fingerprint_file(&model->file, &m->fingerprint, error))
+        return false;
     Progress progress = {options->progress, options->progress_user};
     Loader loader = {&model->file, pool_create(threads, error), .arena = &model->arena};
     bool ok = loader.pool && load_shapes(m, loader.pool, progress, error) &&

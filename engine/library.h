@@ -1,6 +1,6 @@
 // What the opaque types of bitrun.h hold. library.c opens models, tokens.c tokenizes, context.c
-// implements its contexts, begin.c, step.c and generate.c generation, and embed.c embeddings. Of
-// the clients, only cli/inspect/ looks inside, to measure and report.
+// implements its contexts, begin.c, step.c and generate.c generation, saved.c saving, and embed.c
+// embeddings. Of the clients, only cli/inspect/ looks inside, to measure and report.
 #ifndef LIBRARY_H
 #define LIBRARY_H
 
@@ -12,8 +12,6 @@
 #include "transformer.h"
 
 #define VERSION "0.1.0"
-
-enum { MAX_TOP_LOGPROBS = 20 };
 
 // Somewhere to write a message that the caller does not want.
 #define OR_UNSEEN(error) ((error) ? (error) : &(Error){""})
@@ -31,6 +29,7 @@ struct bitrun_model {
     Shortlist shortlist;
     Sampling sampling;          // what the file recommends
     Sampling reply_sampling[2]; // the same for a chat's reply, without and with thinking
+    uint64_t fingerprint;       // of a file that is not mapped, whose bytes loading does not keep
     int pooled_token; // an embedding model appends it to a text, and gives its final state
     char layers[12], context_length[12], embedding_size[12]; // as text, for bitrun_model_info
 };
@@ -39,6 +38,7 @@ struct bitrun_model {
 typedef struct {
     Runner runner;
     int users;
+    uint64_t fingerprint; // of the model file; 0 until it is needed
     // Scratch for bitrun_step: a pass's spans, and for each its place in the caller's list.
     Span *spans;
     int *places;
@@ -76,7 +76,7 @@ struct bitrun_context {
 
     int *ids, count; // the tokens; the Sequence may not have reached the end of them yet
     Sequence sequence;
-    int returns[4]; // the positions at which a recurrent state gets a checkpoint; 0 for none
+    int returns[5]; // the positions at which a recurrent state gets a checkpoint; 0 for none
     float *state;   // the final state after the last token, if `has_state`
     bool has_state;
     float *logits; // for bitrun_logits, and for logprobs
@@ -126,6 +126,11 @@ int context_set_ids(bitrun_context *context, const int *ids, int count, bool reu
 Span context_next_span(bitrun_context *context, int most);
 // Takes the final state from a pass in which the context's span had an output.
 void context_take_state(bitrun_context *context, const float *state);
+
+// ---- saved.c
+
+// A hash of the whole file, which ties a saved sequence to its model.
+bool fingerprint_file(const File *file, uint64_t *fingerprint, Error *error);
 
 // ---- generate.c
 

@@ -20,7 +20,7 @@ static bool read_logprobs(Request *r, Dialect dialect, bitrun_options *o) {
         return false;
     const char *key = dialect == DIALECT_CHAT ? "top_logprobs" : "logprobs";
     o->logprobs_callback = wanted ? output_add_logprobs : NULL;
-    return read_integer(r, key, 0, MAX_TOP_LOGPROBS, &o->top_logprobs) &&
+    return read_integer(r, key, 0, BITRUN_MAX_TOP_LOGPROBS, &o->top_logprobs) &&
            (wanted || o->top_logprobs == 0 ||
             REFUSE(r, "top_logprobs", "top_logprobs needs logprobs to be true"));
 }

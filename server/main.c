@@ -7,7 +7,8 @@
 //     scheduler.c    runs it on the engine thread, in the same passes as other requests
 //     reply.c        writes the result as JSON, with the parts in cli/openai/
 #include "cli/console.h"
-#include "cli/os/files.h"
+#include "cli/models/models.h"
+#include "cli/os/process.h"
 #include "routes.h"
 #include "settings.h"
 
@@ -120,12 +121,15 @@ static bool serve(const Settings *s, Error *error) {
     return started || interrupted;
 }
 
-static bool run(const Settings *s, Error *error) {
+static bool run(Settings *s, Error *error) {
     if (s->version) {
         printf("bitrun-server %s\n", bitrun_version());
         return flush_output(error);
     }
-    return s->help ? show(text_of(server_usage), error) : serve(s, error);
+    if (s->help)
+        return show(text_of(server_usage), error);
+    static char path[MAX_PATH_BYTES];
+    return resolve_model(&s->model, path, error) && serve(s, error);
 }
 
 int main(int argc, char **argv) {

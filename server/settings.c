@@ -4,6 +4,7 @@
 #include "cli/flags.h"
 #include "cli/llama_cpp_flags.h"
 #include "cli/options.h"
+#include "cli/os/files.h"
 #include "slots.h"
 
 enum { DEFAULT_SLOTS = 4 };
@@ -54,13 +55,6 @@ static bool read_flags(Settings *s, const char **operand, char **arguments, Erro
     };
     Parser parser = {{flags, llama_cpp_flags}, operand, .observe = observe_nothing};
     return !arguments[0] || flags_parse(&parser, arguments + 1, error);
-}
-
-static const char *file_name(const char *path) {
-    for (const char *c = path; *c; c++)
-        if (*c == '/' || *c == '\\')
-            path = c + 1;
-    return path;
 }
 
 bool settings_parse(Settings *s, char **arguments, Error *error) {

@@ -114,7 +114,7 @@ a_message_that_cannot_fit_costs_no_turn() {
 
 commands_are_not_sent() {
     if printf '/help \n/etc/hosts is empty\n/claer\n' | run $bitnet --chat -n 2; then false; fi
-    noted '/clear starts again'
+    noted '/clear  *start again'
     noted 'no command /claer'
     [ "$(grep -c '^prompt:' "$TMP/err")" -eq 1 ]
 }

@@ -384,7 +384,7 @@ bench_reports_both_tests() {
     grep '^pp8 @ d10  *[1-9][0-9.]* tokens/s' "$TMP/out"
     [ "$(wc -l <"$TMP/out")" -eq 1 ]
     refused 2 'with --bench, -p needs a whole number' "$tiny" --bench -p Hello
-    refused 2 'go with --bench' "$tiny" -p A --json
+    refused 2 'go with --bench' "$tiny" -p A -d 5
 }
 
 bench_runs_several_sequences() {

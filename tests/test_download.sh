@@ -1,11 +1,13 @@
 #!/bin/sh
-# tools/download.sh against tests/http_server.c.
+# `bitrun pull` against tests/http_server.c.
 . tests/test.sh
 
 if ! command -v curl >/dev/null; then
     skip download "curl is not installed"
     exit
 fi
+export BITRUN_MODELS="$TMP/my models" BITRUN_MODEL_LIST="$TMP/list"
+unset HF_ENDPOINT
 # Neither a proxy nor the user's .curlrc may come between curl and the server.
 export no_proxy='*' NO_PROXY='*' CURL_HOME="$TMP"
 : >"$TMP/.curlrc"
@@ -36,6 +38,7 @@ portal http://127.0.0.1:$port/portal $size $sha256 MIT
 flood http://127.0.0.1:$port/flood $size $sha256 MIT
 announced http://127.0.0.1:$port/announced $size $sha256 MIT
 held http://127.0.0.1:$port/held $size $sha256 MIT
+hub.gguf https://huggingface.co/file $size $sha256 MIT
 other-size http://127.0.0.1:$port/file 200001 $sha256 MIT
 other-hash http://127.0.0.1:$port/file $size 0${sha256%?} MIT
 END
@@ -44,7 +47,7 @@ END
 start() {
     rm -rf "$TMP/my models"
     : >"$TMP/requests"
-    target="$TMP/my models/$1"
+    name=$1 target="$TMP/my models/$1.gguf"
 }
 
 # leave_part BYTES: as if an earlier run had stopped there.
@@ -54,7 +57,7 @@ leave_part() {
 }
 
 download() {
-    PATH=${tools:-$PATH} sh tools/download.sh "$TMP/list" "$target" 2>"$TMP/messages"
+    PATH=${tools:-$PATH} "$RUN" pull "$name" 2>"$TMP/messages"
 }
 
 succeeds() {
@@ -92,16 +95,6 @@ fails_with() {
 
 requests_were() {
     [ "$(paste -s -d , - <"$TMP/requests")" = "$1" ]
-}
-
-# use_only PROGRAM...: hides every other program, apart from the basic ones. They are scripts and
-# not links, because the shasum of macOS fails under another path.
-use_only() {
-    tools=$(mktemp -d "$TMP/bin.XXXXXX")
-    for program in sh cut dd dirname mkdir mv rm wc "$@"; do
-        printf '#!/bin/sh\nexec "%s" "$@"\n' "$(command -v "$program")" >"$tools/$program"
-        chmod +x "$tools/$program"
-    done
 }
 
 download_saves_the_file() {
@@ -196,22 +189,41 @@ two_downloads_of_one_file_take_turns() {
     download &
     first=$!
     await /held "$TMP/requests"
-    sh tools/download.sh "$TMP/list" "$target" 2>"$TMP/second" &
+    "$RUN" pull held 2>"$TMP/second" &
     second=$!
-    await "waiting for process" "$TMP/second"
+    await "waiting for another download" "$TMP/second"
     echo >&3
     wait $first
     wait $second
     cmp "$TMP/content" "$target"
-    files_are held
+    files_are held.gguf
     requests_were "/held 0"
 }
 
-download_ignores_the_lock_of_a_dead_process() {
+download_checks_a_file_that_is_there() {
     start file
-    leave_part 1000
-    : >"$target.lock.$(sh -c 'echo $$')"
     succeeds
+    succeeds
+    grep "already there" "$TMP/messages"
+    requests_were "/file 0"
+    echo bad >>"$target"
+    succeeds
+    grep "not the listed file" "$TMP/messages"
+}
+
+download_takes_a_mirror_of_the_hub() {
+    for HF_ENDPOINT in "http://127.0.0.1:$port" "http://127.0.0.1:$port/"; do
+        export HF_ENDPOINT
+        start hub
+        succeeds
+        requests_were "/file 0"
+    done
+}
+
+download_goes_into_the_cache_folder() {
+    unset BITRUN_MODELS XDG_CACHE_HOME
+    HOME=$TMP/home "$RUN" pull file
+    cmp "$TMP/content" "$(find "$TMP/home" -path '*/bitrun/file.gguf')"
 }
 
 download_refuses_the_wrong_hash() {
@@ -221,25 +233,19 @@ download_refuses_the_wrong_hash() {
     requests_were "/file 0"
 }
 
-download_lists_the_known_names() {
+download_suggests_a_name() {
     start fil
-    fails_with "fil is not in .*: file redirect no-range cut .* other-hash$"
+    fails_with "fil is not in .*; did you mean file?"
 }
 
 download_gives_the_url_without_curl() {
     start file
-    use_only
+    tools=$TMP/nothing
     fails_with "curl is not installed; save http://127.0.0.1:$port/file"
 }
 
-download_works_with_shasum() {
-    start file
-    use_only curl shasum
-    succeeds
-}
-
 model_list_is_well_formed() {
-    line='^[a-z0-9.-]+\.gguf https://[^ ]+ [0-9]+ [0-9a-f]{64} [^ ]+$'
+    line='^[a-z0-9.-]+\.gguf https://[^ ]+ [0-9]+ [0-9a-f]{64} [^ ]+ [0-9]+$'
     [ "$(grep -E -c "$line" models.txt)" = "$(grep -v -c '^#' models.txt)" ]
 }
 
@@ -255,13 +261,10 @@ check download_refuses_the_wrong_size
 check download_keeps_the_part_behind_a_login_page
 check download_hangs_up_on_too_much
 check two_downloads_of_one_file_take_turns
-check download_ignores_the_lock_of_a_dead_process
+check download_checks_a_file_that_is_there
+check download_takes_a_mirror_of_the_hub
+check download_goes_into_the_cache_folder
 check download_refuses_the_wrong_hash
-check download_lists_the_known_names
+check download_suggests_a_name
 check download_gives_the_url_without_curl
-if command -v shasum >/dev/null; then
-    check download_works_with_shasum
-else
-    skip download_works_with_shasum "shasum is not installed"
-fi
 check model_list_is_well_formed

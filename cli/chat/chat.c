@@ -1,257 +1,264 @@
-// Each turn formats and evaluates the whole chat again. The library reuses the KV cache for the
-// part that is unchanged.
+// The loop of a chat, and its commands. turn.c writes the replies.
 #include "chat.h"
 
 #include "cli/console.h"
-#include "cli/input.h"
-#include "cli/reply.h"
-#include "history.h"
+#include "cli/editor/editor.h"
+#include "cli/flags.h"
+#include "cli/os/process.h"
+#include "conversation.h"
+#include "turn.h"
+
+static const char welcome[] = "Enter sends a message. /help lists the commands, and Ctrl-D leaves.";
 
 static const char help[] =
-    "Enter sends a message. End a line with \\ to go on; pasted lines stay together.\n"
-    "Ctrl-C stops a reply, /clear starts again, and Ctrl-D or /exit leaves.";
+    "/regen        another reply in place of the last one\n"
+    "/read FILE    send a text file with the next message\n"
+    "/save FILE    write the chat as JSON\n"
+    "/load FILE    go on with such a chat\n"
+    "/clear        start again\n"
+    "/exit         leave, as Ctrl-D does\n"
+    "Ctrl-C stops a reply, and Up brings back a message. For a new line, press\n"
+    "Alt-Enter or end the line with \\. To send a /word, put a space before it.";
 
 typedef struct {
-    Session *session;
-    History history;
-    Reply reply;
-    int tokens_left; // the generation is cancelled after this many; negative for no limit
-    bool has_replied, has_ended;
-} Chat;
+    Chat chat;
+    Editor editor;
+    Buffer documents; // from /read, for the next message
+    bool has_ended;
+} Loop;
 
-// ---- Fitting the history into the context
+// ---- Commands. Those without a file ignore `path`.
 
-// What has been generated of a reply.
-typedef struct {
-    TokenIds reasoning;
-    Text answer;
-} Draft;
-
-#define NO_DRAFT ((Draft){.answer = text_of("")})
-
-// Sets the session's tokens to the history, followed by the draft, which has `count` tokens.
-static bool format_history(Chat *c, Draft draft, int count, Error *error) {
-    Session *s = c->session;
-    TokenIds *t = &s->tokens;
-    if (!session_format_chat(s, c->history.messages, c->history.count, error) ||
-        !reserve_ids(t, t->count + count, error))
-        return false;
-    int *end = t->ids + t->count, thought = draft.reasoning.count;
-    for (int i = 0; i < thought; i++)
-        *end++ = draft.reasoning.ids[i];
-    t->count += count;
-    return bitrun_tokenize(s->model, draft.answer.data, draft.answer.size, 0, end, count - thought,
-                           error) >= 0;
-}
-
-static int count_tokens(void *session, const bitrun_message *messages, int count, Error *error) {
-    const Session *s = session;
-    return bitrun_format_chat_with(s->model, messages, count, &s->options.library, NULL, 0, error);
-}
-
-// Forgets old turns, and sets the session's tokens to what is left, followed by the draft.
-// Returns their number, or -1. If the context is too small even without any old turn, it changes
-// nothing, and returns the number that would then be needed.
-static int make_room(Chat *c, Draft draft, Error *error) {
-    Session *s = c->session;
-    int size = bitrun_context_size(s->context);
-    int reply_count =
-        bitrun_tokenize(s->model, draft.answer.data, draft.answer.size, 0, NULL, 0, error);
-    if (reply_count < 0)
-        return -1;
-    reply_count += draft.reasoning.count;
-    int least = history_trim(&c->history, size - reply_count, count_tokens, s, error);
-    if (least < 0)
-        return -1;
-    if (least + reply_count >= size)
-        return least + reply_count;
-    return format_history(c, draft, reply_count, error) ? s->tokens.count : -1;
-}
-
-// Sets the session's tokens for a new message, and returns what make_room does.
-static int tokenize_history(Chat *c, Error *error) {
-    Session *s = c->session;
-    if (!format_history(c, NO_DRAFT, 0, error))
-        return -1;
-    if (s->tokens.count < bitrun_context_size(s->context) || history_turns(&c->history) == 0)
-        return s->tokens.count;
-    return make_room(c, NO_DRAFT, error);
-}
-
-// ---- Replying
-
-// Counts a token, and returns whether the generation is to be cancelled after it.
-static bool count_down(Chat *c) {
-    if (c->tokens_left > 0)
-        c->tokens_left--;
-    return interrupted || c->tokens_left == 0;
-}
-
-static int print_answer(void *chat_state, const char *text, size_t size) {
-    Chat *c = chat_state;
-    return reply_print(&c->reply, text, size) || count_down(c);
-}
-
-static int print_reasoning(void *chat_state, const char *text, size_t size) {
-    Chat *c = chat_state;
-    return reply_print_reasoning(&c->reply, text, size) || count_down(c);
-}
-
-// If forgetting old turns could make room, the generation is cancelled at the last token that the
-// context allows. Letting it end by itself would print the text that the library is holding back,
-// which may be the start of a stop string. JSON cannot go on like that: the library would begin a
-// new value.
-static int tokens_until_cancel(const Chat *c, int max_tokens) {
-    int room = bitrun_context_size(c->session->context) - c->session->tokens.count + 1;
-    bool ends_in_time = max_tokens >= 0 && max_tokens <= room;
-    bool can_go_on = history_turns(&c->history) > 0 && !c->session->options.library.json_schema;
-    return can_go_on && !ends_in_time ? room : -1;
-}
-
-// Ctrl-C ends the reply early, and is not a failure.
-static bool evaluate_and_generate(Chat *c, Error *error) {
-    Session *s = c->session;
-    double start = clock_seconds();
-    int reused = bitrun_evaluate(s->context, s->tokens.ids, s->tokens.count, error);
-    if (reused < 0) {
-        c->reply.reason = BITRUN_CANCELLED;
-        return interrupted;
-    }
-    reply_record_prefill(&c->reply, reused, clock_seconds() - start);
-
-    bitrun_options options = s->options.library;
-    options.reasoning_callback = print_reasoning;
-    if (options.max_tokens > 0)
-        options.max_tokens -= c->reply.generated;
-    c->tokens_left = tokens_until_cancel(c, options.max_tokens);
-    int reason = bitrun_generate(s->context, &options, print_answer, c, error);
-    return reply_record_generation(&c->reply, reason);
-}
-
-// When the context fills, old turns are forgotten and the reply goes on. Each round forgets at
-// least one turn, so the loop ends.
-static bool write_reply(Chat *c, Error *error) {
-    Session *s = c->session;
-    c->has_replied = true;
-    if (!reply_start(&c->reply, s, error))
-        return false;
-    for (;;) {
-        if (!evaluate_and_generate(c, error))
-            return false;
-        if (c->reply.reason != BITRUN_CANCELLED || interrupted)
-            break;
-        int needed = make_room(c, (Draft){s->reasoning_ids, {s->reply.data, s->reply.size}}, error);
-        if (needed < 0)
-            return false;
-        if (needed >= bitrun_context_size(s->context)) {
-            c->reply.reason = BITRUN_CONTEXT_FULL;
-            break;
-        }
-    }
-    return reply_finish(&c->reply);
-}
-
-// At a terminal this shows the error and returns true, because the user can try again. Elsewhere
-// it returns false, because a script must not lose a message unnoticed.
-static bool recover_at_terminal(const Error *error) {
-    if (!is_terminal(stdin))
-        return false;
-    warn("error: %s", error->message);
+static bool leave(Loop *l, const char *path, Error *error) {
+    (void)path, (void)error;
+    l->has_ended = true;
     return true;
 }
 
-static bool take_turn(Chat *c, const char *message, Error *error) {
-    Session *s = c->session;
-    History *h = &c->history;
-    int size = bitrun_context_size(s->context), turns = history_turns(h);
-    if (!history_add(h, "user", message, error))
-        return false;
-    int needed = tokenize_history(c, error);
-    bool fits = needed < size;
-    if (needed < 0 || (fits && !write_reply(c, error)))
-        return false;
-    s->options.library.seed++;
-
-    int forgotten = turns - history_turns(h);
-    if (forgotten > 0)
-        warn("the context of %d tokens ran out, so the oldest %d turn%s forgotten; -c sets it",
-             size, forgotten, forgotten == 1 ? " is" : "s are");
-    if (!fits) {
-        history_drop_last(h);
-        set_error(error, "that message needs %d tokens, but the context holds %d; -c sets it",
-                  needed, size);
-        return recover_at_terminal(error);
-    }
-    if (interrupted && s->reply.size == 0) {
-        history_drop_last(h);
-        return true;
-    }
-    // Other formats never show the model its earlier reasoning, so it must not count as history.
-    bool keeps_reasoning = s->reasoning.size > 0 && session_has_format(s, "qwen3.8");
-    return (!keeps_reasoning || history_add(h, "reasoning", s->reasoning.data, error)) &&
-           history_add(h, "assistant", s->reply.data, error);
+static bool show_help(Loop *l, const char *path, Error *error) {
+    (void)l, (void)path, (void)error;
+    warn("%s", help);
+    return true;
 }
 
-// ---- Commands and the loop
-
-static bool is_blank(const char *text) {
-    return !text[strspn(text, " \t\n")];
+static bool clear(Loop *l, const char *path, Error *error) {
+    (void)path, (void)error;
+    history_cut(&l->chat.transcript, l->chat.transcript.first_turn);
+    history_cut(&l->chat.history, l->chat.history.first_turn);
+    l->documents.size = 0;
+    note("the conversation is cleared");
+    return true;
 }
 
-// Returns a command such as "/clear" without the spaces after it. For a message, which may be
-// "/etc/hosts is empty", the result has size 0.
+// If no new reply comes, the old one stays.
+static bool regenerate(Loop *l, const char *path, Error *error) {
+    (void)path;
+    Chat *c = &l->chat;
+    int start = history_last_turn(&c->transcript);
+    if (start == c->transcript.count)
+        return FAIL(error, "there is no message to reply to yet");
+    History old = {0};
+    bool ok = true;
+    for (int i = start; ok && i < c->transcript.count; i++)
+        ok = history_add(&old, c->transcript.messages[i].role, c->transcript.messages[i].text,
+                         error);
+    c->session->prompt.size = 0;
+    if (ok && buffer_add(&c->session->prompt, text_of(old.messages[0].text), error)) {
+        history_cut(&c->transcript, start);
+        history_cut(&c->history, history_last_turn(&c->history));
+        ok = take_turn(c, error);
+    }
+    bool has_no_reply = c->transcript.count == start;
+    for (int i = 0; has_no_reply && i < old.count; i++)
+        ok = chat_remember(c, old.messages[i], error) && ok;
+    history_free(&old);
+    return ok;
+}
+
+// A file that can never fit is refused before the user has typed a question about it.
+static bool check_documents_fit(Loop *l, Text document, Error *error) {
+    Session *s = l->chat.session;
+    s->prompt.size = 0;
+    if (!append_paragraph(&s->prompt,
+                          (Text){l->documents.size ? l->documents.data : "", l->documents.size},
+                          error) ||
+        !append_paragraph(&s->prompt, document, error))
+        return false;
+    int count = count_tokens(s, &(bitrun_message){"user", s->prompt.data}, 1, error);
+    return count >= 0 && (count < bitrun_context_size(s->context) ||
+                          session_too_long(s, "with that file the message needs", count, error));
+}
+
+static bool read_document(Loop *l, const char *path, Error *error) {
+    Buffer file = {0};
+    bool ok = read_text_file(path, &file, error) &&
+              (file.size > 0 || FAIL(error, "%s is empty", path)) &&
+              check_documents_fit(l, (Text){file.data, file.size}, error) &&
+              append_paragraph(&l->documents, (Text){file.data, file.size}, error);
+    if (ok)
+        note("%s, %zu bytes, goes before your next message", path, file.size);
+    free(file.data);
+    return ok;
+}
+
+static bool save(Loop *l, const char *path, Error *error) {
+    if (!save_conversation(path, &l->chat.transcript, error))
+        return false;
+    int turns = history_turns(&l->chat.transcript);
+    note("saved %d turn%s in %s", turns, turns == 1 ? "" : "s", path);
+    return true;
+}
+
+// The present system prompt stays unless the file has one. On a failure, so does the whole chat.
+static bool replace_chat(Chat *c, const History *loaded, Error *error) {
+    Chat next = {.session = c->session, .has_replied = c->has_replied};
+    bool ok = loaded->first_turn > 0 || c->transcript.first_turn == 0 ||
+              chat_remember(&next, c->transcript.messages[0], error);
+    for (int i = 0; ok && i < loaded->count; i++)
+        ok = chat_remember(&next, loaded->messages[i], error);
+    ok = ok && count_tokens(c->session, next.history.messages, next.history.count, error) >= 0;
+    Chat *dropped = ok ? c : &next;
+    history_free(&dropped->transcript);
+    history_free(&dropped->history);
+    if (ok)
+        *c = next;
+    return ok;
+}
+
+static bool load(Loop *l, const char *path, Error *error) {
+    Buffer file = {0};
+    History loaded = {0};
+    bool ok = read_text_file(path, &file, error) &&
+              ((parse_conversation((Text){file.data, file.size}, &loaded, error) &&
+                replace_chat(&l->chat, &loaded, error)) ||
+               blame(path, error));
+    int turns = history_turns(&loaded);
+    if (ok)
+        note("loaded %d turn%s from %s%s", turns, turns == 1 ? "" : "s", path,
+             history_last_turn(&loaded) == loaded.count - 1 ? "; /regen answers its last message"
+                                                            : "");
+    history_free(&loaded);
+    free(file.data);
+    return ok;
+}
+
+static const struct {
+    const char *name;
+    bool (*run)(Loop *l, const char *path, Error *error);
+    bool takes_file;
+} commands[] = {
+    {"/regen", regenerate, false}, {"/read", read_document, true}, {"/save", save, true},
+    {"/load", load, true},         {"/clear", clear, false},       {"/help", show_help, false},
+    {"/?", show_help, false},      {"/exit", leave, false},        {"/quit", leave, false},
+    {"/bye", leave, false},
+};
+
+// ---- Reading a command
+
+#define SPACES " \t\r\n"
+
+// Returns the /word that the input begins with. For a message, which may begin with /etc/hosts or
+// with a comment in C, the result has size 0.
 static Text command_of(const char *input) {
-    size_t size = input[0] == '/' ? 1 + strspn(input + 1, "abcdefghijklmnopqrstuvwxyz?") : 0;
-    return (Text){input, is_blank(input + size) ? size : 0};
+    size_t size = input[0] == '/' ? strcspn(input, SPACES) : 0;
+    return (Text){input, size > 0 && strcspn(input + 1, "/*.") >= size - 1 ? size : 0};
 }
 
-static bool run_command(Chat *c, Text command, Error *error) {
-    if (text_is(command, "/exit") || text_is(command, "/quit") || text_is(command, "/bye")) {
-        c->has_ended = true;
-    } else if (text_is(command, "/clear")) {
-        history_clear(&c->history);
-        note("the conversation is cleared");
-    } else if (text_is(command, "/help") || text_is(command, "/?")) {
-        warn("%s", help);
-    } else {
-        set_error(error, "there is no command %.*s; /help lists them", (int)command.size,
-                  command.data);
-        return recover_at_terminal(error);
+// A path may be written as for a shell, which is also how terminals insert a file that is dropped
+// on them: in quotes, or with a backslash before each space. A leading ~/ is the home folder.
+static bool read_path(const char *typed, char path[MAX_PATH_BYTES], Error *error) {
+    size_t size = strlen(typed), used = 0;
+    while (strchr(SPACES, typed[size - 1]))
+        size--;
+    bool is_quoted = size > 2 && strchr("\"'", typed[0]) && typed[size - 1] == typed[0];
+    const char *next = typed + is_quoted, *end = typed + size - is_quoted;
+    if (text_starts_with(text_of(next), "~/") && read_environment("HOME", path)) {
+        used = strlen(path);
+        next++;
     }
-    return true;
+    for (; next < end && *next != '\n' && used < MAX_PATH_BYTES - 1; next++)
+        if (is_quoted || next[0] != '\\' || next[1] != ' ')
+            path[used++] = *next;
+    path[used] = 0;
+    return next == end || FAIL(error, "the name of a file must be one short line");
 }
 
-static bool handle_input(Chat *c, Buffer *message, Error *error) {
-    show_input_mark();
-    Input input = read_message(message, error);
+static bool refuse_command(Text command, Error *error) {
+    char typed[64];
+    snprintf(typed, sizeof typed, "%.*s", TEXT_ARGS(command));
+    Guess guess = {0};
+    for (size_t i = 0; i < COUNT(commands); i++)
+        guess_offer(&guess, typed, commands[i].name);
+    if (guess.name)
+        return FAIL(error, "there is no command %s; did you mean %s?", typed, guess.name);
+    return FAIL(error, "there is no command %s; /help lists them, and a space before it sends it",
+                typed);
+}
+
+static bool run_command(Loop *l, Text command, Error *error) {
+    const char *rest = command.data + command.size;
+    rest += strspn(rest, SPACES);
+    for (size_t i = 0; i < COUNT(commands); i++) {
+        if (!text_is(command, commands[i].name))
+            continue;
+        char path[MAX_PATH_BYTES] = "";
+        if (commands[i].takes_file != (*rest != 0))
+            return FAIL(error,
+                        *rest ? "%s takes nothing after it; a space before it sends the line"
+                              : "%s needs the name of a file",
+                        commands[i].name);
+        return (!*rest || read_path(rest, path, error)) && commands[i].run(l, path, error);
+    }
+    return refuse_command(command, error);
+}
+
+// ---- The loop
+
+static bool send_message(Loop *l, Text message, Error *error) {
+    Buffer *prompt = &l->chat.session->prompt;
+    prompt->size = 0;
+    bool ok = (l->documents.size == 0 ||
+               buffer_add(prompt, (Text){l->documents.data, l->documents.size}, error)) &&
+              append_paragraph(prompt, message, error);
+    l->documents.size = 0;
+    return ok && take_turn(&l->chat, error);
+}
+
+static bool handle_input(Loop *l, Buffer *message, Error *error) {
+    interrupted = 0;
+    Input input = editor_read(&l->editor, message, error);
     interrupted = 0;
     if (input == INPUT_FAILED)
         return recover_at_terminal(error);
     if (input == INPUT_INTERRUPTED)
-        note("\nCtrl-D leaves");
-    if (input == INPUT_END)
-        c->has_ended = true;
+        note("Ctrl-D leaves");
+    l->has_ended = input == INPUT_END;
     if (input != INPUT_MESSAGE || is_blank(message->data))
         return true;
     Text command = command_of(message->data);
-    return command.size > 0 ? run_command(c, command, error) : take_turn(c, message->data, error);
+    if (command.size == 0)
+        return send_message(l, (Text){message->data, message->size}, error);
+    return run_command(l, command, error) || recover_at_terminal(error);
 }
 
 bool chat(Session *s, Error *error) {
-    Chat c = {.session = s};
+    Loop l = {.chat.session = s};
     Buffer message = {0};
-    bool ok = s->system.size == 0 || history_add(&c.history, "system", s->system.data, error);
+    bool ok = s->system.size == 0 ||
+              chat_remember(&l.chat, (bitrun_message){"system", s->system.data}, error);
+    editor_start(&l.editor);
     if (is_terminal(stdin)) {
         catch_interrupts(&interrupted);
-        note("%s", help);
+        note("%s", welcome);
     }
-    while (ok && !c.has_ended && !(c.has_replied && s->options.single_turn))
-        ok = handle_input(&c, &message, error);
-    if (is_terminal(stdin))
-        fputc('\n', stderr);
-    else if (ok && !c.has_replied)
+    while (ok && !l.has_ended && !(l.chat.has_replied && s->options.single_turn))
+        ok = handle_input(&l, &message, error);
+    editor_stop(&l.editor);
+    if (ok && !l.chat.has_replied && !is_terminal(stdin))
         warn("warning: the chat got no message on stdin; for one answer, use --ask TEXT");
-    history_free(&c.history);
+    history_free(&l.chat.transcript);
+    history_free(&l.chat.history);
+    free(l.documents.data);
     free(message.data);
     return ok;
 }

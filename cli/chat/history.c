@@ -10,8 +10,8 @@ bool history_add(History *h, const char *role, const char *text, Error *error) {
     if (!copy)
         return out_of_memory(error);
     messages[h->count++] = (bitrun_message){role, memcpy(copy, text, size)};
-    if (strcmp(role, "system") == 0)
-        h->first_turn = h->count;
+    if (h->count == 1)
+        h->first_turn = strcmp(role, "system") == 0;
     return true;
 }
 
@@ -23,17 +23,21 @@ static void forget(History *h, int from, int count) {
         h->messages[i] = h->messages[i + count];
 }
 
-void history_drop_last(History *h) {
-    forget(h, h->count - 1, 1);
+void history_cut(History *h, int count) {
+    forget(h, count, h->count - count);
 }
 
-void history_clear(History *h) {
-    forget(h, h->first_turn, h->count - h->first_turn);
+int history_last_turn(const History *h) {
+    int start = h->count - 1;
+    while (start >= h->first_turn && strcmp(h->messages[start].role, "user") != 0)
+        start--;
+    return start >= h->first_turn ? start : h->count;
 }
 
 void history_free(History *h) {
     forget(h, 0, h->count);
     free(h->messages);
+    *h = (History){0};
 }
 
 int history_turns(const History *h) {

@@ -14,10 +14,12 @@ typedef struct {
 
 // Copies the text.
 bool history_add(History *h, const char *role, const char *text, Error *error);
-void history_drop_last(History *h);
-// Keeps only the system prompt.
-void history_clear(History *h);
+// Keeps the first `count` messages, which include the system prompt.
+void history_cut(History *h, int count);
+// Leaves it empty.
 void history_free(History *h);
+// Returns the index of the user's last message, or the number of messages if there is none.
+int history_last_turn(const History *h);
 // Returns the number of complete turns.
 int history_turns(const History *h);
 

@@ -1,6 +1,7 @@
 #include "measure.h"
 
 #include "cli/protect.h"
+#include "cli/replace.h"
 #include "inspect.h"
 
 #include <errno.h>
@@ -53,28 +54,21 @@ static bool write_row(void *file, const float *logits, int vocabulary, Error *er
            FAIL(error, "cannot write the logits: %s", strerror(errno));
 }
 
-static bool write_all_rows(const Session *s, FILE *file, const char *path, Error *error) {
-    bool ok = visit_logits(s->context, s->tokens.ids, s->tokens.count, write_row, file, error);
-    bool closed = fclose(file) == 0;
-    return ok && (closed || FAIL(error, "cannot write %s: %s", path, strerror(errno)));
+static bool write_all_rows(FILE *file, const void *session, Error *error) {
+    const Session *s = session;
+    return visit_logits(s->context, s->tokens.ids, s->tokens.count, write_row, file, error);
 }
 
+// A link, a pipe or a device is written directly.
 bool write_logits(const Session *s, Error *error) {
     const char *path = s->options.logits_file;
-    char part[MAX_PATH_BYTES];
-    if (!name_unfinished_logits(path, part, error))
-        return false;
-    bool direct = strcmp(part, path) == 0;
-    FILE *file = direct ? stream_open(path, "wb") : open_unfinished(part);
+    if (!is_special_file(path))
+        return replace_whole(path, (Replacement){LOGITS_SUFFIX, .write = write_all_rows, .user = s},
+                             error);
+    FILE *file = stream_open(path, "wb");
     if (!file)
         return FAIL(error, "cannot write %s: %s", path, strerror(errno));
-    bool ok = write_all_rows(s, file, path, error);
-    if (direct)
-        return ok;
-    if (ok && !replace_file(part, path))
-        ok = FAIL(error, "cannot write %s: %s", path, strerror(errno));
-    if (!ok)
-        remove_file(part);
-    forget_unfinished();
-    return ok;
+    bool ok = write_all_rows(file, s, error);
+    bool closed = fclose(file) == 0;
+    return ok && (closed || FAIL(error, "cannot write %s: %s", path, strerror(errno)));
 }

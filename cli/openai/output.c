@@ -21,7 +21,7 @@ int output_add_call(void *user, const char *name, const char *arguments) {
 
 void output_add_logprobs(void *user, bitrun_logprob picked, const bitrun_logprob *top, int count) {
     Output *output = user;
-    TokenLogprobs token = {picked, .count = MIN(count, MAX_TOP_LOGPROBS)};
+    TokenLogprobs token = {picked, .count = MIN(count, BITRUN_MAX_TOP_LOGPROBS)};
     for (int i = 0; i < token.count; i++)
         token.top[i] = top[i];
     write_text(&output->logprobs, (Text){(const char *)&token, sizeof token});

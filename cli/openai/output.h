@@ -4,10 +4,8 @@
 
 #include "base/writer.h"
 
-enum { MAX_TOP_LOGPROBS = 20 };
-
 typedef struct {
-    bitrun_logprob picked, top[MAX_TOP_LOGPROBS];
+    bitrun_logprob picked, top[BITRUN_MAX_TOP_LOGPROBS];
     int count;
 } TokenLogprobs;
 

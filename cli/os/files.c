@@ -1,11 +1,12 @@
 // files.h on POSIX systems.
-#define _GNU_SOURCE // fileno, sigaction
+#define _GNU_SOURCE // fileno, flock, realpath
 #define _FILE_OFFSET_BITS 64
 #include "files.h"
 
 #ifndef _WIN32
-#include <signal.h>
-#include <stdatomic.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -23,60 +24,53 @@ FileId id_of_stream(FILE *stream) {
     return fstat(fileno(stream), &status) == 0 ? id_of(&status) : (FileId){0};
 }
 
-static char unfinished[MAX_PATH_BYTES];
-static atomic_bool has_unfinished;
-
-static void remove_unfinished(void) {
-    if (has_unfinished)
-        unlink(unfinished);
+PathKind kind_of_path(const char *path) {
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return PATH_MISSING;
+    return S_ISREG(status.st_mode) ? PATH_FILE : S_ISDIR(status.st_mode) ? PATH_FOLDER : PATH_OTHER;
 }
 
-// The program still ends by the signal, which is how a shell knows to stop its script.
-static void on_termination(int number) {
-    remove_unfinished();
-    signal(number, SIG_DFL);
-    raise(number);
+bool resolve_path(const char *path, char resolved[MAX_PATH_BYTES]) {
+    return realpath(path, resolved) != NULL;
 }
 
-FILE *open_unfinished(const char *path) {
-    static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGXCPU, SIGXFSZ};
-    snprintf(unfinished, sizeof unfinished, "%s", path);
-    has_unfinished = true;
-    for (size_t i = 0; i < COUNT(signals); i++) {
-        struct sigaction old; // a signal that is ignored, as under nohup, stays so
-        if (sigaction(signals[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
-            sigaction(signals[i], &(struct sigaction){.sa_handler = on_termination}, NULL);
+bool make_folder(const char *path) {
+    return mkdir(path, 0777) == 0;
+}
+
+// A file system without locks, such as Android's shared storage, gets none.
+FILE *open_locked(const char *path, bool waits) {
+    for (;;) {
+        int descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+        if (descriptor < 0)
+            return NULL;
+        bool is_busy =
+            flock(descriptor, waits ? LOCK_EX : LOCK_EX | LOCK_NB) != 0 && errno == EAGAIN;
+        FILE *stream = is_busy ? NULL : fdopen(descriptor, "r+b");
+        if (!stream) {
+            close(descriptor);
+            return NULL;
+        }
+        FileId id = id_of_stream(stream);
+        if (!id.valid || is_same_file(id, id_of_path(path)))
+            return stream;
+        fclose(stream); // the last holder has renamed or removed it
     }
-    FILE *file = fopen(path, "wb");
-    has_unfinished = file != NULL;
-    return file;
 }
 
-void forget_unfinished(void) {
-    has_unfinished = false;
+bool truncate_stream(FILE *stream, uint64_t size) {
+    return fseeko(stream, (off_t)size, SEEK_SET) == 0 &&
+           ftruncate(fileno(stream), (off_t)size) == 0;
 }
 
-static Text lost_mapping_line;
-
-static void on_bus_error(int number, siginfo_t *info, void *context) {
-    static atomic_flag reported = ATOMIC_FLAG_INIT;
-    (void)context;
-    if (info->si_code == BUS_ADRALN) { // a misaligned access is a bug, and not the file's doing
-        on_termination(number);
-        return;
-    }
-    // All the threads of a pass may get here. The first one reports, and ends them all.
-    while (atomic_flag_test_and_set(&reported))
-        pause();
-    remove_unfinished();
-    ssize_t written = write(STDERR_FILENO, lost_mapping_line.data, lost_mapping_line.size);
-    (void)written;
-    _exit(EXIT_FAILURE);
+bool sync_stream(FILE *stream) {
+    return fflush(stream) == 0 && fsync(fileno(stream)) == 0;
 }
 
-void catch_lost_mapping(const char *line) {
-    lost_mapping_line = text_of(line);
-    sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO},
-              NULL);
+void copy_permissions(const char *from, FILE *to) {
+    struct stat status;
+    if (stat(from, &status) == 0)
+        fchmod(fileno(to), status.st_mode & 0777);
 }
 #endif

@@ -1,11 +1,24 @@
-// What the command line needs from an operating system to keep files safe: their identities, and
-// cleaning up when the program is killed.
+// What the command line needs from an operating system to keep files safe: their identities,
+// folders and locks. A function that fails sets errno.
 #ifndef FILES_H
 #define FILES_H
 
 #include "base/common.h"
 
 enum { MAX_PATH_BYTES = 4096 };
+
+// Like snprintf, but a path that does not fit is an error.
+#define FORMAT_PATH(path, error, ...)                                                              \
+    (snprintf(path, MAX_PATH_BYTES, __VA_ARGS__) < MAX_PATH_BYTES ||                               \
+     FAIL(error, "a path is too long"))
+
+// The part of a path after its folders.
+static inline const char *file_name(const char *path) {
+    for (const char *c = path; *c; c++)
+        if (*c == '/' || *c == '\\')
+            path = c + 1;
+    return path;
+}
 
 // All the names of a plain file, and all links to it, have one id. For a pipe, a device or a
 // missing file, the id is not valid.
@@ -22,13 +35,28 @@ static inline bool is_same_file(FileId a, FileId b) {
     return a.valid && b.valid && a.device == b.device && a.number == b.number;
 }
 
-// Opens a file for writing. Until forget_unfinished, it is removed if Ctrl-C or another signal ends
-// the program. There is one such file at a time.
-FILE *open_unfinished(const char *path);
-void forget_unfinished(void);
+typedef enum {
+    PATH_MISSING,
+    PATH_FILE,
+    PATH_FOLDER,
+    PATH_OTHER, // a pipe or a device
+} PathKind;
 
-// From now on, reading a part of a mapped file that no longer exists writes this line to stderr,
-// and ends the program with status 1.
-void catch_lost_mapping(const char *line);
+// Links are followed.
+PathKind kind_of_path(const char *path);
+// Gives the absolute path of something that exists, with links followed.
+bool resolve_path(const char *path, char resolved[MAX_PATH_BYTES]);
+bool make_folder(const char *path);
+
+// Opens or creates a file for reading and writing, which no other process can then open in this
+// way. Its holder may rename or remove it. The lock ends with fclose, or with the process however
+// that ends. Unless `waits`, a file that is locked gives NULL and EAGAIN.
+FILE *open_locked(const char *path, bool waits);
+// Cuts the file, and moves to its new end.
+bool truncate_stream(FILE *stream, uint64_t size);
+// Waits until the file is on the disk.
+bool sync_stream(FILE *stream);
+// Gives the stream's file the permissions of another, if that exists.
+void copy_permissions(const char *from, FILE *to);
 
 #endif

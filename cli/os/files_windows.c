@@ -3,10 +3,11 @@
 
 #ifdef _WIN32
 #include "base/platform.h"
+#include "base/wide.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <io.h>
-#include <stdatomic.h>
-#include <windows.h>
 
 static FileId id_of(HANDLE handle) {
     BY_HANDLE_FILE_INFORMATION info;
@@ -18,12 +19,10 @@ static FileId id_of(HANDLE handle) {
 
 // Opening a named pipe would use up its connection, so devices are left alone.
 FileId id_of_path(const char *path) {
-    wchar_t wide[MAX_PATH_BYTES];
-    if (!path || is_special_file(path) ||
-        !MultiByteToWideChar(CP_UTF8, 0, path, -1, wide, MAX_PATH_BYTES))
+    if (!path || is_special_file(path))
         return (FileId){0};
     DWORD sharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
-    HANDLE handle = CreateFileW(wide, 0, sharing, NULL, OPEN_EXISTING, 0, NULL);
+    HANDLE handle = CreateFileW(WIDE(path), 0, sharing, NULL, OPEN_EXISTING, 0, NULL);
     if (handle == INVALID_HANDLE_VALUE)
         return (FileId){0};
     FileId id = id_of(handle);
@@ -31,58 +30,60 @@ FileId id_of_path(const char *path) {
     return id;
 }
 
+static HANDLE handle_of(FILE *stream) {
+    return (HANDLE)_get_osfhandle(_fileno(stream));
+}
+
 FileId id_of_stream(FILE *stream) {
-    return id_of((HANDLE)_get_osfhandle(_fileno(stream)));
+    return id_of(handle_of(stream));
 }
 
-static char unfinished[MAX_PATH_BYTES];
-static atomic_int unfinished_descriptor = -1;
-
-// An open file cannot be removed.
-static void remove_unfinished(void) {
-    int descriptor = atomic_exchange(&unfinished_descriptor, -1);
-    if (descriptor < 0)
-        return;
-    _close(descriptor);
-    remove_file(unfinished);
+PathKind kind_of_path(const char *path) {
+    if (is_special_file(path))
+        return PATH_OTHER;
+    DWORD attributes = GetFileAttributesW(WIDE(path));
+    if (attributes == INVALID_FILE_ATTRIBUTES)
+        return PATH_MISSING;
+    return attributes & FILE_ATTRIBUTE_DIRECTORY ? PATH_FOLDER : PATH_FILE;
 }
 
-// The default handler runs next, and ends the program.
-static BOOL WINAPI on_termination(DWORD event) {
-    (void)event;
-    remove_unfinished();
-    return FALSE;
+// Links are rare here, and are left as they are.
+bool resolve_path(const char *path, char resolved[MAX_PATH_BYTES]) {
+    wchar_t wide[WIDE_SIZE];
+    return _wfullpath(wide, WIDE(path), WIDE_SIZE) && narrow(resolved, MAX_PATH_BYTES, wide);
 }
 
-FILE *open_unfinished(const char *path) {
-    snprintf(unfinished, sizeof unfinished, "%s", path);
-    SetConsoleCtrlHandler(on_termination, TRUE);
-    FILE *file = stream_open(path, "wb");
-    unfinished_descriptor = file ? _fileno(file) : -1;
-    return file;
+bool make_folder(const char *path) {
+    return _wmkdir(WIDE(path)) == 0;
 }
 
-void forget_unfinished(void) {
-    unfinished_descriptor = -1;
+// The lock is that nobody else may open the file for writing.
+FILE *open_locked(const char *path, bool waits) {
+    for (;; Sleep(200)) {
+        HANDLE handle =
+            CreateFileW(WIDE(path), GENERIC_READ | GENERIC_WRITE,
+                        FILE_SHARE_READ | FILE_SHARE_DELETE, NULL, OPEN_ALWAYS, 0, NULL);
+        if (handle != INVALID_HANDLE_VALUE)
+            return _fdopen(_open_osfhandle((intptr_t)handle, _O_BINARY), "r+b");
+        DWORD cause = GetLastError();
+        errno = cause == ERROR_SHARING_VIOLATION ? EAGAIN
+                : cause == ERROR_PATH_NOT_FOUND  ? ENOENT
+                                                 : EACCES;
+        if (!waits || errno != EAGAIN)
+            return NULL;
+    }
 }
 
-static const char *lost_mapping_line;
-
-// Windows lets nobody cut a mapped file, but the drive that holds it can go away.
-static LONG WINAPI on_exception(EXCEPTION_POINTERS *exception) {
-    static atomic_flag reported = ATOMIC_FLAG_INIT;
-    if (exception->ExceptionRecord->ExceptionCode != EXCEPTION_IN_PAGE_ERROR)
-        return EXCEPTION_CONTINUE_SEARCH;
-    // All the threads of a pass may get here. The first one reports, and ends them all.
-    if (atomic_flag_test_and_set(&reported))
-        Sleep(INFINITE);
-    remove_unfinished();
-    _write(_fileno(stderr), lost_mapping_line, (unsigned)strlen(lost_mapping_line));
-    _exit(EXIT_FAILURE);
+bool truncate_stream(FILE *stream, uint64_t size) {
+    return _fseeki64(stream, (int64_t)size, SEEK_SET) == 0 && SetEndOfFile(handle_of(stream));
 }
 
-void catch_lost_mapping(const char *line) {
-    lost_mapping_line = line;
-    AddVectoredExceptionHandler(0, on_exception);
+bool sync_stream(FILE *stream) {
+    return fflush(stream) == 0 && _commit(_fileno(stream)) == 0;
+}
+
+// A file has the permissions of its folder.
+void copy_permissions(const char *from, FILE *to) {
+    (void)from, (void)to;
 }
 #endif

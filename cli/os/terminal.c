@@ -10,7 +10,6 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <termios.h>
 #include <unistd.h>
 
 bool is_terminal(FILE *stream) {
@@ -38,27 +37,12 @@ char **start_program(char **argv, Arena *arena) {
     return argv;
 }
 
-// In canonical mode a last pasted line without a newline cannot be read, so that mode is turned off
-// for a moment.
 int terminal_read(char *to, int size, bool pasted) {
-    struct termios canonical, raw;
     struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
-    if (!pasted) {
-        if (poll(&input, 1, -1) < 0 && errno == EINTR)
-            return -1;
-        ssize_t got = read(STDIN_FILENO, to, size);
-        return (int)MAX(got, 0);
-    }
-    if (tcgetattr(STDIN_FILENO, &canonical) != 0)
-        return 0;
-    raw = canonical;
-    raw.c_lflag &= ~(tcflag_t)ICANON;
-    raw.c_cc[VMIN] = 0;
-    raw.c_cc[VTIME] = 0;
-    tcsetattr(STDIN_FILENO, TCSANOW, &raw);
-    poll(&input, 1, 20);
-    ssize_t got = read(STDIN_FILENO, to, size);
-    tcsetattr(STDIN_FILENO, TCSANOW, &canonical);
+    int ready = poll(&input, 1, pasted ? 20 : -1);
+    if (ready < 0 && errno == EINTR)
+        return -1;
+    ssize_t got = ready == 0 ? 0 : read(STDIN_FILENO, to, size);
     return (int)MAX(got, 0);
 }
 
@@ -76,8 +60,15 @@ void catch_interrupts(atomic_int *flag) {
               NULL);
 }
 
-bool takes_colour(FILE *stream) {
+bool takes_escape_codes(FILE *stream) {
     const char *kind = getenv("TERM");
-    return is_terminal(stream) && kind && strcmp(kind, "dumb") != 0;
+    return is_terminal(stream) && !(kind && strcmp(kind, "dumb") == 0);
+}
+
+TerminalSize terminal_size(FILE *stream) {
+    struct winsize size;
+    if (ioctl(fileno(stream), TIOCGWINSZ, &size) != 0)
+        return (TerminalSize){0};
+    return (TerminalSize){size.ws_col, size.ws_row};
 }
 #endif

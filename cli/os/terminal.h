@@ -18,12 +18,20 @@ void print_text(FILE *stream, Text text);
 // Makes the standard streams pass bytes unchanged, and returns the arguments as UTF-8, or NULL.
 char **start_program(char **argv, Arena *arena);
 
-// Reads a line from the terminal at stdin, or with `pasted` only the text that is waiting already.
+// Reads a line from the terminal at stdin, or with `pasted` only one that is waiting already.
 // Returns the number of bytes, which is 0 at the end of input or if none wait, or -1 after Ctrl-C.
 int terminal_read(char *to, int size, bool pasted);
 // From now on Ctrl-C sets the flag instead of ending the program.
 void catch_interrupts(atomic_int *flag);
-// Prepares a terminal for colour codes, and tells whether it takes them.
-bool takes_colour(FILE *stream);
+// Prepares a terminal for the codes that set colours and move the cursor, and tells whether it
+// takes them.
+bool takes_escape_codes(FILE *stream);
+
+typedef struct {
+    int columns, rows;
+} TerminalSize;
+
+// Both are 0 if the stream is no terminal, or if that does not say.
+TerminalSize terminal_size(FILE *stream);
 
 #endif

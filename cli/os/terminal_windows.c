@@ -98,7 +98,15 @@ void catch_interrupts(atomic_int *flag) {
     SetConsoleCtrlHandler(on_interrupt, TRUE);
 }
 
-bool takes_colour(FILE *stream) {
+TerminalSize terminal_size(FILE *stream) {
+    CONSOLE_SCREEN_BUFFER_INFO info;
+    if (!GetConsoleScreenBufferInfo(console_of(stream), &info))
+        return (TerminalSize){0};
+    SMALL_RECT window = info.srWindow;
+    return (TerminalSize){window.Right - window.Left + 1, window.Bottom - window.Top + 1};
+}
+
+bool takes_escape_codes(FILE *stream) {
     DWORD mode;
     return GetConsoleMode(console_of(stream), &mode) &&
            SetConsoleMode(console_of(stream), mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING);

@@ -1,0 +1,14 @@
+// The files of /save and /load: a chat as OpenAI's messages, in JSON.
+#ifndef CONVERSATION_H
+#define CONVERSATION_H
+
+#include "history.h"
+
+// Replaces only an empty file, or one that this function has written.
+bool save_conversation(const char *path, const History *history, Error *error);
+
+// Takes a list of messages, or an object with one in "messages", and adds them to the history. That
+// may have changed even if this fails.
+bool parse_conversation(Text text, History *history, Error *error);
+
+#endif

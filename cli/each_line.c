@@ -1,0 +1,255 @@
+// All the prompts begin with the question. That part is evaluated once, and copied into several
+// contexts, which then share their passes. Each answer has the bits of a run of its own.
+#include "each_line.h"
+
+#include "console.h"
+#include "input.h"
+#include "lines.h"
+#include "prompt_cache.h"
+#include "result.h"
+
+enum {
+    USUAL_SLOTS = 8,
+    MAX_PENDING = 2 * MAX_PARALLEL, // answers that may wait behind a long one
+};
+
+typedef struct {
+    Output output;
+    Usage usage;
+    int reason;
+    double began, first_token_time;
+} Answer;
+
+typedef struct {
+    Session *session;
+    Lines input;
+    Writer prefix; // the saved sequence of the tokens that all prompts share
+    int prefix_count;
+
+    bitrun_context *contexts[MAX_PARALLEL]; // the first is the session's
+    Answer *occupants[MAX_PARALLEL];        // NULL where a context is free
+    int slots;
+    Answer answers[MAX_PENDING]; // a ring
+    unsigned long long started, printed;
+
+    // A bad line ends the run, but only after the lines before it have their answers.
+    bool has_bad_line;
+    Error bad_line;
+    unsigned long long cut_off, with_newlines; // answers
+} Batch;
+
+// ---- The shared prefix
+
+static bool format_line(Session *s, Text line, Error *error) {
+    s->prompt.size = 0;
+    return buffer_add(&s->prompt, text_of(s->options.question), error) &&
+           append_paragraph(&s->prompt, line, error) && session_format_question(s, error);
+}
+
+// Leaves the tokens that two different lines have in common in the session.
+static bool find_prefix(Session *s, Error *error) {
+    if (!format_line(s, text_of("a"), error))
+        return false;
+    TokenIds other = s->tokens;
+    s->tokens = (TokenIds){0};
+    bool ok = format_line(s, text_of("?"), error);
+    int same = 0;
+    while (ok && same < MIN(other.count, s->tokens.count) && other.ids[same] == s->tokens.ids[same])
+        same++;
+    s->tokens.count = same;
+    free(other.ids);
+    return ok;
+}
+
+static int add_saved_bytes(void *writer, const void *bytes, size_t size) {
+    write_text(writer, (Text){bytes, size});
+    return 0;
+}
+
+static bool evaluate_prefix(Batch *b, Error *error) {
+    Session *s = b->session;
+    if (!check_encoding(text_of(s->options.question), "the prompt", error) ||
+        !find_prefix(s, error))
+        return false;
+    b->prefix_count = s->tokens.count;
+    if (b->prefix_count == 0)
+        return true;
+    if (b->prefix_count >= bitrun_context_size(s->context))
+        return session_too_long(s, "the question has", b->prefix_count, error);
+    int reused = bitrun_evaluate(s->context, s->tokens.ids, s->tokens.count, error);
+    if (reused < 0)
+        return false;
+    prompt_cache_update(s, reused);
+    return bitrun_save(s->context, add_saved_bytes, &b->prefix, error) >= 0 &&
+           (!b->prefix.failed || out_of_memory(error));
+}
+
+// Unless -np gives a number, the copies of the prefix may take a sixteenth of the memory. If there
+// is no room for another context, fewer lines share a pass.
+static void add_contexts(Batch *b) {
+    const Session *s = b->session;
+    uint64_t affordable = memory_limit() / 16 / (b->prefix.buffer.size + 1);
+    int wanted = s->options.parallel > 0 ? s->options.parallel : (int)MIN(affordable, USUAL_SLOTS);
+    while (b->slots < wanted &&
+           (b->contexts[b->slots] = bitrun_context_share(s->context, &s->options.library, NULL)))
+        b->slots++;
+}
+
+// ---- Starting a line
+
+_Static_assert(offsetof(Answer, output) == 0, "the callbacks of output.h get an Answer");
+
+static bool begin_answer(Batch *b, bitrun_context *context, Answer *answer, Error *error) {
+    Session *s = b->session;
+    const TokenIds *t = &s->tokens;
+    if (!format_line(s, (Text){b->input.line.data, b->input.line.size}, error))
+        return false;
+    if (t->count > bitrun_context_size(context))
+        return session_too_long(s, "the prompt has", t->count, error);
+    // A line may split the last tokens of the prefix in another way.
+    if (bitrun_reusable(context, t->ids, t->count) < b->prefix_count - 2 &&
+        bitrun_restore(context, b->prefix.buffer.data, b->prefix.buffer.size, error) < 0)
+        return false;
+
+    bitrun_options options = s->options.library;
+    options.reasoning_callback = output_add_reasoning;
+    options.logprobs_callback = s->options.logprobs >= 0 ? output_add_logprobs : NULL;
+    *answer =
+        (Answer){.usage.prompt = t->count, .reason = BITRUN_RUNNING, .began = clock_seconds()};
+    answer->usage.cached =
+        bitrun_begin(context, t->ids, t->count, &options, output_add_content, answer, error);
+    return answer->usage.cached >= 0;
+}
+
+// A blank line gets an empty answer, so that the output's lines stay level with the input's.
+static bool start_line(Batch *b, int slot, Error *error) {
+    if (!lines_read(&b->input, error))
+        return false;
+    if (b->input.has_ended)
+        return true;
+    Answer *answer = &b->answers[b->started % MAX_PENDING];
+    if (is_blank(b->input.line.data))
+        *answer = (Answer){.reason = BITRUN_END_OF_TEXT};
+    else if (begin_answer(b, b->contexts[slot], answer, error))
+        b->occupants[slot] = answer;
+    else
+        return blame_line(&b->input, b->input.count, error);
+    b->started++;
+    return true;
+}
+
+static bool has_more_lines(const Batch *b) {
+    return !b->input.has_ended && !b->has_bad_line;
+}
+
+// This waits for a line only if there is nothing else to do.
+static void start_lines(Batch *b) {
+    for (int slot = 0; slot < b->slots && has_more_lines(b); slot++) {
+        unsigned long long pending = b->started - b->printed;
+        if (pending == MAX_PENDING || (pending > 0 && !lines_are_waiting(&b->input)))
+            return;
+        if (!b->occupants[slot])
+            b->has_bad_line = !start_line(b, slot, &b->bad_line);
+    }
+}
+
+// ---- Generating and printing
+
+static void record_step(Answer *answer, const bitrun_context *context, int reason) {
+    double now = clock_seconds();
+    int count;
+    bitrun_tokens(context, &count);
+    Usage *usage = &answer->usage;
+    if (usage->generated == 0)
+        answer->first_token_time = now;
+    usage->generated = count - usage->prompt;
+    usage->prompt_seconds = answer->first_token_time - answer->began;
+    usage->generation_seconds = now - answer->first_token_time;
+    answer->reason = reason;
+}
+
+static bool step(Batch *b, Error *error) {
+    static Error errors[MAX_PARALLEL];
+    bitrun_context *running[MAX_PARALLEL];
+    int reasons[MAX_PARALLEL], count = 0;
+    for (int slot = 0; slot < b->slots; slot++)
+        if (b->occupants[slot])
+            running[count++] = b->contexts[slot];
+    if (count > 0)
+        bitrun_step(running, count, reasons, errors);
+    for (int slot = 0, i = 0; i < count; slot++) {
+        if (!b->occupants[slot])
+            continue;
+        if (reasons[i] == BITRUN_FAILED) {
+            *error = errors[i];
+            return false;
+        }
+        record_step(b->occupants[slot], running[i], reasons[i]);
+        if (reasons[i++] != BITRUN_RUNNING)
+            b->occupants[slot] = NULL;
+    }
+    return true;
+}
+
+static bool print_answer(Batch *b, const Answer *answer, Error *error) {
+    if (b->session->options.json)
+        return print_result(b->session, &answer->output, answer->reason, answer->usage, error);
+    Text text = written(&answer->output.content);
+    b->cut_off += is_limit(answer->reason);
+    b->with_newlines += memchr(text.data, '\n', text.size) != NULL;
+    return (!output_failed(&answer->output) || out_of_memory(error)) && show(text, error) &&
+           show(text_of("\n"), error);
+}
+
+static bool print_finished(Batch *b, Error *error) {
+    for (; b->printed < b->started; b->printed++) {
+        Answer *answer = &b->answers[b->printed % MAX_PENDING];
+        if (answer->reason == BITRUN_RUNNING)
+            break;
+        if (!print_answer(b, answer, error))
+            return false;
+        output_free(&answer->output);
+    }
+    return true;
+}
+
+static void print_warnings(const Batch *b) {
+    if (b->printed == 0 && !b->has_bad_line)
+        warn("warning: %s is empty, so there are no answers", b->input.name);
+    if (b->cut_off > 0)
+        warn("stopped: %llu of %llu answers reached the limit of -n or -c; --json shows which",
+             b->cut_off, b->printed);
+    if (b->with_newlines > 0)
+        warn("warning: %llu of %llu answers take more than one line; --json gives one line to each",
+             b->with_newlines, b->printed);
+}
+
+static bool answer_lines(Batch *b, Error *error) {
+    add_contexts(b);
+    while (has_more_lines(b) || b->printed < b->started) {
+        start_lines(b);
+        if (!step(b, error) || !print_finished(b, error))
+            return false;
+    }
+    print_warnings(b);
+    *error = b->bad_line;
+    return !b->has_bad_line;
+}
+
+bool answer_each_line(Session *s, Error *error) {
+    Batch *b = calloc(1, sizeof *b);
+    if (!b)
+        return out_of_memory(error);
+    b->session = s;
+    b->contexts[b->slots++] = s->context;
+    bool ok = lines_open(&b->input, s->options.prompt_file, error) && evaluate_prefix(b, error) &&
+              answer_lines(b, error);
+    for (int slot = 1; slot < b->slots; slot++)
+        bitrun_context_free(b->contexts[slot]);
+    for (int i = 0; i < MAX_PENDING; i++)
+        output_free(&b->answers[i].output);
+    lines_close(&b->input);
+    free(b->prefix.buffer.data);
+    free(b);
+    return ok;
+}

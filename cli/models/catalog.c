@@ -1,0 +1,117 @@
+#include "catalog.h"
+
+#include "base/platform.h"
+#include "cli/os/process.h"
+
+#include <errno.h>
+
+// ---- Folders. python/bitrun/_names.py has the same rules.
+
+bool download_folder(char folder[MAX_PATH_BYTES], Error *error) {
+    static const struct {
+        const char *variable, *rest;
+    } places[] = {
+        {"BITRUN_MODELS", ""},
+#if defined(_WIN32)
+        {"LOCALAPPDATA", "/bitrun"},
+#elif defined(__APPLE__)
+        {"HOME", "/Library/Caches/bitrun"},
+#else
+        {"XDG_CACHE_HOME", "/bitrun"},
+        {"HOME", "/.cache/bitrun"},
+#endif
+    };
+    char value[MAX_PATH_BYTES];
+    for (size_t i = 0; i < COUNT(places); i++)
+        if (read_environment(places[i].variable, value))
+            return FORMAT_PATH(folder, error, "%s%s", value, places[i].rest);
+    return FAIL(error, "there is no home folder to keep models in; set BITRUN_MODELS");
+}
+
+static bool is_file_in(const char *folder, const char *below, const char *file,
+                       char path[MAX_PATH_BYTES]) {
+    return FORMAT_PATH(path, &(Error){""}, "%s/%s%s", folder, below, file) &&
+           kind_of_path(path) == PATH_FILE;
+}
+
+// What comes with the program is in ../share/bitrun once it is installed, and beside it before.
+static bool find_bundled(const char *folder_in_source, const char *file,
+                         char path[MAX_PATH_BYTES]) {
+    char folder[MAX_PATH_BYTES], found[MAX_PATH_BYTES];
+    if (!program_path(folder))
+        return false;
+    folder[file_name(folder) - folder - 1] = 0;
+    return (is_file_in(folder, folder_in_source, file, found) ||
+            is_file_in(folder, "../share/bitrun/", file, found)) &&
+           resolve_path(found, path);
+}
+
+static int size_without_ending(const char *name) {
+    int size = (int)strlen(name), bare = size - (int)strlen(".gguf");
+    return bare > 0 && strcmp(name + bare, ".gguf") == 0 ? bare : size;
+}
+
+bool find_model_file(const char *name, char path[MAX_PATH_BYTES]) {
+    char file[MAX_PATH_BYTES], folder[MAX_PATH_BYTES];
+    Error unseen;
+    if (!FORMAT_PATH(file, &unseen, "%.*s.gguf", size_without_ending(name), name))
+        return false;
+    return (download_folder(folder, &unseen) && is_file_in(folder, "", file, path)) ||
+           find_bundled("models/", file, path);
+}
+
+// ---- models.txt
+
+// Returns 0 unless the text is a whole number.
+static uint64_t number_of(const char *text) {
+    return text[strspn(text, "0123456789")] ? 0 : strtoull(text, NULL, 10);
+}
+
+// The memory may be left out, and is then taken to be the file's size.
+static bool parse_listing(const char *line, Listing *l) {
+    char bytes[20], megabytes[10] = "";
+    if (sscanf(line, "%127s %1023s %19s %64s %63s %9s", l->name, l->url, bytes, l->sha256,
+               l->licence, megabytes) < 5)
+        return false;
+    l->name[size_without_ending(l->name)] = 0;
+    l->bytes = number_of(bytes);
+    l->memory = number_of(megabytes) > 0 ? number_of(megabytes) * 1000000 : l->bytes;
+    return l->bytes > 0 && strspn(l->sha256, "0123456789abcdef") == SHA256_DIGITS &&
+           file_name(l->name) == l->name;
+}
+
+static bool read_listings(Catalog *c, FILE *file, Error *error) {
+    char line[2048];
+    for (int number = 1; fgets(line, sizeof line, file); number++) {
+        const char *text = without_byte_order_mark(text_of(line)).data;
+        text += strspn(text, " \t\r\n");
+        if (!*text || *text == '#')
+            continue;
+        Listing *listings = realloc(c->listings, (c->count + 1) * sizeof *listings);
+        if (!listings)
+            return out_of_memory(error);
+        c->listings = listings;
+        if (!parse_listing(text, &listings[c->count++]))
+            return FAIL(error, "line %d is not \"NAME.gguf URL BYTES SHA256 LICENCE\"", number);
+    }
+    return !ferror(file) || FAIL(error, "%s", strerror(errno));
+}
+
+bool catalog_read(Catalog *c, Error *error) {
+    if (!read_environment("BITRUN_MODEL_LIST", c->path) && !find_bundled("", "models.txt", c->path))
+        return FAIL(error, "models.txt is neither beside this program nor in ../share/bitrun; run "
+                           "`make install`, or set BITRUN_MODEL_LIST to its path");
+    FILE *file = stream_open(c->path, "rb");
+    if (!file)
+        return FAIL(error, "%s: %s", c->path, strerror(errno));
+    bool ok = read_listings(c, file, error);
+    fclose(file);
+    return ok || blame(c->path, error);
+}
+
+const Listing *catalog_find(const Catalog *c, const char *name) {
+    for (int i = 0; i < c->count; i++)
+        if (text_is((Text){name, size_without_ending(name)}, c->listings[i].name))
+            return &c->listings[i];
+    return NULL;
+}

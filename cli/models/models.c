@@ -1,0 +1,149 @@
+#include "models.h"
+
+#include "cli/console.h"
+#include "cli/flags.h"
+#include "download.h"
+
+// These come with the program.
+static const Listing demos[] = {
+    {"demo-bitnet", .licence = "MIT", .bytes = 1270656, .memory = 3000000},
+    {"demo-bonsai", .licence = "MIT", .bytes = 522048, .memory = 2000000},
+};
+
+// The context and other programs need some memory too.
+static const char *how_it_fits(const Listing *listing) {
+    uint64_t available = memory_limit();
+    if (available == UINT64_MAX)
+        return "?";
+    return listing->memory > available           ? "no"
+           : listing->memory > available / 4 * 3 ? "barely"
+                                                 : "yes";
+}
+
+// ---- bitrun list
+
+static void print_size(uint64_t bytes) {
+    bool is_large = bytes >= 999500000;
+    printf("%5.*f %s  ", is_large, (double)bytes / (is_large ? 1e9 : 1e6), is_large ? "GB" : "MB");
+}
+
+static void print_listing(const Listing *listing) {
+    char path[MAX_PATH_BYTES];
+    printf("%-22s ", listing->name);
+    print_size(listing->bytes);
+    print_size(listing->memory);
+    printf("%-7s %-5s %s\n", how_it_fits(listing),
+           find_model_file(listing->name, path) ? "yes" : "no", listing->licence);
+}
+
+bool print_models(Error *error) {
+    Catalog catalog = {0};
+    char folder[MAX_PATH_BYTES];
+    bool ok = catalog_read(&catalog, error);
+    if (ok) {
+        printf("%-22s %8s  %8s  %-7s %-5s %s\n", "NAME", "SIZE", "MEMORY", "FITS", "HERE",
+               "LICENCE");
+        for (int i = 0; i < catalog.count; i++)
+            print_listing(&catalog.listings[i]);
+        for (size_t i = 0; i < COUNT(demos); i++)
+            print_listing(&demos[i]);
+        ok = flush_output(error);
+    }
+    if (ok && download_folder(folder, error))
+        note("`bitrun pull NAME` downloads into %s", folder);
+    free(catalog.listings);
+    return ok;
+}
+
+// ---- bitrun pull
+
+// Adds to the message how to find a name that exists. Returns false.
+static bool suggest_name(const Catalog *catalog, const char *name, Error *error) {
+    Guess guess = {0};
+    for (int i = 0; i < catalog->count; i++)
+        guess_offer(&guess, name, catalog->listings[i].name);
+    for (size_t i = 0; i < COUNT(demos); i++)
+        guess_offer(&guess, name, demos[i].name);
+    Error cause = *error;
+    if (guess.name)
+        return FAIL(error, "%s; did you mean %s? `bitrun list` shows all", cause.message,
+                    guess.name);
+    return FAIL(error, "%s; `bitrun list` shows the names", cause.message);
+}
+
+static void warn_if_too_large(const Listing *listing) {
+    Error shortage;
+    if (listing->memory <= memory_limit())
+        return;
+    too_little_memory(listing->memory, "", memory_limit(), &shortage);
+    warn("warning: %s: %s", listing->name, shortage.message);
+}
+
+static bool pull_listed(const Catalog *catalog, const char *name, Error *error) {
+    const Listing *listing = catalog_find(catalog, name);
+    char path[MAX_PATH_BYTES];
+    if (listing) {
+        warn_if_too_large(listing);
+        return download_folder(path, error) && download(listing, path, error);
+    }
+    if (find_model_file(name, path)) {
+        note("%s is already there", path);
+        return true;
+    }
+    set_error(error, "%s is not in %s", name, catalog->path);
+    return suggest_name(catalog, name, error);
+}
+
+bool pull_model(const char *name, Error *error) {
+    Catalog catalog = {0};
+    bool ok = catalog_read(&catalog, error) && pull_listed(&catalog, name, error);
+    free(catalog.listings);
+    return ok;
+}
+
+// ---- bitrun NAME
+
+static bool user_agrees(const Listing *listing, const char *folder) {
+    char answer[64];
+    warn_if_too_large(listing);
+    fprintf(stderr, "%s is not here yet. Download %.0f MB into ", listing->name,
+            (double)listing->bytes / 1e6);
+    print_text(stderr, text_of(folder));
+    fputs("? [Y/n] ", stderr);
+    fflush(stderr);
+    return terminal_read(answer, sizeof answer, false) > 0 && strchr("yY\r\n", answer[0]);
+}
+
+static bool offer_to_pull(const Catalog *catalog, const char *name, Error *error) {
+    const Listing *listing = catalog_find(catalog, name);
+    char folder[MAX_PATH_BYTES];
+    if (!listing) {
+        set_error(error, "%s: No such file or model", name);
+        return suggest_name(catalog, name, error);
+    }
+    if (!download_folder(folder, error))
+        return false;
+    if (is_terminal(stdin) && is_terminal(stderr) && user_agrees(listing, folder))
+        return download(listing, folder, error);
+    return FAIL(error, "%s is not here yet; `bitrun pull %s` downloads its %.0f MB", listing->name,
+                listing->name, (double)listing->bytes / 1e6);
+}
+
+// Whatever cannot be a name is left for bitrun_open, which says what is wrong with it.
+bool resolve_model(const char **model, char path[MAX_PATH_BYTES], Error *error) {
+    const char *name = *model;
+    PathKind kind = kind_of_path(name);
+    if (kind == PATH_FILE || kind == PATH_OTHER || file_name(name) != name)
+        return true;
+    Catalog catalog = {0};
+    bool ok = true;
+    if (find_model_file(name, path)) {
+        *model = path;
+    } else if (catalog_read(&catalog, error) &&
+               (kind == PATH_MISSING || catalog_find(&catalog, name))) {
+        ok = offer_to_pull(&catalog, name, error);
+        *model = ok && find_model_file(name, path) ? path : name;
+    }
+    free(catalog.listings);
+    return ok;
+}
