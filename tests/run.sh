@@ -1,16 +1,28 @@
 #!/bin/sh
 # Runs the test programs and scripts that are named, and adds up the lines that they print.
 # If MAY_SKIP is set, even to nothing, a skipped test fails unless its name is a word of MAY_SKIP.
-strict=${MAY_SKIP+1} may_skip=${MAY_SKIP:-}
-unset MAY_SKIP # a test may use this script in turn
+# JOBS says how many run at once.
+strict=${MAY_SKIP+1} may_skip=${MAY_SKIP:-} jobs=${JOBS:-1}
+unset MAY_SKIP JOBS # a test may use this script in turn
 
-for test in "$@"; do
-    case $test in
-    *.sh) sh "$test" 2>&1 ;;
-    *) $EMULATOR "$test" 2>&1 ;;
-    esac
-    printf '\nend %s %s\n' $? "$test"
-done | awk -v strict="$strict" -v may_skip=" $may_skip " '
+# shellcheck disable=SC2016 # another shell expands this
+run_one='case $1 in *.sh) sh "$1" ;; *) $EMULATOR "$1" ;; esac 2>&1; printf "\nend %s %s\n" $? "$1"'
+
+# Tests that run side by side write to files, which are passed on whole.
+run_all() {
+    if [ "$jobs" -le 1 ]; then
+        for test in "$@"; do sh -c "$run_one" - "$test"; done
+        return
+    fi
+    printf '%s\0' "$@" |
+        xargs -0 -n 1 -P "$jobs" sh -c "log=\$(mktemp); { $run_one; } >\"\$log\"; echo \"\$log\"" - |
+        while read -r log; do
+            cat "$log"
+            rm "$log"
+        done
+}
+
+run_all "$@" | awk -v strict="$strict" -v may_skip=" $may_skip " '
     # A crash, or a test that stopped before saying anything, counts as a failure.
     /^end [0-9]+ / {
         if (($2 != 0 || !spoke) && failed == failed_before) {

@@ -33,5 +33,11 @@ a_skip_fails_unless_it_is_allowed() {
     ends_with 0 "1 passed, 0 failed, 1 skipped" "$TMP/passes.sh" "$TMP/skips.sh"
 }
 
+tests_side_by_side_are_counted_too() {
+    export JOBS=3
+    ends_with 1 "2 passed, 3 failed, 1 skipped" "$TMP"/*.sh
+}
+
+check tests_side_by_side_are_counted_too
 check the_closing_line_counts_every_outcome
 check a_skip_fails_unless_it_is_allowed
