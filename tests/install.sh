@@ -3,11 +3,13 @@
 # .ci/run calls this; it needs git, pkg-config, nm, curl and Python.
 . tests/test.sh
 
+project=$PWD
+
 # The page must be built in, byte for byte, and SIGTERM must end the server with status 0.
 use_server() {
     grep -q '^\.TH BITRUN.*SERVER"* 1' "$prefix/share/man/man1/bitrun-server.1"
     rm -f "$TMP/log"
-    "$prefix/bin/bitrun-server" "$model" --port 0 -t 1 2>"$TMP/log" &
+    "$prefix/bin/bitrun-server" demo-bitnet --port 0 -t 1 2>"$TMP/log" &
     server=$!
     trap 'kill $server' EXIT
     for _ in $(seq 300); do
@@ -23,11 +25,32 @@ use_server() {
     wait $server
 }
 
+# The installed list gives the path on the hub, and a local server plays the mirror.
+use_names() {
+    export BITRUN_MODELS="$prefix/my models"
+    ln -sf "$prefix/bin/bitrun" "$TMP/linked"
+    [ "$("$TMP/linked" demo-bitnet -p ROMEO: -n 60 | wc -w)" -gt 15 ]
+    "$TMP/linked" list | grep '^bonsai2-2b  *429 MB  *500 MB  *yes  *no '
+    "$TMP/linked" list | grep '^demo-bonsai .* yes  *MIT$'
+    echo "mine.gguf https://huggingface.co/file $(wc -c <"$model") $(sha256sum <"$model" | cut -c 1-64) MIT" \
+        >>"$prefix/share/bitrun/models.txt"
+    rm -f "$TMP/port"
+    mkfifo "$TMP/port"
+    "$TMP/http_server" "$model" >"$TMP/port" &
+    mirror=$!
+    trap 'kill $mirror' EXIT
+    read -r port <"$TMP/port"
+    no_proxy='*' HF_ENDPOINT=http://127.0.0.1:$port "$TMP/linked" pull mine
+    "$TMP/linked" list | grep '^mine .* yes  *MIT$'
+    [ "$("$TMP/linked" mine -p ROMEO: -n 60 | wc -w)" -gt 15 ]
+}
+
 use_installation() {
     export PKG_CONFIG_PATH="$prefix/lib/pkgconfig" LD_LIBRARY_PATH="$prefix/lib"
     model=$prefix/share/bitrun/demo-bitnet.gguf
     use_server
     cd "$TMP"
+    (use_names)
     [ "$("$prefix/bin/bitrun" "$model" -p ROMEO: -n 60 | wc -w)" -gt 15 ]
     grep -q '^\.TH BITRUN 1' "$prefix/share/man/man1/bitrun.1"
     # shellcheck disable=SC2046 # lists of flags
@@ -37,7 +60,7 @@ use_installation() {
     }
     [ "$(./shared "$model" "Who goes there?" | wc -w)" -gt 15 ]
     [ "$(./static "$model" "Who goes there?" | wc -w)" -gt 15 ]
-    [ "$(python3 examples/generate.py "$model" ROMEO: | wc -w)" -gt 15 ]
+    [ "$(python3 "$project/tests/fixtures/0.1.0/generate.py" "$model" ROMEO: | wc -w)" -gt 15 ]
 }
 
 # install_from SOURCE PREFIX
@@ -49,10 +72,23 @@ install_from() {
     rm -rf "$1"
 }
 
+# use_package WHAT_PIP_TAKES SOURCE_TO_DELETE
+use_package() {
+    rm -rf "$TMP/venv"
+    python3 -m venv "$TMP/venv"
+    "$TMP/venv/bin/pip" install -q --disable-pip-version-check "$1"
+    rm -rf "$2"
+    cd "$TMP"
+    BITRUN_MODELS=$TMP/none venv/bin/python "$project/tests/package.py"
+    [ "$(venv/bin/python "$project/examples/generate.py" demo-bitnet ROMEO: | wc -w)" -gt 15 ]
+    ls venv/lib/*/site-packages/bitrun/py.typed
+}
+
 the_archive_installs() {
     git clone -q "file://$PWD" "$TMP/source"
     make -s -C "$TMP/source" dist
     tar -xzf "$TMP"/source/bitrun-*.tar.gz -C "$TMP"
+    mv "$TMP"/source/bitrun-*.tar.gz "$TMP/archive.tar.gz"
     rm -rf "$TMP/source"
     install_from "$TMP"/bitrun-*/ "$TMP/first"
     use_installation
@@ -66,6 +102,17 @@ a_clone_installs() {
     [ -z "$(find "$TMP/a stage" ! -type d)" ]
     install_from "$TMP/clone" "$TMP/second"
     use_installation
+}
+
+a_wheel_from_the_archive_works() {
+    python3 -m venv "$TMP/builder"
+    "$TMP/builder/bin/pip" wheel -q --disable-pip-version-check -w "$TMP/wheels" "$TMP/archive.tar.gz"
+    use_package "$TMP"/wheels/bitrun-*-py3-none-*.whl "$TMP/archive.tar.gz"
+}
+
+the_package_installs_from_a_git_url() {
+    git clone -q "file://$PWD" "$TMP/for pip"
+    use_package "git+file://$TMP/for%20pip" "$TMP/for pip"
 }
 
 exactly_the_header_is_exported() {
@@ -86,7 +133,10 @@ a_program_for_version_0_1_0_still_runs() {
 }
 
 unset MAKEFLAGS BUILD RUN SERVE
+cc -o "$TMP/http_server" tests/http_server.c
 check the_archive_installs
 check a_clone_installs
+check a_wheel_from_the_archive_works
+check the_package_installs_from_a_git_url
 check exactly_the_header_is_exported
 check a_program_for_version_0_1_0_still_runs

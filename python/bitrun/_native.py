@@ -1,0 +1,167 @@
+"""bitrun.h for ctypes, and the thread that calls it."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from ctypes import (
+    CDLL,
+    CFUNCTYPE,
+    POINTER,
+    Structure,
+    c_char,
+    c_char_p,
+    c_double,
+    c_float,
+    c_int,
+    c_int64,
+    c_size_t,
+    c_void_p,
+    sizeof,
+)
+from typing import TypeVar
+
+from bitrun._errors import ArgumentError, Error, ModelError, TooLongError
+from bitrun._names import INSTALLED
+
+ADD_BOS, SPECIAL_TOKENS = 1, 2
+FAILED, END_OF_TEXT, STOP_STRING, MAX_TOKENS, CONTEXT_FULL, CANCELLED, RUNNING = range(-1, 6)
+AUTO = -1000
+EXCEPTIONS = {1: ArgumentError, 2: ModelError, 3: MemoryError, 4: TooLongError}  # by kind
+
+TextCallback = CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t)
+ProgressCallback = CFUNCTYPE(c_int, c_void_p, c_double)
+
+
+class NativeError(Structure):
+    _fields_ = [("message", c_char * 512)]
+
+    def exception(self) -> Exception:
+        kind = EXCEPTIONS.get(library.bitrun_error_kind(self), Error)
+        return kind(self.message.decode(errors="replace"))
+
+
+class NativeMessage(Structure):
+    _fields_ = [("role", c_char_p), ("text", c_char_p)]
+
+
+class NativeOptions(Structure):
+    """bitrun_options as far as json_schema. The library gives the later fields their defaults."""
+
+    _fields_ = [
+        ("size", c_size_t),
+        ("max_tokens", c_int),
+        ("top_k", c_int),
+        ("temperature", c_double),
+        ("top_p", c_double),
+        ("min_p", c_double),
+        ("repeat_penalty", c_double),
+        ("seed", c_int64),
+        ("stop", POINTER(c_char_p)),
+        ("ignore_eos", c_int),
+        ("context", c_int),
+        ("batch", c_int),
+        ("threads", c_int),
+        ("progress", ProgressCallback),
+        ("progress_user", c_void_p),
+        ("no_mmap", c_int),
+        ("full_head", c_int),
+        ("vocabulary_only", c_int),
+        ("kernels", c_char_p),
+        ("chat_format", c_char_p),
+        ("presence_penalty", c_double),
+        ("frequency_penalty", c_double),
+        ("repeat_last_n", c_int),
+        ("special", c_int),
+        ("logit_bias", c_void_p),
+        ("logit_bias_count", c_size_t),
+        ("no_draft", c_int),
+        ("reserved", c_int),
+        ("reasoning", c_int),
+        ("reasoning_budget", c_int),
+        ("reasoning_effort", c_char_p),
+        ("reasoning_callback", TextCallback),
+        ("json_schema", c_char_p),
+    ]
+
+    def __init__(self) -> None:
+        """Start from BITRUN_DEFAULTS."""
+        super().__init__(NativeOptions.json_schema.offset + sizeof(c_char_p))
+        self.max_tokens = self.top_k = self.seed = self.context = self.repeat_last_n = -1
+        self.temperature = self.top_p = self.min_p = self.repeat_penalty = -1.0
+        self.presence_penalty = self.frequency_penalty = AUTO
+        self.reasoning = self.reasoning_budget = -1
+
+
+def load_library() -> CDLL:
+    found = CDLL(str(INSTALLED / "lib" / "libbitrun"))
+    handle, ints = c_void_p, POINTER(c_int)
+    options, error, messages = POINTER(NativeOptions), POINTER(NativeError), POINTER(NativeMessage)
+    signatures: dict[str, tuple[type | None, list[type]]] = {
+        "version": (c_char_p, []),
+        "error_kind": (c_int, [error]),
+        "open": (handle, [c_char_p, options, error]),
+        "close": (None, [handle]),
+        "model_info": (c_char_p, [handle, c_char_p]),
+        "tokenize": (c_int, [handle, c_char_p, c_size_t, c_int, ints, c_int, error]),
+        "format_chat_with": (c_int, [handle, messages, c_int, options, ints, c_int, error]),
+        "context_new": (handle, [handle, options, error]),
+        "context_share": (handle, [handle, options, error]),
+        "context_free": (None, [handle]),
+        "context_size": (c_int, [handle]),
+        "begin": (c_int, [handle, ints, c_int, options, TextCallback, c_void_p, error]),
+        "step": (c_int, [POINTER(handle), c_int, ints, error]),
+        "embed": (c_int, [handle, POINTER(c_char_p), c_int, POINTER(c_float), error]),
+    }
+    for name, (result, arguments) in signatures.items():
+        function = getattr(found, f"bitrun_{name}")
+        function.restype, function.argtypes = result, arguments
+    return found
+
+
+library = load_library()
+
+
+def checked(function: Callable[..., int | None], *arguments: object) -> int:
+    """Call a function whose last argument is an error, and raise that if it fails."""
+    error = NativeError()
+    result = function(*arguments, error)
+    if result is None or result < 0:
+        raise error.exception()
+    return result
+
+
+Result = TypeVar("Result")
+
+
+class Worker:
+    """Runs all the calls for one model in turn, on a thread of its own.
+
+    Python handles Ctrl-C on the main thread and only between calls, and ctypes would swallow it
+    in a callback. So the main thread only waits.
+    """
+
+    def __init__(self) -> None:
+        self._executor = ThreadPoolExecutor(1, "bitrun")
+        self._process = os.getpid()
+        abandoned = self._abandoned = [threading.Event()]  # of the job that is running
+        self.progress = ProgressCallback(lambda _user, _done: abandoned[0].is_set())
+
+    def is_forked(self) -> bool:
+        return os.getpid() != self._process
+
+    def call(self, job: Callable[[], Result]) -> Result:
+        if self.is_forked():
+            raise Error("a model's threads do not survive fork(); open it in the new process")
+        abandoned = threading.Event()
+
+        def run() -> Result:
+            self._abandoned[0] = abandoned
+            return job()
+
+        try:
+            return self._executor.submit(run).result()
+        finally:
+            abandoned.set()
