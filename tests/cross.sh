@@ -45,6 +45,10 @@ build() {
         sh tests/hashes_qwen35.sh $emulator "$dir/run$exe" >"$TMP/hashes"
         diff "$TMP/hashes" tests/fixtures/qwen35/hashes.txt
     }
+    shares_its_prompt_cache() {
+        sh tests/hashes_cache.sh $emulator "$dir/run$exe" >"$TMP/hashes"
+        diff "$TMP/hashes" tests/fixtures/hashes_cache.txt
+    }
     passes_the_kernel_tests() { $emulator "$dir/tests/test_kernels$exe"; }
     passes_the_matrix_tests() { $emulator "$dir/tests/test_matmul$exe"; }
     passes_the_http_tests() { $emulator "$dir/tests/test_http$exe"; }
@@ -78,7 +82,7 @@ build() {
 on() {
     name=$1 kernels=$2 emulator=$3
     shift 3
-    for step in chooses_its_kernels gives_the_same_bits passes_the_kernel_tests "$@"; do
+    for step in chooses_its_kernels gives_the_same_bits shares_its_prompt_cache passes_the_kernel_tests "$@"; do
         check "$step" "$target on $name ($kernels) $step"
     done
 }

@@ -2,7 +2,7 @@
 # Runs each fuzzer that FUZZ names, from seeds made of the project's own small files. What they learn
 # and find stays under $BUILD. `make fuzz` calls this.
 set -eu
-: "${FUZZ:=model tokenizer options json http schema}" "${FUZZ_SECONDS:=900}" "${MAKE:=make}" "${BUILD:=build/fuzz}"
+: "${FUZZ:=model tokenizer options json http schema saved conversation}" "${FUZZ_SECONDS:=900}" "${MAKE:=make}" "${BUILD:=build/fuzz}"
 
 seed_model() {
     cp tests/fixtures/*.gguf tests/fixtures/qwen35/*.gguf "$1"
@@ -56,10 +56,23 @@ seed_schema() {
 END
 }
 
+# Each changes the number of tokens that were computed.
+seed_saved() {
+    for choice in 0 1 2 3 4 11; do
+        printf '%b' "\\00$choice\\0040\\0\\0\\0105" >"$1/$choice"
+    done
+}
+
+seed_conversation() {
+    cp tests/fixtures/chat-1.json "$1"
+    printf '%s' '[{"role": "developer", "content": [{"type": "text", "text": "a"}]}, {"role": "system", "content": ""},
+        {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "{}"}}]}]' >"$1/parts"
+}
+
 # Tracing the arithmetic would teach the fuzzer nothing, and take most of its time.
 mkdir -p "$BUILD"
 printf 'src:*%s\n' scalar.c sse2.c ssse3.c 'avx*.c' maths.c formats.c matmul.c shortlist.c attention.c \
-    sampler.c >"$BUILD/untraced"
+    sampler.c hash.h >"$BUILD/untraced"
 flags="-O2 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all"
 flags="$flags -fsanitize-coverage-ignorelist=$BUILD/untraced"
 for name in $FUZZ; do

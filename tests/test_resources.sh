@@ -42,6 +42,8 @@ each_failure_elsewhere_is_an_error() {
     fail_each tests/fixtures/qwen3-q2_0-g64.gguf --kernels scalar --no-mmap --logits "$TMP/logits"
     fail_each tests/fixtures/llama-mixed.gguf --kernels scalar --kl-divergence-base tests/fixtures/llama-mixed.kld
     fail_each $bitnet --ask Hi --tokenize
+    fail_each tests/fixtures/llama-i2_s.gguf --kernels scalar --chat-template chatml --ask Q --each-line -np 1 -n 1 \
+        -s 1 --logprobs 1
 }
 
 # shellcheck disable=SC3045 # every shell that has -v is fine, and the others skip these

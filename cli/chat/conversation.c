@@ -1,6 +1,5 @@
 #include "conversation.h"
 
-#include "base/writer.h"
 #include "cli/openai/messages.h"
 #include "cli/replace.h"
 
@@ -31,11 +30,15 @@ static void write_messages(Writer *w, const History *h) {
     }
 }
 
-static bool write_conversation(FILE *file, const void *history, Error *error) {
+void write_conversation(Writer *w, const History *history) {
+    write_format(w, FILE_START "\n  \"version\": %d,\n  \"messages\": [", CONVERSATION_VERSION);
+    write_messages(w, history);
+    write_format(w, "\n  ]\n}\n");
+}
+
+static bool write_file(FILE *file, const void *history, Error *error) {
     Writer w = {0};
-    write_format(&w, FILE_START "\n  \"version\": %d,\n  \"messages\": [", CONVERSATION_VERSION);
-    write_messages(&w, history);
-    write_format(&w, "\n  ]\n}\n");
+    write_conversation(&w, history);
     fwrite(written(&w).data, 1, written(&w).size, file);
     free(w.buffer.data);
     return !w.failed || out_of_memory(error);
@@ -47,8 +50,8 @@ bool save_conversation(const char *path, const History *history, Error *error) {
                     "%s is not a chat as /save writes it, so it is left alone; choose "
                     "another name",
                     path);
-    return replace_whole(
-        path, (Replacement){SAFE_SUFFIX, .durable = true, write_conversation, history}, error);
+    return replace_whole(path, (Replacement){SAFE_SUFFIX, .durable = true, write_file, history},
+                         error);
 }
 
 // ---- Loading

@@ -2,8 +2,10 @@
 #ifndef CONVERSATION_H
 #define CONVERSATION_H
 
+#include "base/writer.h"
 #include "history.h"
 
+void write_conversation(Writer *w, const History *history);
 // Replaces only an empty file, or one that this function has written.
 bool save_conversation(const char *path, const History *history, Error *error);
 
