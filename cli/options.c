@@ -14,7 +14,7 @@
 #include <math.h>
 
 const char run_usage[] =
-    "Usage: bitrun MODEL [options]    (./run in the source tree; MODEL: file or name)\n"
+    "Usage: bitrun MODEL [options]        (./run in the source tree; a file or a name)\n"
     "  bitrun list, bitrun pull NAME           show the names; download a model\n"
     "  bitrun MODEL              chat; also --chat, with --system TEXT or -sysf FILE\n"
     "  bitrun MODEL -p \"Once upon a time\"      continue a text; also -f FILE, a pipe\n"

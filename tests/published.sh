@@ -4,6 +4,7 @@
 
 list=${MODELS:-models.txt}
 folder=${MODEL_FOLDER:-models}
+downloads=${MODEL_FOLDER:-$(${EMULATOR:-} "$RUN" list 2>&1 | sed -n 's/.* downloads into //p')}
 answers=${ANSWERS:-tests/known_answers.txt}
 
 fail() {
@@ -21,6 +22,7 @@ answers_for() {
 # check_model NAME BYTES
 check_model() {
     model=$folder/$1
+    [ -f "$model" ] || [ ! -f "$downloads/$1" ] || model=$downloads/$1
     if [ ! -f "$model" ]; then
         skip "$1" "not downloaded; make $model"
     elif [ $(($(wc -c <"$model"))) != "$2" ]; then

@@ -27,7 +27,7 @@ a_second_question_reuses_the_document() {
         ask "$model" Why? --prompt-cache "$cache" -b 7
         [ "$(number cached_tokens)" -gt 700 ]
         without_counts | cmp - "$TMP/uncached"
-        [ ! -s "$TMP/err" ]
+        never_noted cache
         cmp "$cache" "$TMP/first" # so little is new that it is not written again
     done
 }
