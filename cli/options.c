@@ -14,11 +14,11 @@
 #include <math.h>
 
 const char run_usage[] =
-    "Usage: bitrun MODEL [options]        (./run in the source tree; a file or a name)\n"
+    "Usage: bitrun FILE.gguf|NAME [options]        (./run in the source tree)\n"
     "  bitrun list, bitrun pull NAME           show the names; download a model\n"
-    "  bitrun MODEL              chat; also --chat, with --system TEXT or -sysf FILE\n"
-    "  bitrun MODEL -p \"Once upon a time\"      continue a text; also -f FILE, a pipe\n"
-    "  cat notes | bitrun MODEL --ask \"Summarise\"    answer once, or for --each-line\n"
+    "  bitrun NAME               chat; also --chat, with --system TEXT or -sysf FILE\n"
+    "  bitrun NAME -p \"Once upon a time\"       continue a text; also -f FILE, a pipe\n"
+    "  cat notes | bitrun NAME --ask \"Summarise\"     answer once, or for --each-line\n"
     "\n"
     "  -n N   tokens to generate (no limit)    -t N   threads (one a fast core)\n"
     "  -c N   context (4096; 0 for the most)   -b N   prompt tokens a pass (128)\n"

@@ -10,7 +10,7 @@
 enum { DEFAULT_SLOTS = 4 };
 
 const char server_usage[] =
-    "Usage: bitrun-server MODEL [options]  (./serve in the source tree; a file or name)\n"
+    "Usage: bitrun-server FILE.gguf|NAME [options]     (./serve in the source tree)\n"
     "Serves OpenAI's API at http://127.0.0.1:8080/v1, and a chat page at /.\n"
     "\n"
     "  --host ADDRESS (127.0.0.1)    --port N (8080; 0 takes a free one)\n"
