@@ -107,9 +107,9 @@ static void damage_is_found_and_changes_nothing(void) {
         Buffer saved = saved_tokens(40);
         bitrun_context *context = context_with(CONTEXT, 70);
         for (size_t at = 0; at < saved.size; at += at < 100 ? 1 : 1 + (saved.size - at) / 20) {
-            saved.data[at] ^= (char)(1 << at % 7);
+            ((uint8_t *)saved.data)[at] ^= 1 << at % 8;
             CHECKF(is_refused(context, saved, saved.size, ""), "a flipped bit at %zu", at);
-            saved.data[at] ^= (char)(1 << at % 7);
+            ((uint8_t *)saved.data)[at] ^= 1 << at % 8;
             CHECKF(is_refused(context, saved, at, at < 16 ? "no saved" : "cut short"), "%zu", at);
         }
         CHECK(is_refused(context, saved, saved.size + 1, "checksum"));

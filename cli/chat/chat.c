@@ -54,16 +54,16 @@ static bool clear(Loop *l, const char *path, Error *error) {
 static bool regenerate(Loop *l, const char *path, Error *error) {
     (void)path;
     Chat *c = &l->chat;
+    const bitrun_message *messages = c->transcript.messages;
     int start = history_last_turn(&c->transcript);
     if (start == c->transcript.count)
         return FAIL(error, "there is no message to reply to yet");
-    History old = {0};
-    bool ok = true;
-    for (int i = start; ok && i < c->transcript.count; i++)
-        ok = history_add(&old, c->transcript.messages[i].role, c->transcript.messages[i].text,
-                         error);
     c->session->prompt.size = 0;
-    if (ok && buffer_add(&c->session->prompt, text_of(old.messages[0].text), error)) {
+    bool ok = buffer_add(&c->session->prompt, text_of(messages[start].text), error);
+    History old = {0};
+    for (int i = start; ok && i < c->transcript.count; i++)
+        ok = history_add(&old, messages[i].role, messages[i].text, error);
+    if (ok) {
         history_cut(&c->transcript, start);
         history_cut(&c->history, history_last_turn(&c->history));
         ok = take_turn(c, error);
