@@ -20,4 +20,18 @@ size_t utf8_encode(int32_t code, char *bytes);
 // The bytes before the first error; all of them if the text is valid UTF-8.
 size_t utf8_valid_size(Text text);
 
+// Returns a character's value in a table of tools/unicode_table.py, by bisecting for the last run
+// that starts at or before it.
+static inline int unicode_look_up(const uint32_t *runs, size_t count, int32_t code) {
+    size_t low = 0, high = count;
+    while (high - low > 1) {
+        size_t middle = (low + high) / 2;
+        if (runs[middle] >> 4 <= (uint32_t)code)
+            low = middle;
+        else
+            high = middle;
+    }
+    return (int)(runs[low] & 15);
+}
+
 #endif

@@ -17,6 +17,7 @@ typedef struct {
     Output output;
     Usage usage;
     int reason;
+    bool is_thinking;
     double began, first_token_time;
 } Answer;
 
@@ -35,7 +36,7 @@ typedef struct {
     // A bad line ends the run, but only after the lines before it have their answers.
     bool has_bad_line;
     Error bad_line;
-    unsigned long long cut_off, with_newlines; // answers
+    unsigned long long cut_off, cut_values, unanswered, with_newlines; // answers
 } Batch;
 
 // ---- The shared prefix
@@ -106,7 +107,8 @@ static bool begin_answer(Batch *b, bitrun_context *context, Answer *answer, Erro
         return false;
     if (t->count > bitrun_context_size(context))
         return session_too_long(s, "the prompt has", t->count, error);
-    // A line may split the last tokens of the prefix in another way.
+    // A line may split the end of the prefix into other tokens, and a recurrent state goes back to
+    // before the last one. Running two tokens again is quicker than restoring.
     if (bitrun_reusable(context, t->ids, t->count) < b->prefix_count - 2 &&
         bitrun_restore(context, b->prefix.buffer.data, b->prefix.buffer.size, error) < 0)
         return false;
@@ -166,6 +168,7 @@ static void record_step(Answer *answer, const bitrun_context *context, int reaso
     usage->prompt_seconds = answer->first_token_time - answer->began;
     usage->generation_seconds = now - answer->first_token_time;
     answer->reason = reason;
+    answer->is_thinking = bitrun_is_reasoning(context);
 }
 
 static bool step(Batch *b, Error *error) {
@@ -191,8 +194,30 @@ static bool step(Batch *b, Error *error) {
     return true;
 }
 
-static bool print_answer(Batch *b, const Answer *answer, Error *error) {
-    if (b->session->options.json)
+// With --reasoning-format none, the thinking comes before the answer, as reply.c prints it.
+static void put_thinking_inline(Answer *answer) {
+    Output *output = &answer->output;
+    Text thinking = written(&output->reasoning);
+    if (thinking.size == 0)
+        return;
+    Writer text = {.failed = output_failed(output)};
+    write_format(&text, "<think>\n");
+    write_text(&text, thinking);
+    write_format(&text, "%s%s", thinking.data[thinking.size - 1] == '\n' ? "" : "\n",
+                 answer->is_thinking ? "" : "</think>\n\n");
+    write_text(&text, written(&output->content));
+    free(output->content.buffer.data);
+    output->content = text;
+    output->reasoning.buffer.size = 0;
+}
+
+static bool print_answer(Batch *b, Answer *answer, Error *error) {
+    const Options *o = &b->session->options;
+    b->cut_values += o->library.json_schema && answer->reason != BITRUN_END_OF_TEXT;
+    b->unanswered += answer->is_thinking;
+    if (o->inline_reasoning)
+        put_thinking_inline(answer);
+    if (o->json)
         return print_result(b->session, &answer->output, answer->reason, answer->usage, error);
     Text text = written(&answer->output.content);
     b->cut_off += is_limit(answer->reason);
@@ -213,15 +238,21 @@ static bool print_finished(Batch *b, Error *error) {
     return true;
 }
 
+static void warn_of_answers(const Batch *b, unsigned long long count, const char *what) {
+    if (count > 0)
+        warn("warning: %llu of %llu answers %s", count, b->printed, what);
+}
+
 static void print_warnings(const Batch *b) {
     if (b->printed == 0 && !b->has_bad_line)
         warn("warning: %s is empty, so there are no answers", b->input.name);
-    if (b->cut_off > 0)
-        warn("stopped: %llu of %llu answers reached the limit of -n or -c; --json shows which",
-             b->cut_off, b->printed);
-    if (b->with_newlines > 0)
-        warn("warning: %llu of %llu answers take more than one line; --json gives one line to each",
-             b->with_newlines, b->printed);
+    warn_of_answers(b, b->cut_off, "reached the limit of -n or -c; --json shows which");
+    warn_of_answers(b, b->cut_values,
+                    "were cut off before the end of their JSON, and may not parse");
+    warn_of_answers(b, b->unanswered,
+                    "ended while the model was still thinking; --reasoning-budget N or --reasoning "
+                    "off makes it answer sooner");
+    warn_of_answers(b, b->with_newlines, "take more than one line; --json gives one line to each");
 }
 
 static bool answer_lines(Batch *b, Error *error) {

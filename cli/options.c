@@ -184,6 +184,20 @@ static bool is_command(const char *argument, const char *command) {
     return argument && strcmp(argument, command) == 0 && !file_starts_with(argument, "GGUF");
 }
 
+// These are commands of Ollama.
+static bool refuse_foreign_command(char **arguments, Error *error) {
+    static const char *const hints[][2] = {
+        {"run", "`bitrun NAME` runs a model"},
+        {"serve", "`bitrun-server NAME` serves a model"},
+        {"show", "`bitrun NAME --info` describes a model"},
+        {"rm", "delete the model's file from the folder that `bitrun list` names"},
+    };
+    for (size_t i = 0; arguments[0] && i < COUNT(hints); i++)
+        if (is_command(arguments[1], hints[i][0]))
+            return FAIL(error, "there is no command %s; %s", hints[i][0], hints[i][1]);
+    return true;
+}
+
 // Returns the arguments after the program's name and the command, if there is one.
 static char **read_command(RawFlags *raw, char **arguments) {
     arguments += arguments[0] != NULL;
@@ -425,7 +439,8 @@ static bool resolve_bench(Options *o, const RawFlags *raw, Error *error) {
 bool options_parse(Options *o, char **arguments, Error *error) {
     *o = (Options){.library = BITRUN_DEFAULTS, .hide_prompt = -1, .logprobs = -1, .chunks = -1};
     RawFlags raw = {.seed = "-1", .repeat_last_n = BITRUN_AUTO};
-    if (!read_flags(o, &raw, read_command(&raw, arguments), error) || !choose_mode(o, &raw, error))
+    if (!refuse_foreign_command(arguments, error) ||
+        !read_flags(o, &raw, read_command(&raw, arguments), error) || !choose_mode(o, &raw, error))
         return false;
     if (o->mode & MODES_ABOUT_BITRUN)
         return true;

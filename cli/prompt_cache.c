@@ -20,7 +20,7 @@ bool prompt_cache_check(const Options *o, Error *error) {
     return check_is_cache(o->cache_file, error);
 }
 
-// The order of the two is part of the text that a seed gives, so the cache must not change it.
+// Putting the document first would change the answer, which a cache must never do.
 static void warn_of_question_first(const Session *s) {
     enum { LONG_DOCUMENT = 1000 }; // bytes
     const char *question = s->options.question;
@@ -31,10 +31,13 @@ static void warn_of_question_first(const Session *s) {
 
 void prompt_cache_read(Session *s) {
     const char *path = s->options.cache_file;
-    if (!path)
-        return;
-    warn_of_question_first(s);
-    if (is_empty_or_missing(path))
+    bool has_cache = path && !is_empty_or_missing(path);
+    if (s->options.cache_is_read_only && !has_cache)
+        warn("warning: --prompt-cache-ro has no cache to read; --prompt-cache FILE alone writes "
+             "one");
+    if (path)
+        warn_of_question_first(s);
+    if (!has_cache)
         return;
     File file = {0};
     Error error;
@@ -71,7 +74,7 @@ void prompt_cache_update(Session *s, int reused) {
     Replacement replacement = {SAFE_SUFFIX, .durable = false, write_sequence, s};
     Error error;
     s->cached = count;
-    if (!check_is_cache(o->cache_file, &error) ||
+    if (!check_is_cache(o->cache_file, &error) || !check_writable(o->cache_file, &error) ||
         !replace_whole(o->cache_file, replacement, &error))
         warn("warning: the prompt cache is not saved: %s", error.message);
 }

@@ -47,6 +47,14 @@ bool replace_whole(const char *path, Replacement r, Error *error) {
     return ok;
 }
 
+bool check_writable(const char *path, Error *error) {
+    FILE *file = stream_open(path, "r+b");
+    if (!file)
+        return errno == ENOENT || cannot_write(path, error);
+    fclose(file);
+    return true;
+}
+
 // Returns the number of bytes, or -1.
 static int read_start(const char *path, char *bytes, size_t capacity) {
     FILE *file = kind_of_path(path) == PATH_FILE ? stream_open(path, "rb") : NULL;

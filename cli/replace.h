@@ -19,6 +19,8 @@ typedef struct {
 // If the path is a link, the file behind it is replaced. Two processes take turns.
 bool replace_whole(const char *path, Replacement replacement, Error *error);
 
+// A rename would replace even a read-only file, so this fails for one.
+bool check_writable(const char *path, Error *error);
 // These tell whether a file may be replaced. Both are false for what is not a plain file that can
 // be read. The start has at most 64 bytes.
 bool is_empty_or_missing(const char *path);

@@ -17,7 +17,8 @@ bool reply_start(Reply *r, Session *s, Error *error) {
 }
 
 void reply_record_prefill(Reply *r, int reused, double seconds) {
-    r->prompt += r->session->tokens.count;
+    if (r->usage.prompt == 0)
+        r->usage = (Usage){r->session->tokens.count, reused, .prompt_seconds = seconds};
     r->evaluated += r->session->tokens.count - reused;
     r->prefill_seconds += seconds;
     prompt_cache_update(r->session, reused);
@@ -204,7 +205,7 @@ static void explain_end(const Session *s, int reason) {
         warn("stopped: the context of %d tokens is full; -c sets it",
              bitrun_context_size(s->context));
     // A continuation has no natural end, so reaching -n is what its user expects.
-    if (reason == BITRUN_MAX_TOKENS && !continuation)
+    if (reason == BITRUN_MAX_TOKENS && !continuation && !s->options.json)
         warn("stopped: the reply reached %d tokens; -n sets that", s->options.library.max_tokens);
     if (s->options.library.json_schema && reason != BITRUN_END_OF_TEXT)
         warn("warning: the JSON was cut off before its end, so it may not parse");
@@ -221,8 +222,9 @@ static bool print_json(Reply *r, double seconds) {
     Session *s = r->session;
     if (!s->options.inline_reasoning)
         write_text(&s->output.reasoning, (Text){s->reasoning.data, s->reasoning.size});
-    Usage counts = {r->prompt, r->prompt - r->evaluated, r->generated, r->prefill_seconds, seconds};
-    return print_result(s, &s->output, r->reason, counts, r->error);
+    r->usage.generated = r->generated;
+    r->usage.generation_seconds = seconds;
+    return print_result(s, &s->output, r->reason, r->usage, r->error);
 }
 
 bool reply_finish(Reply *r) {
@@ -230,12 +232,11 @@ bool reply_finish(Reply *r) {
     double seconds = r->last_token_time - r->first_token_time;
     if (!echo_prompt(r) || !end_reasoning(r, !bitrun_is_reasoning(r->session->context)))
         return false;
-    if (r->session->options.json)
-        return print_json(r, seconds);
-    if (!show_answer(r, text_of("\n")))
+    bool is_json = r->session->options.json;
+    if (!(is_json ? print_json(r, seconds) : show_answer(r, text_of("\n"))))
         return false;
     explain_end(r->session, r->reason);
-    if (r->session->options.mode == MODE_CHAT && is_terminal(stdin))
+    if (is_json || (r->session->options.mode == MODE_CHAT && is_terminal(stdin)))
         return true;
     char drafts[64] = "";
     if (r->drafted > 0)

@@ -2,6 +2,7 @@
 #ifndef REPLY_H
 #define REPLY_H
 
+#include "openai/usage.h"
 #include "session.h"
 #include "wrap.h"
 
@@ -16,7 +17,8 @@ typedef struct {
     int new_reasoning_tokens; // of the generation that is running
     int reason;               // why the latest generation ended
     Wrapper wrapper;
-    int prompt, evaluated, generated, drafted, accepted; // numbers of tokens
+    Usage usage; // for --json, in which the prompt is that of the first prefill
+    int evaluated, generated, drafted, accepted; // numbers of tokens
     double prefill_seconds, first_token_time, last_token_time;
 } Reply;
 

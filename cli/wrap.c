@@ -4,9 +4,12 @@
 #include "editor/width.h"
 
 // A word that is wider than a row, such as a URL, is left for the terminal to break, so that it can
-// still be copied in one piece.
+// still be copied in one piece. So is a line of code.
 static void write_word(Wrapper *w, int columns, Writer *out) {
-    if (w->width > 0 && w->column > 0 && w->column + w->width > columns && !w->is_long) {
+    if (text_starts_with((Text){w->word, w->size}, "```"))
+        w->is_code = !w->is_code;
+    bool may_break = w->width > 0 && w->column > 0 && !w->is_long && !w->is_code;
+    if (may_break && w->column + w->width > columns) {
         write_text(out, text_of("\n"));
         w->column = 0;
     }
@@ -21,7 +24,7 @@ static void write_space(Wrapper *w, Text space, int columns, Writer *out) {
     int next = *space.data == '\t' ? ROUND_UP(w->column + 1, 8) : w->column + 1;
     if (*space.data == '\n' || *space.data == '\r')
         next = 0;
-    if (next <= columns)
+    if (next <= columns || w->is_code)
         write_text(out, space);
     w->column = MIN(next, columns);
 }

@@ -12,6 +12,7 @@ typedef struct {
     size_t size;
     int width;    // of the word, in columns
     bool is_long; // the word is wider than a row, and its start has been written
+    bool is_code; // between two of Markdown's fences
 } Wrapper;
 
 // The text is whole characters.

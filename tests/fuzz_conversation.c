@@ -1,5 +1,5 @@
 // libFuzzer: a file for /load. What is loaded must be saved as a text that loads to the same again,
-// and go through every chat format and through the forgetting of old turns.
+// and go through the chat formats of Bonsai and through the forgetting of old turns.
 #include "cli/chat/conversation.h"
 #include "exercise.h"
 
@@ -8,8 +8,7 @@ static int count_chat(void *model, const bitrun_message *messages, int count, Er
 }
 
 static void use(History *history, size_t choice) {
-    static const char *const formats[] = {"bitnet", "chatml",  "llama3",
-                                          "qwen3",  "qwen3.5", "qwen3.8"};
+    static const char *const formats[] = {"chatml", "bonsai", "qwen3.5", "qwen3.8"};
     static bitrun_model *models[COUNT(formats)];
     bitrun_options options = BITRUN_DEFAULTS;
     options.vocabulary_only = 1;

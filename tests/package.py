@@ -42,7 +42,7 @@ class Package(unittest.TestCase):
             ({"top_k": 2}, ["--top-k", 2]),
             ({"top_p": 0.3}, ["--top-p", 0.3]),
             ({"min_p": 0.6}, ["--min-p", 0.6]),
-            ({"repeat_penalty": 3}, ["--repeat-penalty", 3]),
+            ({"repeat_penalty": 3, "repeat_last_n": -1}, ["--repeat-penalty", 3]),
             ({"presence_penalty": -3}, ["--presence-penalty", -3]),
             (
                 {"frequency_penalty": -3, "repeat_last_n": 4},
@@ -77,6 +77,20 @@ class Package(unittest.TestCase):
         expected = command_line(THINKER, *question, *flags)
         self.assertEqual(stream.reasoning, expected["reasoning_content"])
         self.assertEqual(text, expected["text"])
+
+    def test_a_continuation_does_not_think(self):
+        prompt = "<|im_start|>assistant\n<think>\n"
+        stream = bitrun.Model(THINKER, chat_format="qwen3.5").generate(prompt, max_tokens=9, seed=1)
+        expected = command_line(THINKER, "-p", prompt, "-n", 9, "-s", 1, "--json")
+        self.assertEqual("".join(stream), expected["text"])
+
+    def test_a_model_serves_until_the_interpreter_ends(self):
+        script = (
+            "import atexit, bitrun; model = bitrun.Model('demo-bitnet'); atexit.register("
+            "lambda: print(*model.generate('ROMEO:', max_tokens=30, seed=1), sep=''))"
+        )
+        printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+        self.assertEqual(printed, self.text(1) + "\n")
 
     def test_embeddings(self):
         model = bitrun.Model(EMBEDDER)

@@ -86,6 +86,7 @@ history_brings_messages_back() {
     type_text unsent
     keys Up Up
     await last_row_is '> first'
+    type_text ' edited'
     keys Down Down
     await last_row_is '> unsent'
     keys C-c
@@ -94,7 +95,7 @@ history_brings_messages_back() {
     send ' again'
     save
     was_sent 'two\nlines'
-    was_sent 'first again'
+    was_sent 'first edited again'
     if was_sent unsent; then false; fi
 }
 
@@ -144,6 +145,25 @@ a_chat_goes_on_after_save_quit_and_load() {
     save
     was_sent 'Who goes there?'
     was_sent 'And then?'
+}
+
+# The program is stopped in its reply, so that the keys wait for it.
+another_chats_file_takes_two_saves_even_typed_ahead() {
+    open_terminal
+    has_run "clear; sh -c 'echo \$\$ >$TMP/pid; exec $RUN $bitnet -t 1 -s 1 --ignore-eos -n 4000 -c 8192' | cat"
+    await last_row_is '>'
+    cp tests/fixtures/chat-1.json "$saved"
+    has_run Speak
+    await shows '^[A-Z]*:$'
+    kill -s STOP "$(cat "$TMP/pid")"
+    keys "/save $saved" Enter "/save $TMP/other.json" Enter
+    kill -s CONT "$(cat "$TMP/pid")"
+    await test -f "$TMP/other.json"
+    await shows 'holds another'
+    cmp tests/fixtures/chat-1.json "$saved"
+    send "/save $saved"
+    send "/save $saved"
+    await was_sent Speak
 }
 
 replies_wrap_at_words() {
@@ -234,6 +254,7 @@ check history_brings_messages_back
 check fifty_long_pastes_lose_nothing
 check a_paste_without_marks_stays_together
 check a_chat_goes_on_after_save_quit_and_load
+check another_chats_file_takes_two_saves_even_typed_ahead
 check replies_wrap_at_words
 check every_exit_restores_the_terminal
 check ctrl_z_restores_it_until_fg

@@ -39,7 +39,7 @@ version_1_loads_whole() {
 other_programs_files_load() {
     flags="--system Mine"
     printf '\357\273\277[{"role": "user",\r\n"content": [{"type": "text", "text": "Hi"}]}]\r\n' >"$TMP/list"
-    chat "/load $TMP/list" /regen "/save $saved"
+    chat "/load $version_1" "/load $TMP/list" /regen "/save $saved"
     noted '/regen answers its last message'
     chat Hi "/save $TMP/typed.json"
     cmp "$saved" "$TMP/typed.json"
@@ -61,6 +61,11 @@ save_overwrites_no_other_file() {
     fails 'left alone' "/save $TMP/mine.json"
     [ "$(cat "$TMP/mine.json")" = '{"mine": 1}' ]
     fails 'cannot write' "/save $TMP/none/a.json"
+    cp $version_1 "$saved"
+    fails 'no reply yet' "/save $saved"
+    cmp $version_1 "$saved"
+    { printf '\357\273\277' && tr -d ' \n' <$version_1 | sed 's/bitrunchat/bitrun chat/'; } >"$saved"
+    chat Hi "/save $saved"
 }
 
 save_has_the_turns_that_the_model_forgot() {
@@ -88,6 +93,9 @@ read_puts_a_file_before_the_next_message() {
     digits 900 >"$TMP/long"
     fails 'with that file the message needs .* bytes less' "/read $TMP/long"
     fails 'has a NUL' "/read $bitnet"
+    fails 'not a plain file' '/read /dev/null'
+    chat Hi "/read $TMP/my notes"
+    noted 'the file from /read was not sent'
 }
 
 an_unknown_word_is_never_sent() {

@@ -134,6 +134,8 @@ static void text_wraps_between_words(void) {
         {"see http://a.b/c/d/e ok no\n", "see \nhttp://a.b/c/d/e ok \nno\n"},
         {"一二三四五，六七八九十\n", "一二三四\n五，六七八\n九十\n"},
         {"caf\xC3\xA9 cafe\xCC\x81s x\n", "caf\xC3\xA9 cafe\xCC\x81s\nx\n"},
+        {"```c\nint one = 1; // a\n```\none two three\n",
+         "```c\nint one = 1; // a\n```\none two \nthree\n"},
         {"a\tbcd\n", "a\t\nbcd\n"},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {

@@ -67,6 +67,7 @@ a_missing_model_says_how_to_get_it() {
     refused 1 'abzent: No such file or model; did you mean absent?' abzent -p A
     refused 1 './absent: No such file' ./absent -p A
     refused 2 'no model given' pull
+    refused 2 'no command run; .bitrun NAME. runs' run here
     refused 2 'list takes no argument' list here
 }
 

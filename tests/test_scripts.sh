@@ -36,6 +36,9 @@ json_keeps_thinking_apart() {
 a_piped_chat_prints_an_object_for_each_turn() {
     printf 'Hi\nAnd?\n' | run $bitnet --chat -n 3 --logprobs 0
     [ "$(grep -c '^{"text":.*"top_logprobs":\[\].*}$' "$TMP/out")" -eq 2 ]
+    printf 'hello\nagain\n' | run $bitnet --chat -c 64 -n 30 -s 1 --ignore-eos --json
+    noted forgotten
+    [ "$(sed -n '2s/.*"prompt_tokens":\([0-9]*\).*/\1/p' "$TMP/out")" -lt 64 ]
 }
 
 # The best token's logprob is worked out from the logits: -log(sum of exp(logit - best)).
@@ -68,6 +71,7 @@ each_line_gives_the_answers_of_separate_runs() {
     as_separate_runs $bitnet
     as_separate_runs $bonsai -j '{"enum": ["yes", "no"]}'
     as_separate_runs $recurrent --chat-template chatml
+    as_separate_runs $recurrent --chat-template qwen3.5 --reasoning on --reasoning-budget 3 --reasoning-format none
 }
 
 each_line_stays_level_with_its_input() {
@@ -83,6 +87,15 @@ each_line_stays_level_with_its_input() {
     noted '1 of 1 answers reached the limit'
     noted 'take more than one line; --json'
     refused 2 'goes with --ask' $bitnet -p A --each-line
+}
+
+unusable_answers_draw_a_warning() {
+    for mode in --json --each-line; do
+        echo a | run $bitnet --ask Q -s 3 -j '{"const": "yes"}' --stop e $mode
+        noted 'may not parse'
+        echo a | run $recurrent --ask Q -s 1 -n 3 --chat-template qwen3.5 --reasoning on $mode
+        noted 'still thinking'
+    done
 }
 
 a_bad_line_comes_after_the_answers_before_it() {
@@ -119,6 +132,7 @@ check a_piped_chat_prints_an_object_for_each_turn
 check logprobs_follow_from_the_logits
 check each_line_gives_the_answers_of_separate_runs
 check each_line_stays_level_with_its_input
+check unusable_answers_draw_a_warning
 check a_bad_line_comes_after_the_answers_before_it
 check each_line_answers_before_the_next_line_comes
 check a_long_prompt_is_told_what_would_fit

@@ -1,5 +1,6 @@
 #include "unicode.h"
 
+#include "base/utf8.h"
 #include "unicode_table.h"
 
 CharClass unicode_class(int32_t code) {
@@ -7,14 +8,5 @@ CharClass unicode_class(int32_t code) {
         return CHAR_OTHER;
     if (code >= 'a' && code <= 'z') // most of most prompts
         return CHAR_LOWER;
-    // Bisects for the last run that starts at or before `code`.
-    size_t low = 0, high = COUNT(class_runs);
-    while (high - low > 1) {
-        size_t middle = (low + high) / 2;
-        if (class_runs[middle] >> 4 <= (uint32_t)code)
-            low = middle;
-        else
-            high = middle;
-    }
-    return (CharClass)(1 << (class_runs[low] & 0xF));
+    return (CharClass)(1 << unicode_look_up(class_runs, COUNT(class_runs), code));
 }

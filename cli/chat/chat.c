@@ -5,6 +5,7 @@
 #include "cli/editor/editor.h"
 #include "cli/flags.h"
 #include "cli/os/process.h"
+#include "cli/replace.h"
 #include "conversation.h"
 #include "turn.h"
 
@@ -24,6 +25,7 @@ typedef struct {
     Chat chat;
     Editor editor;
     Buffer documents; // from /read, for the next message
+    FileId own_file;  // /save may replace it: this chat was loaded from it or saved in it
     bool has_ended;
 } Loop;
 
@@ -46,6 +48,7 @@ static bool clear(Loop *l, const char *path, Error *error) {
     history_cut(&l->chat.transcript, l->chat.transcript.first_turn);
     history_cut(&l->chat.history, l->chat.history.first_turn);
     l->documents.size = 0;
+    l->own_file = (FileId){0};
     note("the conversation is cleared");
     return true;
 }
@@ -75,23 +78,34 @@ static bool regenerate(Loop *l, const char *path, Error *error) {
     return ok;
 }
 
+// Sets the session's prompt to the files from /read, followed by a text.
+static bool compose_prompt(Loop *l, Text text, Error *error) {
+    Buffer *prompt = &l->chat.session->prompt;
+    prompt->size = 0;
+    return (l->documents.size == 0 ||
+            buffer_add(prompt, (Text){l->documents.data, l->documents.size}, error)) &&
+           append_paragraph(prompt, text, error);
+}
+
 // A file that can never fit is refused before the user has typed a question about it.
 static bool check_documents_fit(Loop *l, Text document, Error *error) {
     Session *s = l->chat.session;
-    s->prompt.size = 0;
-    if (!append_paragraph(&s->prompt,
-                          (Text){l->documents.size ? l->documents.data : "", l->documents.size},
-                          error) ||
-        !append_paragraph(&s->prompt, document, error))
+    if (!compose_prompt(l, document, error))
         return false;
     int count = count_tokens(s, &(bitrun_message){"user", s->prompt.data}, 1, error);
     return count >= 0 && (count < bitrun_context_size(s->context) ||
                           session_too_long(s, "with that file the message needs", count, error));
 }
 
+// Waiting for a pipe or a device would leave Ctrl-C without effect.
+static bool read_plain_file(const char *path, Buffer *text, Error *error) {
+    return kind_of_path(path) == PATH_OTHER ? FAIL(error, "%s is not a plain file", path)
+                                            : read_text_file(path, text, error);
+}
+
 static bool read_document(Loop *l, const char *path, Error *error) {
     Buffer file = {0};
-    bool ok = read_text_file(path, &file, error) &&
+    bool ok = read_plain_file(path, &file, error) &&
               (file.size > 0 || FAIL(error, "%s is empty", path)) &&
               check_documents_fit(l, (Text){file.data, file.size}, error) &&
               append_paragraph(&l->documents, (Text){file.data, file.size}, error);
@@ -101,19 +115,40 @@ static bool read_document(Loop *l, const char *path, Error *error) {
     return ok;
 }
 
+// It is easy to type /save for /load, or a name that is taken. A script is trusted to mean its
+// name.
+static bool check_replaceable(Loop *l, const char *path, Error *error) {
+    if (is_empty_or_missing(path))
+        return true;
+    if (!is_saved_conversation(path))
+        return FAIL(error, "%s is not a saved chat, so it is left alone; choose another name",
+                    path);
+    if (history_turns(&l->chat.transcript) == 0)
+        return FAIL(error, "this chat has no reply yet, so %s is left alone; /load reads it", path);
+    if (!is_terminal(stdin) || is_same_file(l->own_file, id_of_path(path)))
+        return true;
+    l->own_file = id_of_path(path);
+    return FAIL(error, "%s holds another chat; /save it again to replace that", path);
+}
+
 static bool save(Loop *l, const char *path, Error *error) {
-    if (!save_conversation(path, &l->chat.transcript, error))
+    if (!check_replaceable(l, path, error) || !save_conversation(path, &l->chat.transcript, error))
         return false;
+    l->own_file = id_of_path(path);
     int turns = history_turns(&l->chat.transcript);
     note("saved %d turn%s in %s", turns, turns == 1 ? "" : "s", path);
     return true;
 }
 
-// The present system prompt stays unless the file has one. On a failure, so does the whole chat.
+static bool remember_system_prompt(Chat *c, Error *error) {
+    const Buffer *system = &c->session->system;
+    return system->size == 0 || chat_remember(c, (bitrun_message){"system", system->data}, error);
+}
+
+// A file without a system prompt gets that of the command line. A failure leaves the chat as it is.
 static bool replace_chat(Chat *c, const History *loaded, Error *error) {
     Chat next = {.session = c->session, .has_replied = c->has_replied};
-    bool ok = loaded->first_turn > 0 || c->transcript.first_turn == 0 ||
-              chat_remember(&next, c->transcript.messages[0], error);
+    bool ok = loaded->first_turn > 0 || remember_system_prompt(&next, error);
     for (int i = 0; ok && i < loaded->count; i++)
         ok = chat_remember(&next, loaded->messages[i], error);
     ok = ok && count_tokens(c->session, next.history.messages, next.history.count, error) >= 0;
@@ -128,15 +163,17 @@ static bool replace_chat(Chat *c, const History *loaded, Error *error) {
 static bool load(Loop *l, const char *path, Error *error) {
     Buffer file = {0};
     History loaded = {0};
-    bool ok = read_text_file(path, &file, error) &&
+    bool ok = read_plain_file(path, &file, error) &&
               ((parse_conversation((Text){file.data, file.size}, &loaded, error) &&
                 replace_chat(&l->chat, &loaded, error)) ||
                blame(path, error));
     int turns = history_turns(&loaded);
-    if (ok)
+    if (ok) {
+        l->own_file = id_of_path(path);
         note("loaded %d turn%s from %s%s", turns, turns == 1 ? "" : "s", path,
              history_last_turn(&loaded) == loaded.count - 1 ? "; /regen answers its last message"
                                                             : "");
+    }
     history_free(&loaded);
     free(file.data);
     return ok;
@@ -170,7 +207,7 @@ static bool read_path(const char *typed, char path[MAX_PATH_BYTES], Error *error
     size_t size = strlen(typed), used = 0;
     while (strchr(SPACES, typed[size - 1]))
         size--;
-    bool is_quoted = size > 2 && strchr("\"'", typed[0]) && typed[size - 1] == typed[0];
+    bool is_quoted = size >= 2 && strchr("\"'", typed[0]) && typed[size - 1] == typed[0];
     const char *next = typed + is_quoted, *end = typed + size - is_quoted;
     if (text_starts_with(text_of(next), "~/") && read_environment("HOME", path)) {
         used = strlen(path);
@@ -180,7 +217,7 @@ static bool read_path(const char *typed, char path[MAX_PATH_BYTES], Error *error
         if (is_quoted || next[0] != '\\' || next[1] != ' ')
             path[used++] = *next;
     path[used] = 0;
-    return next == end || FAIL(error, "the name of a file must be one short line");
+    return (next == end && used > 0) || FAIL(error, "the name of a file must be one short line");
 }
 
 static bool refuse_command(Text command, Error *error) {
@@ -214,14 +251,17 @@ static bool run_command(Loop *l, Text command, Error *error) {
 
 // ---- The loop
 
-static bool send_message(Loop *l, Text message, Error *error) {
-    Buffer *prompt = &l->chat.session->prompt;
-    prompt->size = 0;
-    bool ok = (l->documents.size == 0 ||
-               buffer_add(prompt, (Text){l->documents.data, l->documents.size}, error)) &&
-              append_paragraph(prompt, message, error);
+static void drop_documents(Loop *l, bool silently) {
+    if (l->documents.size > 0 && !silently)
+        warn("warning: the file from /read was not sent; to ask about it, /read it again");
     l->documents.size = 0;
-    return ok && take_turn(&l->chat, error);
+}
+
+static bool send_message(Loop *l, Text message, Error *error) {
+    int count = l->chat.transcript.count;
+    bool ok = compose_prompt(l, message, error) && take_turn(&l->chat, error);
+    drop_documents(l, !ok || l->chat.transcript.count > count);
+    return ok;
 }
 
 static bool handle_input(Loop *l, Buffer *message, Error *error) {
@@ -244,8 +284,7 @@ static bool handle_input(Loop *l, Buffer *message, Error *error) {
 bool chat(Session *s, Error *error) {
     Loop l = {.chat.session = s};
     Buffer message = {0};
-    bool ok = s->system.size == 0 ||
-              chat_remember(&l.chat, (bitrun_message){"system", s->system.data}, error);
+    bool ok = remember_system_prompt(&l.chat, error);
     editor_start(&l.editor);
     if (is_terminal(stdin)) {
         catch_interrupts(&interrupted);
@@ -254,6 +293,7 @@ bool chat(Session *s, Error *error) {
     while (ok && !l.has_ended && !(l.chat.has_replied && s->options.single_turn))
         ok = handle_input(&l, &message, error);
     editor_stop(&l.editor);
+    drop_documents(&l, !ok || is_terminal(stdin));
     if (ok && !l.chat.has_replied && !is_terminal(stdin))
         warn("warning: the chat got no message on stdin; for one answer, use --ask TEXT");
     history_free(&l.chat.transcript);

@@ -1,14 +1,21 @@
 #include "conversation.h"
 
+#include "cli/input.h"
 #include "cli/openai/messages.h"
+#include "cli/os/files.h"
 #include "cli/replace.h"
 
-#define FILE_START "{\n  \"format\": \"bitrun chat\","
+#define FORMAT "bitrun chat"
 
 enum { CONVERSATION_VERSION = 1 };
 
 static bool has_role(bitrun_message message, const char *role) {
     return strcmp(message.role, role) == 0;
+}
+
+static bool is_ours(const Json *root) {
+    const Json *format = json_field(root, "format");
+    return json_is(format, JSON_STRING) && text_is(format->text, FORMAT);
 }
 
 // ---- Saving
@@ -31,7 +38,8 @@ static void write_messages(Writer *w, const History *h) {
 }
 
 void write_conversation(Writer *w, const History *history) {
-    write_format(w, FILE_START "\n  \"version\": %d,\n  \"messages\": [", CONVERSATION_VERSION);
+    write_format(w, "{\n  \"format\": \"" FORMAT "\",\n  \"version\": %d,\n  \"messages\": [",
+                 CONVERSATION_VERSION);
     write_messages(w, history);
     write_format(w, "\n  ]\n}\n");
 }
@@ -44,23 +52,30 @@ static bool write_file(FILE *file, const void *history, Error *error) {
     return !w.failed || out_of_memory(error);
 }
 
+// An editor may have changed its layout since, so the file is parsed.
+bool is_saved_conversation(const char *path) {
+    Buffer file = {0};
+    Error unseen;
+    bool is_text = kind_of_path(path) == PATH_FILE && read_text_file(path, &file, &unseen);
+    Json *root = is_text ? json_parse((Text){file.data, file.size}, &unseen) : NULL;
+    bool result = is_ours(root);
+    json_free(root);
+    free(file.data);
+    return result;
+}
+
 bool save_conversation(const char *path, const History *history, Error *error) {
-    if (!is_empty_or_missing(path) && !file_starts_with(path, FILE_START))
-        return FAIL(error,
-                    "%s is not a chat as /save writes it, so it is left alone; choose "
-                    "another name",
-                    path);
-    return replace_whole(path, (Replacement){SAFE_SUFFIX, .durable = true, write_file, history},
-                         error);
+    Replacement replacement = {SAFE_SUFFIX, .durable = true, write_file, history};
+    return check_writable(path, error) && replace_whole(path, replacement, error);
 }
 
 // ---- Loading
 
 // Other programs have versions of their own, which mean nothing here.
 static bool check_version(const Json *root, Error *error) {
-    const Json *format = json_field(root, "format"), *version = json_field(root, "version");
-    bool is_ours = json_is(format, JSON_STRING) && text_is(format->text, "bitrun chat");
-    return !is_ours || !json_is(version, JSON_NUMBER) || version->number <= CONVERSATION_VERSION ||
+    const Json *version = json_field(root, "version");
+    return !is_ours(root) || !json_is(version, JSON_NUMBER) ||
+           version->number <= CONVERSATION_VERSION ||
            FAIL(error, "it has version %g, and this bitrun reads version %d", version->number,
                 CONVERSATION_VERSION);
 }

@@ -6,8 +6,9 @@
 #include "history.h"
 
 void write_conversation(Writer *w, const History *history);
-// Replaces only an empty file, or one that this function has written.
 bool save_conversation(const char *path, const History *history, Error *error);
+// Whether this is a file that save_conversation has written.
+bool is_saved_conversation(const char *path);
 
 // Takes a list of messages, or an object with one in "messages", and adds them to the history. That
 // may have changed even if this fails.

@@ -60,19 +60,22 @@ static bool remember(Editor *e, Text text, Error *error) {
     return true;
 }
 
+static Buffer *entry_at(Editor *e, int index) {
+    return index < e->count ? &e->entries[index] : &e->unsent;
+}
+
 // Up and Down move between the lines of a message that is being edited, and else between messages.
 static bool go_vertically(Editor *e, Key key, Error *error) {
     int wanted = e->recalled + (key == KEY_UP ? -1 : 1);
     if ((e->is_edited && field_press(&e->field, key)) || wanted < 0 || wanted > e->count)
         return true;
-    if (e->recalled == e->count) {
-        e->unsent.size = 0;
-        if (!buffer_add(&e->unsent, field_text(&e->field), error))
-            return false;
-    }
+    Buffer *left = entry_at(e, e->recalled); // as in a shell, it keeps its changes
+    left->size = 0;
+    if (!buffer_add(left, field_text(&e->field), error))
+        return false;
     e->recalled = wanted;
     e->is_edited = false;
-    const Buffer *entry = wanted < e->count ? &e->entries[wanted] : &e->unsent;
+    const Buffer *entry = entry_at(e, wanted);
     return field_set(&e->field, (Text){entry->data, entry->size}, error);
 }
 
@@ -83,15 +86,16 @@ static bool go_vertically(Editor *e, Key key, Error *error) {
 static Key meaning_of_enter(Editor *e) {
     enum { PASTE_GAP = 30 }; // milliseconds
     Field *f = &e->field;
-    if (!e->has_paste && keys_are_waiting(&e->keys, PASTE_GAP))
+    if (!e->has_paste && !e->is_typed_ahead && keys_are_waiting(&e->keys, PASTE_GAP))
         return KEY_NEWLINE;
-    if (f->cursor == 0 || f->text.data[f->cursor - 1] != '\\')
+    if (e->last_key == KEY_PASTE || f->cursor == 0 || f->text.data[f->cursor - 1] != '\\')
         return KEY_ENTER;
     field_press(f, KEY_BACKSPACE);
     return KEY_NEWLINE;
 }
 
 static bool press(Editor *e, Key key, Error *error) {
+    e->last_key = key;
     if (key == KEY_UP || key == KEY_DOWN)
         return go_vertically(e, key, error);
     e->is_edited = true;
@@ -111,8 +115,10 @@ static bool press(Editor *e, Key key, Error *error) {
 // Nothing is drawn while keys wait, so a long paste costs one drawing.
 static Input edit(Editor *e, Error *error) {
     for (;;) {
-        if (!keys_are_waiting(&e->keys, 0) && !e->keys.event)
+        if (!keys_are_waiting(&e->keys, 0) && !e->keys.event) {
+            e->is_typed_ahead = false;
             draw(e, false);
+        }
         Key key = keys_next(&e->keys, error);
         if (key == KEY_ENTER)
             key = meaning_of_enter(e);
@@ -143,6 +149,7 @@ Input editor_read(Editor *e, Buffer *message, Error *error) {
     e->field.text.size = e->field.cursor = message->size = 0;
     e->view = (View){0};
     e->has_paste = false;
+    e->is_typed_ahead = e->count > 0; // before the first message, pastes had no marks
     e->recalled = e->count;
     write_screen(e, "\n");
     Input input = edit(e, error);

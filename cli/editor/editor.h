@@ -10,7 +10,9 @@ typedef struct {
     Keys keys;
     Field field;
     View view;
-    bool has_paste; // the terminal has marked one in this message
+    bool has_paste;      // the terminal has marked one in this message
+    bool is_typed_ahead; // the keys came during the last reply, so their pace says nothing
+    Key last_key;
 
     Buffer *entries; // the earlier messages, oldest first
     int count;

@@ -6,17 +6,8 @@
 enum { ZERO_WIDTH_JOINER = 0x200D };
 
 int character_width(int32_t code) {
-    if (code < 0)
-        return 1; // a stray byte is shown as U+FFFD
-    size_t low = 0, high = COUNT(width_runs);
-    while (high - low > 1) {
-        size_t middle = (low + high) / 2;
-        if (width_runs[middle] >> 4 <= (uint32_t)code)
-            low = middle;
-        else
-            high = middle;
-    }
-    return (int)(width_runs[low] & 15);
+    // A stray byte is shown as U+FFFD.
+    return code < 0 ? 1 : unicode_look_up(width_runs, COUNT(width_runs), code);
 }
 
 static bool is_skin_tone(int32_t code) {

@@ -180,9 +180,8 @@ static Outcome complete(const Download *d, Part *part) {
     return FAILED;
 }
 
-// What an earlier run left may be the fault, so there is a second try from the start. But the
-// server may be at fault too, as a login page is, so a part that is not proved wrong waits for the
-// outcome.
+// What an earlier run left may be wrong, so there is a second try from the start. But the fault may
+// be the server's, as with a login page, so the old part is kept until that try has succeeded.
 static Outcome start_again(const Download *d, Part *part) {
     note("%s; starting again", d->error->message);
     if (size_of(part) == 0)

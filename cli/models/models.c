@@ -135,15 +135,19 @@ bool resolve_model(const char **model, char path[MAX_PATH_BYTES], Error *error) 
     PathKind kind = kind_of_path(name);
     if (kind == PATH_FILE || kind == PATH_OTHER || file_name(name) != name)
         return true;
-    Catalog catalog = {0};
-    bool ok = true;
     if (find_model_file(name, path)) {
         *model = path;
-    } else if (catalog_read(&catalog, error) &&
-               (kind == PATH_MISSING || catalog_find(&catalog, name))) {
-        ok = offer_to_pull(&catalog, name, error);
-        *model = ok && find_model_file(name, path) ? path : name;
+        return true;
     }
+    Catalog catalog = {0};
+    Error cause;
+    bool ok = kind == PATH_FOLDER;
+    if (!catalog_read(&catalog, &cause))
+        set_error(error, "%s: No such file, and no names are known: %s", name, cause.message);
+    else if (kind == PATH_MISSING || catalog_find(&catalog, name))
+        ok = offer_to_pull(&catalog, name, error);
+    if (ok && find_model_file(name, path))
+        *model = path;
     free(catalog.listings);
     return ok;
 }

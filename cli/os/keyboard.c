@@ -70,7 +70,8 @@ static void on_suspend(int number) {
 }
 
 bool keyboard_start(FILE *screen) {
-    // In the background, the settings are those of the shell's own editor, so this waits.
+    // In the background, the settings would be those of the shell's own editor. There tcdrain stops
+    // the program with SIGTTOU, until it is in the foreground.
     tcdrain(STDIN_FILENO);
     if (tcgetattr(STDIN_FILENO, &usual) != 0)
         return false;

@@ -62,11 +62,6 @@ class Handles:
         self.model = 0
 
 
-def free_unless_forked(handles: Handles, worker: native.Worker) -> None:
-    if not worker.is_forked():
-        handles.free()
-
-
 class Model:
     """A GGUF file, by its path or by a name from `python -m bitrun list`.
 
@@ -95,8 +90,7 @@ class Model:
         if chat_format is not None:
             options.chat_format = encode(chat_format, "chat_format")
         self._handles = Handles(options)
-        # Every job refers to this object, so none is running when it goes. At exit one may be.
-        weakref.finalize(self, free_unless_forked, self._handles, self._worker).atexit = False
+        weakref.finalize(self, self._worker.end_with, self._handles.free).atexit = False
         self._worker.call(lambda: self._handles.open(path))
         self._warn_of("memory_warning")
 
@@ -104,9 +98,9 @@ class Model:
         """Continue a text, as -p does. The name of a control token in it counts as that token."""
         data = encode(text, "the text")
         flags = native.ADD_BOS | native.SPECIAL_TOKENS
-        return Stream(
-            self, native_options(options), library.bitrun_tokenize, data, len(data), flags
-        )
+        settings = native_options(options)
+        settings.reasoning = 0  # only a reply thinks
+        return Stream(self, settings, library.bitrun_tokenize, data, len(data), flags)
 
     def chat(self, messages: Iterable[Mapping[str, str]], **options: Unpack[Options]) -> Stream:
         """Reply to messages such as {"role": "user", "content": "Hi"}."""

@@ -1,4 +1,4 @@
-"""Finds a model by its name. cli/models/catalog.c has the same rules."""
+"""Finds a model by its name. cli/models/catalog.c looks in the same folders."""
 
 import os
 import sys

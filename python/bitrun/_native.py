@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from ctypes import (
     CDLL,
     CFUNCTYPE,
@@ -21,6 +21,7 @@ from ctypes import (
     c_void_p,
     sizeof,
 )
+from queue import SimpleQueue
 from typing import TypeVar
 
 from bitrun._errors import ArgumentError, Error, ModelError, TooLongError
@@ -136,32 +137,46 @@ def checked(function: Callable[..., int | None], *arguments: object) -> int:
 Result = TypeVar("Result")
 
 
+def run_jobs(jobs: SimpleQueue[Callable[[], None] | None]) -> None:
+    while job := jobs.get():
+        job()
+        del job  # it refers to the model, which could never be freed
+
+
 class Worker:
     """Runs all the calls for one model in turn, on a thread of its own.
 
     Python handles Ctrl-C on the main thread and only between calls, and ctypes would swallow it
-    in a callback. So the main thread only waits.
+    in a callback. So the main thread only waits. An executor would refuse the calls of threads
+    that outlive the main one.
     """
 
     def __init__(self) -> None:
-        self._executor = ThreadPoolExecutor(1, "bitrun")
+        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._process = os.getpid()
         abandoned = self._abandoned = [threading.Event()]  # of the job that is running
         self.progress = ProgressCallback(lambda _user, _done: abandoned[0].is_set())
-
-    def is_forked(self) -> bool:
-        return os.getpid() != self._process
+        threading.Thread(target=run_jobs, args=[self._jobs], name="bitrun", daemon=True).start()
 
     def call(self, job: Callable[[], Result]) -> Result:
-        if self.is_forked():
-            raise Error("a model's threads do not survive fork(); open it in the new process")
+        if os.getpid() != self._process:
+            raise Error("a model's thread does not survive fork(); open it in the new process")
         abandoned = threading.Event()
+        outcome: Future[Result] = Future()
 
-        def run() -> Result:
+        def run() -> None:
             self._abandoned[0] = abandoned
-            return job()
+            try:
+                outcome.set_result(job())
+            except Exception as error:
+                outcome.set_exception(error)
 
         try:
-            return self._executor.submit(run).result()
+            self._jobs.put(run)
+            return outcome.result()
         finally:
             abandoned.set()
+
+    def end_with(self, job: Callable[[], None]) -> None:
+        self._jobs.put(job)
+        self._jobs.put(None)

@@ -47,7 +47,9 @@ def encode(text: object, name: str) -> bytes:
 
 def set_option(options: NativeOptions, name: str, value: object) -> None:
     """Set a number. ctypes would cut one that is too large, and a negative one means a default."""
-    if value is None:
+    if name == "repeat_last_n" and value == -1:
+        value = 2**31 - 1  # as for the flag, this is the whole context
+    if value is None or (value == -1 and name in ("seed", "max_tokens", "reasoning_budget")):
         return
     try:
         setattr(options, name, value)
