@@ -122,6 +122,6 @@ bool serve_detokenize(Request *r) {
 
 bool serve_apply_template(Request *r) {
     bitrun_options options = BITRUN_DEFAULTS;
-    Prompt prompt;
+    Prompt prompt = {0};
     return read_chat_prompt(r, &options, &prompt) && send_text(r, "prompt", &prompt);
 }

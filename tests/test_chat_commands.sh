@@ -85,7 +85,7 @@ regen_replaces_the_last_reply() {
 }
 
 read_puts_a_file_before_the_next_message() {
-    printf '\357\273\277one\r\n/exit\r\n' >"$TMP/my notes"
+    printf '\357\273\277one\r\n/exit\r\n \r\n\r\n' >"$TMP/my notes"
     HOME=$TMP
     chat "/read $TMP/my notes" "/read '$TMP/my notes' " '/read ~/my\ notes' 'Why?' Next "/save $saved"
     grep -F '"content": "one\n/exit\n\none\n/exit\n\none\n/exit\n\nWhy?"}' "$saved"

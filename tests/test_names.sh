@@ -31,6 +31,8 @@ the_list_may_come_from_another_editor() {
     same_as_kept
     echo "short.gguf file:///none 5" >>"$TMP/saved"
     refused 1 "saved: line 4 is not" list
+    tr '\n' '\r' <"$TMP/list" >"$TMP/saved"
+    refused 1 "CR alone" list
 }
 
 a_name_runs_its_file() {

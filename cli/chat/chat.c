@@ -9,6 +9,8 @@
 #include "conversation.h"
 #include "turn.h"
 
+#define SPACES " \t\r\n"
+
 static const char welcome[] = "Enter sends a message. /help lists the commands, and Ctrl-D leaves.";
 
 static const char help[] =
@@ -105,10 +107,12 @@ static bool read_plain_file(const char *path, Buffer *text, Error *error) {
 
 static bool read_document(Loop *l, const char *path, Error *error) {
     Buffer file = {0};
-    bool ok = read_plain_file(path, &file, error) &&
-              (file.size > 0 || FAIL(error, "%s is empty", path)) &&
-              check_documents_fit(l, (Text){file.data, file.size}, error) &&
-              append_paragraph(&l->documents, (Text){file.data, file.size}, error);
+    bool ok = read_plain_file(path, &file, error);
+    while (ok && file.size > 0 && strchr(SPACES, file.data[file.size - 1]))
+        file.size--;
+    ok = ok && (file.size > 0 || FAIL(error, "%s is empty", path)) &&
+         check_documents_fit(l, (Text){file.data, file.size}, error) &&
+         append_paragraph(&l->documents, (Text){file.data, file.size}, error);
     if (ok)
         note("%s, %zu bytes, goes before your next message", path, file.size);
     free(file.data);
@@ -191,8 +195,6 @@ static const struct {
 };
 
 // ---- Reading a command
-
-#define SPACES " \t\r\n"
 
 // Returns the /word that the input begins with. For a message, which may begin with /etc/hosts or
 // with a comment in C, the result has size 0.

@@ -85,6 +85,9 @@ static bool read_listings(Catalog *c, FILE *file, Error *error) {
     for (int number = 1; fgets(line, sizeof line, file); number++) {
         const char *text = without_byte_order_mark(text_of(line)).data;
         text += strspn(text, " \t\r\n");
+        const char *rest = text + strcspn(text, "\r");
+        if (rest[strspn(rest, "\r\n")])
+            return FAIL(error, "the lines end in CR alone; save them with LF or CRLF");
         if (!*text || *text == '#')
             continue;
         Listing *listings = realloc(c->listings, (c->count + 1) * sizeof *listings);
