@@ -184,7 +184,7 @@ settings_are() { [ "$(settings)" = "$1" ]; }
 is_restored() {
     await settings_are "$usual"
     rm -f "$TMP/pasted"
-    echo ": >$TMP/pasted" | tmux load-buffer -
+    echo "touch $TMP/pasted" | tmux load-buffer -
     await last_row_is '$'
     tmux paste-buffer -p
     await test -f "$TMP/pasted"
