@@ -235,7 +235,7 @@ sources:
 test:
 	@$(MAKE) $(IN_PARALLEL) programs
 	@BUILD=$(BUILD) RUN=$(RUN) SERVE=$(SERVE) JOBS=$(JOBS) sh tests/run.sh \
-	    $(filter-out $(LEAVE_OUT),$(wildcard tests/test_*.sh)) $(TESTS)
+	    $(filter-out $(LEAVE_OUT),$(wildcard tests/test_*.sh) $(TESTS))
 
 test-published: $(RUN) $(KNOWN_ANSWERS)
 	@BUILD=$(BUILD) RUN=$(RUN) sh tests/run.sh tests/published.sh
