@@ -20,7 +20,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-static char content[1 << 20];
+static char content[1 << 22];
 static size_t content_size;
 
 static void require(bool holds, const char *what) {
@@ -122,6 +122,7 @@ int main(int argc, char **argv) {
     FILE *file = argc == 2 ? fopen(argv[1], "rb") : NULL;
     require(file, "http_server FILE");
     content_size = fread(content, 1, sizeof content, file);
+    require(feof(file), "FILE is too large");
     fclose(file);
     signal(SIGPIPE, SIG_IGN);
     alarm(60); // in case the test dies before it can stop the server
