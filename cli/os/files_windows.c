@@ -5,6 +5,7 @@
 #include "base/platform.h"
 #include "base/wide.h"
 
+#include <direct.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <io.h>
