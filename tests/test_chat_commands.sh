@@ -58,6 +58,7 @@ a_bad_file_is_refused_with_its_cause() {
 
 save_overwrites_no_other_file() {
     echo '{"mine": 1}' >"$TMP/mine.json"
+    fails 'left alone' "/save $TMP/mine.json"
     fails 'not a saved chat' "/load $version_1" "/save $TMP/mine.json"
     [ "$(cat "$TMP/mine.json")" = '{"mine": 1}' ]
     fails 'cannot write' "/save $TMP/none/a.json"
