@@ -40,6 +40,10 @@ static void gather_bundle(Bundle *bundle, const Matrix *matrix, const int *colum
                           int count, const Activations *x, int tokens) {
     int size = 4 * quads_in_bundle(tokens), present = MIN(count - first, size);
     int ahead = size + 16; // so that even the last line prefetched has time to arrive
+#ifdef HAS_PAIRS
+    if (tokens == 1)
+        ahead = 16; // add_pair_vectors prefetches lines in the order in which it will use them
+#endif
     for (int i = 0; i < size; i++) {
         bundle->codes[i] = matrix->data + columns[MIN(first + i, count - 1)] * matrix->stride;
         bundle->coming[i] =
@@ -136,7 +140,59 @@ INLINE void add_bundle(int32_t *sums, size_t stride, const Bundle *bundle, int f
     }
 }
 
+#ifdef HAS_PAIRS
+// For one token, a set that multiplies bytes in pairs gains nothing from quads, and memory is idle
+// while they are interleaved. So it multiplies each pair of columns as it is loaded, which takes a
+// quarter less time on Zen 3. An int16 lane holds the products of 8 pairs, as of 8 quads.
+enum { PAIRS = 8 };
+
+// Adds the WIDTH bytes at `offset` of the pairs from column `first` on, in add_bundle's order.
+INLINE void add_pair_vectors(int32_t *sums, size_t stride, const Bundle *bundle, int first,
+                             const U8 q[PAIRS], size_t offset) {
+    I16 partial[4][2] = {0};
+    UNROLLED (int p = 0; p < PAIRS; p++) {
+        FENCE();
+        U8 c[2];
+        UNROLLED (int j = 0; j < 2; j++) {
+            // The vectors of a cache line take turns to prefetch.
+            if ((2 * p + j) % LINE == (int)(offset / WIDTH % LINE))
+                prefetch(bundle->coming[first + 2 * p + j], offset);
+            c[j] = *(const U8 *)(bundle->codes[first + 2 * p + j] + offset);
+        }
+        UNROLLED (int half = 0; half < 2; half++) {
+            U8 packed = half ? zip_high(c[0], c[1]) : zip_low(c[0], c[1]);
+            UNROLLED (int f = 0; f < 4; f++) {
+                U8 codes = take_field(packed, 2 * f, place_of_field(f));
+                partial[f][half] = add_pairs(partial[f][half], codes, q[p]);
+                PIN(partial[f][half]);
+            }
+        }
+    }
+    UNROLLED (int f = 0; f < 4; f++)
+        UNROLLED (int k = 0; k < 4; k++)
+            ((I32 *)(sums + f * stride + offset))[k] += widen_four(partial[f][k / 2], k % 2);
+}
+
+static void add_bundle_by_pairs(int32_t *sums, size_t stride, const Bundle *bundle) {
+    for (int first = 0; first < 4 * quads_in_bundle(1); first += 2 * PAIRS) {
+        const uint8_t *bytes = (const uint8_t *)bundle->q[0] + first;
+        U8 q[PAIRS];
+        for (int p = 0; p < PAIRS; p++, bytes += 2)
+            q[p] = zip_low((U8){0} + bytes[0], (U8){0} + bytes[1]);
+        for (size_t line = 0; line < stride; line += 64)
+            UNROLLED (size_t v = 0; v < LINE; v++)
+                add_pair_vectors(sums, stride, bundle, first, q, line + v * WIDTH);
+    }
+}
+#endif
+
 static void add_strips(int32_t *sums, size_t stride, const Bundle *bundle, int tokens) {
+#ifdef HAS_PAIRS
+    if (tokens == 1) {
+        add_bundle_by_pairs(sums, stride, bundle);
+        return;
+    }
+#endif
     for (int t = 0, strip; t < tokens; t += strip) {
         strip = next_strip(tokens - t, COLUMN_STRIP);
         UNROLLED (int size = 1; size <= COLUMN_STRIP; size++)

@@ -63,8 +63,10 @@ INLINE I32 dot_codes(const U8 *codes, const U8 *q, int count, const uint8_t *com
            (finish_codes(partial[1]) + finish_codes(partial[3]));
 }
 
-static void rows_times_one(int32_t *sums, const Matrix *matrix, const int *rows, int count,
-                           const Activations *x) {
+// Inlined beside the strips, gcc spills a mask and this runs about 5% slower on Zen 3.
+__attribute__((noinline)) static void rows_times_one(int32_t *sums, const Matrix *matrix,
+                                                     const int *rows, int count,
+                                                     const Activations *x) {
     const PreparedRows *prepared = x->prepared;
     const U8 *q = (const U8 *)prepared->q;
     int vectors = DIVIDE_UP(matrix->columns / 4, WIDTH);

@@ -9,6 +9,8 @@
 enum { SIGN_STRIP = REGISTERS / 16 };
 
 #ifdef HAS_SHUFFLE
+enum { VECTOR_TABLES = WIDTH / 16 }; // tables in a vector, which are built together
+
 // Each 4 columns have a table. An entry is the sum of |q| over the columns where the weight's sign
 // agrees with q's, so it is never negative, and a group's dot product is 2 * (the sum of its
 // entries) - (the sum of |q|).
@@ -16,8 +18,9 @@ enum { SIGN_STRIP = REGISTERS / 16 };
 // The fastest lookup is a byte shuffle, but an entry can reach 4 * 255. So it is split into a low
 // and a high part of 5 bits each, and eight such parts add up within a byte: 8 * 31 < 256.
 typedef struct {
-    // For the low and high nibble of each byte of signs, the low and the high parts.
-    uint8_t tables[2][2][GROUP / 8][16];
+    // Byte j of the signs has tables[j / VECTOR_TABLES][nibble][part][j % VECTOR_TABLES]. They are
+    // read nearly in memory order, because those of a wide matrix outgrow the L1 cache.
+    uint8_t tables[GROUP / 8 / VECTOR_TABLES][2][2][VECTOR_TABLES][16];
     uint16_t magnitude; // sum |q|
     uint16_t padding[31];
 } PreparedGroup;
@@ -43,15 +46,15 @@ INLINE void build_sign_tables(PreparedGroup *group, int j, I16 q) {
         UNROLLED (int bit = 1; bit < 4; bit++)
             even += spread_word(q, 4 * nibble + bit, 1 << (bit - 1));
         I16 odd = even + spread_word(q, 4 * nibble, 0);
-        *(I16 *)group->tables[nibble][0][j] = (even & 31) | (odd & 31) << 8;
-        *(I16 *)group->tables[nibble][1][j] = even >> 5 | odd >> 5 << 8;
+        *(I16 *)group->tables[j / VECTOR_TABLES][nibble][0] = (even & 31) | (odd & 31) << 8;
+        *(I16 *)group->tables[j / VECTOR_TABLES][nibble][1] = even >> 5 | odd >> 5 << 8;
     }
 }
 
 static void prepare_signs(void *prepared, const int16_t *q, int n) {
     PreparedGroup *group = prepared;
     for (const int16_t *end = q + n; q < end; q += GROUP, group++) {
-        for (int j = 0; j < GROUP / 8; j += WIDTH / 16)
+        for (int j = 0; j < GROUP / 8; j += VECTOR_TABLES)
             build_sign_tables(group, j, *(const I16 *)(q + 8 * j));
         uint16_t magnitude = 0;
         for (int c = 0; c < GROUP; c++)
@@ -69,10 +72,11 @@ INLINE void add_parts(U8 parts[][2], const uint8_t *signs, int first,
             prefetch(coming, j * WIDTH);
         U8 bits = *(const U8 *)(signs + (size_t)j * PANEL);
         U8 low = bits & 15, high = bits >> 4;
+        int vector = j / VECTOR_TABLES, place = j % VECTOR_TABLES;
         UNROLLED (int t = 0; t < tokens; t++)
             UNROLLED (int k = 0; k < 2; k++) {
-                parts[t][k] += lookup(groups[t]->tables[0][k][j], low);
-                parts[t][k] += lookup(groups[t]->tables[1][k][j], high);
+                parts[t][k] += lookup(groups[t]->tables[vector][0][k][place], low);
+                parts[t][k] += lookup(groups[t]->tables[vector][1][k][place], high);
                 PIN(parts[t][k]);
             }
     }
@@ -168,8 +172,8 @@ INLINE void add_signs(SignTotals *totals, const SignBlock *block, int g, int v,
     }
 }
 
-static void matvec_signs(float *out, const SignBlock *blocks, int groups, const Activations *x,
-                         int tokens) {
+INLINE void signs_times_tokens(float *out, const SignBlock *blocks, int groups,
+                               const Activations *x, int tokens) {
     SignTotals totals[FEW_TOKENS];
     memset(totals, 0, tokens * sizeof *totals);
     for (int g = 0; g < groups; g++)
@@ -184,6 +188,15 @@ static void matvec_signs(float *out, const SignBlock *blocks, int groups, const 
         for (int i = 0; i < PANEL / 4; i++)
             for (int k = 0; k < 4; k++)
                 out[4 * i + k] = ((const float *)totals[t][k])[i];
+}
+
+// Decode gets a copy of the kernel without the loop over the tokens.
+static void matvec_signs(float *out, const SignBlock *blocks, int groups, const Activations *x,
+                         int tokens) {
+    if (tokens == 1)
+        signs_times_tokens(out, blocks, groups, x, 1);
+    else
+        signs_times_tokens(out, blocks, groups, x, tokens);
 }
 
 #endif

@@ -24,6 +24,9 @@
 //       choice, which may hold two in an int16. The second returns each lane's total.
 //   Quads add_quads_by_lane(Quads partial, U8 codes, const int8_t q[16], int lane)
 //       As add_quads, with that four of q in every lane. It is optional: define HAS_LANE_DOT.
+//   I16 add_pairs(I16 sums, U8 codes, U8 q), I32 widen_four(I16 words, bool high)
+//       The first adds the products of bytes 2i and 2i + 1 to lane i. The second widens the first
+//       (or last) 4 of each 8 words. These two are optional: define HAS_PAIRS.
 //   I32 add_multiple(I32 sums, Quads partial, int32_t multiplier, int32_t pair)
 //       Adds each lane's total, which fits an int16, times the multiplier to `sums`. `pair` is the
 //       multiplier in both of its halves.

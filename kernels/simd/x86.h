@@ -92,6 +92,13 @@ INLINE I32 add_multiple(I32 sums, I32 partial, int32_t multiplier, int32_t pair)
 #else
 #define HAS_BYTE_DOT 0
 #define FIELDS_IN_PLACE 1
+
+#define HAS_PAIRS
+INLINE I32 widen_four(I16 words, bool high) {
+    Bits bits = (Bits)words;
+    return (I32)(high ? OP(unpackhi_epi16)(bits, bits) : OP(unpacklo_epi16)(bits, bits)) >> 16;
+}
+
 INLINE Words add_words(Words partial, I16 a, I16 b) {
     return (I32)OP(add_epi32)((Bits)partial, OP(madd_epi16)((Bits)a, (Bits)b));
 }
