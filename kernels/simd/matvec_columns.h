@@ -2,7 +2,8 @@
 //
 // Four columns are interleaved into a quad, so that a 32-bit lane holds the same byte of each. A
 // field of that lane is then four weights of one row, for a byte dot product with a token's four
-// activations. The listed columns are taken a bundle at a time.
+// activations. The listed columns are taken a bundle at a time. Sets with HAS_PAIRS take a lone
+// token's columns in pairs instead.
 #ifndef MATVEC_COLUMNS_H
 #define MATVEC_COLUMNS_H
 
