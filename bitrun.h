@@ -46,6 +46,7 @@ int bitrun_error_kind(const bitrun_error *error);
 enum {
     BITRUN_REMEDY_FULL_HEAD = 1, // the option `full_head` saves the memory that ran out
     BITRUN_REMEDY_CONTEXT,       // the message names a `context` that would fit
+    BITRUN_REMEDY_INT8_CACHE,    // it would fit with both cache types set to BITRUN_CACHE_INT8
 };
 
 // Which option would avoid an error, or 0. Later versions may add remedies.
@@ -67,6 +68,9 @@ enum {
     BITRUN_MAX_STOPS = 16,        // stop strings
     BITRUN_MAX_STOP_BYTES = 256,  // in each of them
 };
+
+// The elements of the KV cache. int8 takes half the memory, and changes the logits a little.
+enum { BITRUN_CACHE_INT16, BITRUN_CACHE_INT8 };
 
 // Asks for the default in the two penalty options, where -1 is a valid penalty.
 #define BITRUN_AUTO (-1000)
@@ -95,8 +99,8 @@ typedef struct { // NOLINT(*.Padding): the order of the fields is part of the AB
     int context;
     int batch;   // the most tokens in one forward pass; below 1 is the default
     int threads; // also for bitrun_open; below 1 is one for each fast core
-    // Also for bitrun_open: called now and then while it or bitrun_evaluate works, with `done`
-    // from 0 to 1. Return nonzero to make that call fail.
+    // Also for bitrun_open: called now and then while it or bitrun_evaluate works, with the share
+    // of the work that is `done`, from 0 to 1. Return nonzero to make that call fail.
     int (*progress)(void *user, double done);
     void *progress_user;
 
@@ -167,15 +171,16 @@ typedef struct { // NOLINT(*.Padding): the order of the fields is part of the AB
     // bitrun_context_new. How many contexts, this one and those from bitrun_context_share, should
     // fit into memory together. If memory is short, the plan is cut as far as `fewest_sequences`;
     // bitrun_context_sequences gives the result.
-    int sequences;        // below 1 is 1
-    int fewest_sequences; // below 1 is 1
+    int sequences;                  // below 1 is 1
+    int fewest_sequences;           // below 1 is 1
+    int cache_type_k, cache_type_v; // of the keys and of the values: BITRUN_CACHE_INT16
 } bitrun_options;
 
 // clang-format off
 #define BITRUN_DEFAULTS \
     {sizeof(bitrun_options), -1, -1, -1, -1, -1, -1, -1, NULL, 0, -1, 0, 0, NULL, NULL, 0, 0, 0, NULL, NULL, \
      BITRUN_AUTO, BITRUN_AUTO, -1, 0, NULL, 0, 0, 0, -1, -1, NULL, NULL, NULL, NULL, 0, 0, NULL, NULL, 0, 0, \
-     0, 0, -1, 0, 0, 0, 0, 0}
+     0, 0, -1, 0, 0, 0, 0, 0, 0, 0}
 // clang-format on
 
 const char *bitrun_version(void);
@@ -213,7 +218,8 @@ int bitrun_token_flags(const bitrun_model *model, int id);
 //   "missing_kernels"    the CPU's fastest set, if the compiler could not build it
 const char *bitrun_model_info(const bitrun_model *model, const char *key);
 // "layers", "context_length" or "embedding_size" as a number; or "kv_bytes", the bytes of keys and
-// values that attention reads for each earlier token. Returns 0 if the model has no such thing.
+// values that attention reads for each earlier token, in int16. Returns 0 if the model has no such
+// thing.
 int64_t bitrun_model_number(const bitrun_model *model, const char *key);
 // Describes any GGUF file without loading its weights: its tensors, the model's shape, and the
 // memory that it would need with these options. `line` gets each fact as a label and a text. These
@@ -259,15 +265,18 @@ const char *bitrun_chat_format_name(int index);
 bitrun_context *bitrun_context_new(const bitrun_model *model, const bitrun_options *options,
                                    bitrun_error *error);
 // Another context over the same model, on the same threads and scratch memory; of the options it
-// reads `context` and `progress`. Such contexts can be stepped together. Use all of them from one
-// thread at a time, and free them in any order. A callback of one must not use any of the others,
-// because the scratch memory still holds results while it runs.
+// reads `context`, the cache types and `progress`. Such contexts can be stepped together. Use all
+// of them from one thread at a time, and free them in any order. A callback of one must not use any
+// of the others, because the scratch memory still holds results while it runs.
 bitrun_context *bitrun_context_share(bitrun_context *other, const bitrun_options *options,
                                      bitrun_error *error);
 // NULL is allowed.
 void bitrun_context_free(bitrun_context *context);
-// The most tokens that it can evaluate.
+// The most tokens that it can evaluate. Its KV cache grows as it fills. If memory runs out before
+// that, the call fails with BITRUN_ERROR_MEMORY, and the sequence so far is kept.
 int bitrun_context_size(const bitrun_context *context);
+// The size that it would have with an int8 KV cache. That is larger only if memory has cut it.
+int bitrun_context_int8_size(const bitrun_context *context);
 // How many such contexts fit into the memory, from `fewest_sequences` to `sequences`.
 int bitrun_context_sequences(const bitrun_context *context);
 // One line that says what was made smaller to fit the memory, or what does not fit; or NULL.
@@ -329,7 +338,8 @@ int bitrun_save(bitrun_context *context, int (*write)(void *user, const void *by
                 void *user, bitrun_error *error);
 // Makes a saved sequence the context's own, as far as it fits, for bitrun_evaluate and bitrun_begin
 // to reuse. Returns the number of tokens. Bytes that are damaged, or from another model file or a
-// later version, fail and change nothing. The first save or restore hashes the whole model file.
+// later version, fail and change nothing. If they have other cache types, only the tokens are kept,
+// and will be computed again. The first save or restore hashes the whole model file.
 int bitrun_restore(bitrun_context *context, const void *bytes, size_t size, bitrun_error *error);
 // Gives a context the sequence of another over the same model, as saving and restoring would, but
 // without reading the model file. Returns the number of tokens.

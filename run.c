@@ -94,6 +94,7 @@ static const char usage[] =
     "  --temp X (0.8; 0 is greedy)  --top-k N (40)  --top-p X (0.95)\n"
     "  --min-p X (0.05)  --repeat-penalty X (1)     (the file may set other defaults)\n"
     "  --presence-penalty X (0)  --frequency-penalty X (0)  --repeat-last-n N (64)\n"
+    "  -ctk TYPE, -ctv TYPE   keys and values in the KV cache: int16, or q8_0 for int8\n"
     "  --logit-bias ID+X  --ignore-eos  --kernels NAME  --help\n";
 
 static Run run = {.options = BITRUN_DEFAULTS,
@@ -131,6 +132,13 @@ static bool add_bias(const char *value, Error *error) {
     return true;
 }
 
+// llama.cpp's names are q8_0, and f16 for its default.
+static bool set_cache_type(int *type, const char *name, const char *value, Error *error) {
+    *type = text_is_among(text_of(value), "q8_0 int8") ? BITRUN_CACHE_INT8 : BITRUN_CACHE_INT16;
+    return text_is_among(text_of(value), "q8_0 int8 f16 int16") ||
+           FAIL(error, "%s needs int16 or q8_0, not \"%s\"", name, value);
+}
+
 typedef struct {
     const char *names[3];
     double min, max; // the range of a number
@@ -138,7 +146,7 @@ typedef struct {
     int *on;
     const char **text;
     bool (*parse)(const char *value, Error *error);
-    int *integer;
+    int *cache_type, *integer;
     double *real;
 } Flag;
 
@@ -148,6 +156,8 @@ static const Flag flags[] = {
     {{"-n", "--n-predict", "--predict"}, -2, INT_MAX, .integer = &run.options.max_tokens},
     {{"-t", "--threads"}, -1, MAX_THREADS, .integer = &run.options.threads},
     {{"-c", "--ctx-size"}, 0, BITRUN_MAX_CONTEXT, .integer = &run.options.context},
+    {{"-ctk", "--cache-type-k"}, .cache_type = &run.options.cache_type_k},
+    {{"-ctv", "--cache-type-v"}, .cache_type = &run.options.cache_type_v},
     {{"-s", "--seed"}, .parse = set_seed},
     {{"--temp", "-temp", "--temperature"}, 0, 1000, .real = &run.options.temperature},
     {{"--top-k"}, 0, INT_MAX, .integer = &run.options.top_k},
@@ -201,6 +211,8 @@ static bool read_flags(char **next, Error *error) {
             ok = FAIL(error, "%s needs a value", word);
         else if (flag->text)
             *flag->text = *next++;
+        else if (flag->cache_type)
+            ok = set_cache_type(flag->cache_type, word, *next++, error);
         else if (flag->parse)
             ok = flag->parse(*next++, error);
         else

@@ -44,6 +44,14 @@ void pages_free(void *pages, size_t size);
 // A hint, for memory that has not been written yet.
 void prefer_huge_pages(void *start, size_t size);
 
+// For memory that is written from its start, and then read again and again.
+static inline void *huge_pages_alloc(size_t size) {
+    void *pages = pages_alloc(size);
+    if (pages)
+        prefer_huge_pages(pages, size);
+    return pages;
+}
+
 // In bytes. Each is UINT64_MAX where the system does not say.
 typedef struct {
     uint64_t limit; // of the machine and the container. Swap is too slow to hold a model

@@ -33,8 +33,10 @@ static Demand demand_of(const Config *config, const bitrun_options *options) {
     int fewest = MAX(options->fewest_sequences, 1);
     return (Demand){
         .config = config,
-        .wanted = {capacity, CHECKPOINTS, MAX(options->sequences, fewest)},
-        .least = {options->context > 0 ? capacity : MIN(capacity, SMALLEST_CONTEXT), 1, fewest},
+        .types = kv_types_of(options),
+        .wanted = {capacity, CHECKPOINTS, .sequences = MAX(options->sequences, fewest)},
+        .least = {options->context > 0 ? capacity : MIN(capacity, SMALLEST_CONTEXT), 1,
+                  .sequences = fewest},
     };
 }
 
@@ -42,6 +44,7 @@ static Demand demand_of(const Config *config, const bitrun_options *options) {
 static bool plan_context(bitrun_context *c, const bitrun_context *other, Error *error) {
     Demand *demand = &c->demand;
     if (other && c->shared->users <= other->plan.sequences &&
+        kv_types_equal(demand->types, other->demand.types) &&
         demand->wanted.capacity == other->demand.wanted.capacity &&
         demand->least.capacity == other->demand.least.capacity) {
         c->plan = other->plan;
@@ -56,21 +59,23 @@ static bool plan_context(bitrun_context *c, const bitrun_context *other, Error *
 }
 
 static bool create_sequence(bitrun_context *c, Error *error) {
-    if (sequence_init(&c->sequence, c->demand.config, c->plan.capacity, c->plan.checkpoints))
-        return true;
-    if (!*c->warning.message)
-        return out_of_memory(error);
-    // The warning's kind byte says which options would help.
-    set_error_as(BITRUN_ERROR_MEMORY | c->warning.message[ERROR_KIND], error, "out of memory: %s",
-                 c->warning.message);
-    return false;
+    return sequence_init(&c->sequence, c->demand.config, c->demand.types, c->plan.capacity,
+                         c->plan.checkpoints) ||
+           out_of_memory(error);
+}
+
+static bool check_cache_type(int type, Error *error) {
+    return type == BITRUN_CACHE_INT16 || type == BITRUN_CACHE_INT8 ||
+           FAIL(error, "there is no cache type %d", type);
 }
 
 static bool init_context(bitrun_context *c, const bitrun_context *other,
                          const bitrun_options *given, Error *error) {
     const Config *config = &c->owner->model.config;
     bitrun_options options;
-    if (!read_options(&options, given, error) || !check_has_weights(c->owner, error))
+    if (!read_options(&options, given, error) || !check_has_weights(c->owner, error) ||
+        !check_cache_type(options.cache_type_k, error) ||
+        !check_cache_type(options.cache_type_v, error))
         return false;
     if (options.context > BITRUN_MAX_CONTEXT)
         return FAIL(error, "a context can have %d tokens at most", BITRUN_MAX_CONTEXT);
@@ -138,6 +143,10 @@ int bitrun_context_size(const bitrun_context *context) {
     return context->sequence.capacity;
 }
 
+int bitrun_context_int8_size(const bitrun_context *context) {
+    return context->plan.int8_capacity;
+}
+
 int bitrun_context_sequences(const bitrun_context *context) {
     return context->plan.sequences;
 }
@@ -154,16 +163,30 @@ const int *bitrun_tokens(const bitrun_context *context, int *count) {
 
 // ---- Evaluating
 
-bool context_check_ids(const bitrun_context *c, const int *ids, int count, Error *error) {
+bool context_grow(bitrun_context *c, int positions, Error *error) {
+    return budget_grow(&c->owner->budget, &c->owner->model.config, &c->sequence.kv_cache, positions,
+                       error);
+}
+
+static bool refuse_length(const bitrun_context *c, int count, Error *error) {
+    bool fits_as_int8 = count <= c->plan.int8_capacity;
+    set_error_as(BITRUN_ERROR_TOO_LONG, error,
+                 "the prompt has %d tokens, but the context holds %d%s", count,
+                 c->sequence.capacity, fits_as_int8 ? FITS_AS_INT8 : "");
+    if (fits_as_int8)
+        set_remedy(error, BITRUN_REMEDY_INT8_CACHE);
+    return false;
+}
+
+bool context_admit_ids(bitrun_context *c, const int *ids, int count, Error *error) {
     if (count < 1)
         return FAIL(error, "the prompt is empty");
     if (count > c->sequence.capacity)
-        return FAIL_AS(TOO_LONG, error, "the prompt has %d tokens, but the context holds %d", count,
-                       c->sequence.capacity);
+        return refuse_length(c, count, error);
     for (int i = 0; i < count; i++)
         if (ids[i] < 0 || ids[i] >= c->owner->model.config.vocabulary)
             return FAIL(error, "there is no token %d in this model", ids[i]);
-    return true;
+    return context_grow(c, count, error);
 }
 
 // Chooses where later prompts are likely to depart from this one, which has `same` tokens in common
@@ -236,27 +259,34 @@ void context_take_hidden(bitrun_context *c, const float *hidden) {
     c->has_hidden = true;
 }
 
+// The time that the tokens before `position` take, counted in tokens at the start of a sequence.
+static double work_before(const Model *model, int position) {
+    return position + (double)position * position / 2 * model->attention_share;
+}
+
 // Runs the tokens that the sequence lacks, a batch at a time.
 static bool catch_up(bitrun_context *c, Progress progress, Error *error) {
     Runner *runner = &c->shared->runner;
-    for (int done = 0; !c->has_hidden;) {
+    for (int first = -1; !c->has_hidden;) {
         Span span = context_next_span(c, runner->batch);
-        int left = c->count - c->sequence.position;
-        if (!keep_going(progress, (double)done / (done + left), error))
+        first = first < 0 ? c->sequence.position : first;
+        double skipped = work_before(runner->model, first);
+        double done = (work_before(runner->model, c->sequence.position) - skipped) /
+                      (work_before(runner->model, c->count) - skipped);
+        if (!keep_going(progress, done, error))
             return false;
         const float *hidden = forward(runner, &span, 1, error);
         if (!hidden)
             return false;
         if (span.outputs > 0)
             context_take_hidden(c, hidden);
-        done += span.count;
     }
     return keep_going(progress, 1, error);
 }
 
 int bitrun_evaluate(bitrun_context *c, const int *ids, int count, Error *error) {
     error = OR_UNSEEN(error);
-    if (!context_check_ids(c, ids, count, error))
+    if (!context_admit_ids(c, ids, count, error))
         return -1;
     int reused = context_set_ids(c, ids, count, true);
     return catch_up(c, c->progress, error) ? reused : -1;
@@ -272,7 +302,7 @@ static bool check_has_logits(const bitrun_context *c, Error *error) {
 const float *bitrun_logits(bitrun_context *c, Error *error) {
     error = OR_UNSEEN(error);
     bool ok = check_writes_text(c->owner, error) && check_has_logits(c, error) &&
-              catch_up(c, (Progress){0}, error) &&
+              context_grow(c, c->count, error) && catch_up(c, (Progress){0}, error) &&
               compute_logits(&c->shared->runner, c->hidden, 1, c->logits, error) &&
               check_logits(&c->owner->model, c->logits, error);
     return ok ? c->logits : NULL;

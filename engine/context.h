@@ -62,7 +62,10 @@ struct bitrun_context {
 
 #define EMPTY_SEQUENCE "the sequence is empty; evaluate a prompt first"
 
-bool context_check_ids(const bitrun_context *context, const int *ids, int count, Error *error);
+// Makes room in the KV cache for this many positions, or as many as the context can have.
+bool context_grow(bitrun_context *context, int positions, Error *error);
+// Checks a prompt, and makes room for it.
+bool context_admit_ids(bitrun_context *context, const int *ids, int count, Error *error);
 // Makes checked ids the context's tokens, and returns how many of them need not be computed again.
 int context_set_ids(bitrun_context *context, const int *ids, int count, bool reuses);
 // Forgets the generation, as when the sequence is replaced.

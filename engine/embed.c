@@ -47,7 +47,8 @@ static bool tokenize_texts(Embedder *e, const char *const *texts, Error *error) 
 
 // Lists the spans of the next pass, and returns their number. The first text lies at the start of
 // the KV cache, and may take several passes. The texts after it join only if they fit whole.
-static int plan_pass(const Embedder *e) {
+// `*positions` becomes the part of the KV cache that they take.
+static int plan_pass(const Embedder *e, int *positions) {
     const bitrun_context *c = e->context;
     const int *ids = e->tokens.ids + e->evaluated;
     int room = c->shared->runner.batch, start = 0, spans = 0;
@@ -55,11 +56,8 @@ static int plan_pass(const Embedder *e) {
         int length = e->lengths[text], position = spans == 0 ? e->sequences[0].position : 0;
         if (spans > 0 && (length > room || start + length > c->sequence.capacity))
             break;
-        e->sequences[spans] = (Sequence){
-            .capacity = length,
-            .position = position,
-            .kv_cache = c->sequence.kv_cache + kv_cache_bytes(&c->owner->model.config, start),
-        };
+        e->sequences[spans] = (Sequence){length, position, .kv_cache = c->sequence.kv_cache};
+        e->sequences[spans].kv_cache.pages += start / KV_BLOCK;
         int count = MIN(length - position, room);
         int outputs = c->owner->mean_pooling ? count : position + count == length;
         c->shared->spans[spans] = (Span){&e->sequences[spans], ids, count, outputs};
@@ -67,6 +65,7 @@ static int plan_pass(const Embedder *e) {
         room -= count;
         start += ROUND_UP(length, KV_BLOCK);
     }
+    *positions = start;
     return spans;
 }
 
@@ -92,7 +91,9 @@ static void add_hidden(double *sum, const float *hidden, int count, int dim, boo
 
 static bool run_pass(Embedder *e, float *vectors, Error *error) {
     SharedRunner *shared = e->context->shared;
-    int dim = shared->runner.model->config.dim, count = plan_pass(e);
+    int dim = shared->runner.model->config.dim, positions, count = plan_pass(e, &positions);
+    if (!context_grow(e->context, positions, error))
+        return false;
     const float *hidden = forward(&shared->runner, shared->spans, count, error);
     if (!hidden)
         return false;

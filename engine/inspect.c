@@ -87,7 +87,7 @@ static void report_memory(Report to, const bitrun_model *m, const bitrun_options
     const Config *c = &m->model.config;
     report(to, "memory", "%.0f MB for the model, and %.1f kB for each token of a context",
            (double)(m->budget.allocated + m->budget.in_file) / 1e6,
-           (double)kv_cache_bytes(c, KV_BLOCK) / KV_BLOCK / 1e3);
+           (double)kv_cache_bytes(c, kv_types_of(options), KV_BLOCK) / KV_BLOCK / 1e3);
     if (c->delta_layers > 0)
         report(to, "state", "%.1f MB more, and as much for each of up to %d checkpoints",
                (double)recurrent_state_bytes(c) / 1e6, CHECKPOINTS + 1);
@@ -98,7 +98,8 @@ static void report_memory(Report to, const bitrun_model *m, const bitrun_options
         report(to, "fits", "no: %s", error.message);
         return;
     }
-    Plan brief = {MIN(1024, context->demand.wanted.capacity), CHECKPOINTS, 1}; // as in models.txt
+    // As in models.txt.
+    Plan brief = {MIN(1024, context->demand.wanted.capacity), CHECKPOINTS, .sequences = 1};
     report(to, "needs", "%.0f MB in all with a context of %d", megabytes_needed(context, brief),
            brief.capacity);
     report(to, "here", "%.0f MB when the context of %d is full",
@@ -180,7 +181,7 @@ static bool deliver_logits(Runner *runner, const float *hidden, int position, in
 int bitrun_evaluate_logits(bitrun_context *c, const int *ids, int count, int first,
                            LogitsCallback *callback, void *user, Error *error) {
     error = OR_UNSEEN(error);
-    if (!check_writes_text(c->owner, error) || !context_check_ids(c, ids, count, error))
+    if (!check_writes_text(c->owner, error) || !context_admit_ids(c, ids, count, error))
         return -1;
     if (first < 0 || first >= count) {
         set_error(error, "there is no position %d in %d tokens", first, count);

@@ -1,6 +1,6 @@
 #include "memory.h"
 
-enum { MEGABYTE = 1000000 };
+enum { MEGABYTE = 1000000, SMALLEST_MARGIN = 4 * MEGABYTE };
 
 // ---- The model
 
@@ -52,18 +52,16 @@ bool budget_check_resident(const Budget *budget, Error *warning) {
 
 // A sequence's last huge page counts whole.
 static uint64_t bytes_of_sequences(const Demand *demand, Plan plan) {
-    uint64_t sequence = sequence_bytes(demand->config, plan.capacity, plan.checkpoints);
+    uint64_t sequence =
+        sequence_bytes(demand->config, demand->types, plan.capacity, plan.checkpoints);
     return plan.sequences * (ROUND_UP(sequence, HUGE_PAGE) + demand->context);
 }
 
 // The margin is for the program, its stacks, its texts and requests, and the system's page tables.
-static uint64_t needed_with(const Budget *budget, const Demand *demand, uint64_t sequences) {
-    uint64_t bytes = budget->allocated + budget->in_file + demand->runner + sequences;
-    return bytes + 4ULL * MEGABYTE + MIN(bytes / 16, 256ULL * MEGABYTE);
-}
-
 uint64_t budget_needed(const Budget *budget, const Demand *demand, Plan plan) {
-    return needed_with(budget, demand, bytes_of_sequences(demand, plan));
+    uint64_t bytes =
+        budget->allocated + budget->in_file + demand->runner + bytes_of_sequences(demand, plan);
+    return bytes + SMALLEST_MARGIN + MIN(bytes / 16, 256ULL * MEGABYTE);
 }
 
 // The memory that is free for the model and a new context. Other programs and contexts may have
@@ -73,22 +71,6 @@ static uint64_t free_memory(const Budget *budget) {
     uint64_t at_first = budget->system.free,
              now = budget->is_given ? at_first : system_memory().free;
     return now < at_first ? MIN(now + held, at_first) : at_first;
-}
-
-// Address space can run out before memory does: in a 32-bit process, or under `ulimit -v`. A fifth
-// of it is left for the rest of the program. Each sequence, however short, reserves an ARENA_BLOCK
-// of it, so this lowers wanted.sequences until those blocks take a quarter of the space at most.
-static uint64_t available_memory(const Budget *budget, Demand *demand) {
-    uint64_t available = free_memory(budget),
-             wanted = MIN(bytes_of_sequences(demand, demand->wanted), available);
-    int *sequences = &demand->wanted.sequences;
-    while (*sequences > demand->least.sequences && !can_reserve(4ULL * ARENA_BLOCK * *sequences))
-        --*sequences;
-    uint64_t spare = (uint64_t)*sequences * ARENA_BLOCK,
-             room = MIN(bytes_of_sequences(demand, demand->wanted), available);
-    while (room > MEGABYTE && !can_reserve(room + room / 4 + spare))
-        room -= room / 8;
-    return room < wanted ? MIN(available, needed_with(budget, demand, room)) : available;
 }
 
 typedef struct {
@@ -152,7 +134,7 @@ static void describe_cuts(Plan plan, const Demand *demand, uint64_t available, E
 }
 
 // Names the largest context that would fit, if there is one.
-static void describe_excess(PlanSearch s, uint64_t available, Error *warning) {
+static void describe_excess(PlanSearch s, uint64_t available, bool fits_as_int8, Error *warning) {
     Error fact;
     char others[32] = "";
     if (s.plan.sequences > 1)
@@ -166,7 +148,8 @@ static void describe_excess(PlanSearch s, uint64_t available, Error *warning) {
     *warning = fact;
     if (s.plan.capacity == 0)
         return;
-    set_error(warning, "%s; one of %d would fit", fact.message, s.plan.capacity);
+    set_error(warning, "%s; one of %d would fit%s", fact.message, s.plan.capacity,
+              fits_as_int8 ? ", or all of it with an int8 KV cache" : "");
     set_remedy(warning, BITRUN_REMEDY_CONTEXT);
 }
 
@@ -174,20 +157,50 @@ static void describe_excess(PlanSearch s, uint64_t available, Error *warning) {
 // context may never fill.
 bool budget_plan(const Budget *budget, const Demand *demand, Plan *plan, Error *warning,
                  Error *error) {
-    Demand addressable = *demand;
-    uint64_t available = available_memory(budget, &addressable);
-    PlanSearch search = {budget, &addressable, .available = available};
+    uint64_t available = free_memory(budget);
+    Demand int8_demand = *demand;
+    int8_demand.types = KV_INT8;
+    PlanSearch search = {budget, demand, .available = available},
+               int8_search = {budget, &int8_demand, .available = available};
     shrink(&search);
+    shrink(&int8_search);
     *plan = search.plan;
+    plan->int8_capacity = MAX(int8_search.plan.capacity, plan->capacity);
     *warning = (Error){""};
     if (fits(&search)) {
         describe_cuts(*plan, demand, available, warning);
         return true;
     }
-    describe_excess(search, available, warning);
+    describe_excess(search, available, fits(&int8_search), warning);
     Plan smallest = demand->least;
     smallest.capacity = MIN(smallest.capacity, SMALLEST_CONTEXT);
     uint64_t needed = budget_needed(budget, demand, smallest) - pageable(budget);
     return needed <= budget->system.limit ||
            too_little_memory(needed, " with the smallest context", budget->system.limit, error);
+}
+
+// ---- A growing KV cache
+
+// Linux grants memory that it does not have, and kills the process when that is written.
+static bool is_free(const Budget *budget, uint64_t bytes) {
+    return budget->is_given || bytes + SMALLEST_MARGIN <= system_memory().free;
+}
+
+bool budget_grow(const Budget *budget, const Config *config, KvCache *cache, int positions,
+                 Error *error) {
+    uint64_t growth = kv_cache_growth(cache, positions);
+    if (growth == 0 || (is_free(budget, growth) && kv_cache_grow(cache, positions)))
+        return true;
+    uint64_t held = (uint64_t)cache->page_count * cache->page_bytes,
+             as_int8 = kv_cache_bytes(config, KV_INT8, positions);
+    bool fits_as_int8 =
+        !kv_types_equal(cache->types, KV_INT8) &&
+        (as_int8 <= held || (is_free(budget, as_int8 - held) && can_reserve(as_int8 - held)));
+    set_error_as(BITRUN_ERROR_MEMORY, error,
+                 "out of memory: the KV cache needs %llu MB more to hold %d tokens%s",
+                 (unsigned long long)DIVIDE_UP(growth, MEGABYTE), positions,
+                 fits_as_int8 ? FITS_AS_INT8 : "");
+    if (fits_as_int8)
+        set_remedy(error, BITRUN_REMEDY_INT8_CACHE);
+    return false;
 }

@@ -1,5 +1,5 @@
-// The memory budget: what a model takes, and how much context fits beside it. A KV cache becomes
-// resident only as it fills, so without a budget the system could kill a process long after it
+// The memory budget: what a model takes, and how much context fits beside it. A KV cache grows
+// as it fills, so without a budget a process could run out of memory long after it
 // started. The figures are those of the arenas that the loader and the contexts allocate from.
 #ifndef MEMORY_H
 #define MEMORY_H
@@ -27,6 +27,8 @@ static inline void set_remedy(Error *error, int remedy) {
     error->message[ERROR_KIND] = (char)(error->message[ERROR_KIND] | remedy << 4);
 }
 
+#define FITS_AS_INT8 "; it would fit with an int8 KV cache"
+
 // Fails if the part that cannot be paged out to the file is larger than the limit.
 bool budget_check_model(const Budget *budget, Error *error);
 // For a model that passed that check: fails if it can run only by paging.
@@ -36,11 +38,13 @@ bool budget_check_resident(const Budget *budget, Error *warning);
 typedef struct {
     int capacity, checkpoints; // of each Sequence
     int sequences;
+    int int8_capacity; // what `capacity` would be with an int8 KV cache
 } Plan;
 
 // What a new context asks of the budget: the plan that it wants, and the least that it accepts.
 typedef struct {
     const Config *config;
+    KvTypes types;
     Plan wanted, least;
     uint64_t runner, context; // the bytes of the Runner, and of each context beside its Sequence
 } Demand;
@@ -50,6 +54,10 @@ uint64_t budget_needed(const Budget *budget, const Demand *demand, Plan plan);
 // Shrinks the wanted plan until it fits. `warning` becomes empty, or says what has shrunk or what
 // does not fit even so. Fails only if the smallest context exceeds the system's limit.
 bool budget_plan(const Budget *budget, const Demand *demand, Plan *plan, Error *warning,
+                 Error *error);
+
+// Grows a KV cache to hold this many positions, if the memory for them is free now.
+bool budget_grow(const Budget *budget, const Config *config, KvCache *cache, int positions,
                  Error *error);
 
 enum { SMALLEST_CONTEXT = 256 }; // tokens, down to which a default context shrinks

@@ -4,7 +4,7 @@
 
 #include "base/hash.h"
 
-enum { SAVED_VERSION = 1 };
+enum { SAVED_VERSION = 2 };
 
 typedef struct {
     char magic[sizeof BITRUN_SAVED_MAGIC - 1];
@@ -14,25 +14,68 @@ typedef struct {
     uint32_t position;    // the ids that have been computed
     uint32_t checkpoint_count;
     uint32_t checkpoints[CHECKPOINTS]; // their positions
+    uint32_t key_type, value_type;     // of the KV cache. Version 1 lacks these two, and has int16
 } Header;
 
-_Static_assert(sizeof(Header) == 56, "this is a stored format");
+_Static_assert(sizeof(Header) == 64, "this is a stored format");
 
 // A checksum of 8 bytes follows the last part. A part that a model lacks has a size of 0.
 enum { HEADER, IDS, KV_CACHE, RECURRENT, FIRST_CHECKPOINT, PARTS = FIRST_CHECKPOINT + CHECKPOINTS };
 
+// A sequence in a context or in saved bytes.
+typedef struct {
+    Header header;
+    const char *parts[PARTS];
+    uint8_t *const *pages; // of a context's KV cache, which is not in one piece
+} Saved;
+
+static KvTypes types_of(const Header *header) {
+    return (KvTypes){header->key_type == BITRUN_CACHE_INT8,
+                     header->value_type == BITRUN_CACHE_INT8};
+}
+
 static uint64_t size_of_part(const Config *config, const Header *header, int part) {
     switch (part) {
     case HEADER:
-        return sizeof *header;
+        return header->version == 1 ? offsetof(Header, key_type) : sizeof *header;
     case IDS:
         return header->count * (uint64_t)sizeof(int32_t);
     case KV_CACHE:
-        return kv_cache_bytes(config, (int)header->position);
+        return kv_cache_bytes(config, types_of(header), (int)header->position);
     default:
         return part - RECURRENT <= (int)header->checkpoint_count ? recurrent_state_bytes(config)
                                                                  : 0;
     }
+}
+
+// A part is written and hashed in one piece, except that since version 2 each page of the KV cache
+// is a piece.
+static int pieces_in(const Header *header, int part) {
+    return part == KV_CACHE && header->version > 1 ? DIVIDE_UP((int)header->position, KV_BLOCK) : 1;
+}
+
+static const void *piece_at(const Saved *saved, int part, int piece, size_t size) {
+    if (part == KV_CACHE && saved->pages && size > 0)
+        return saved->pages[piece];
+    return piece == 0 ? saved->parts[part] : saved->parts[part] + piece * size;
+}
+
+typedef int Write(void *user, const void *bytes, size_t size);
+
+// Adds all the pieces to the checksum, and hands them to `write` unless that is NULL.
+static bool visit_pieces(const Config *config, const Saved *saved, uint64_t *checksum, Write *write,
+                         void *user) {
+    for (int part = 0; part < PARTS; part++) {
+        int pieces = pieces_in(&saved->header, part);
+        size_t size = (size_t)(size_of_part(config, &saved->header, part) / MAX(pieces, 1));
+        for (int piece = 0; piece < pieces; piece++) {
+            const void *bytes = piece_at(saved, part, piece, size);
+            *checksum = hash_bytes(*checksum, bytes, size);
+            if (write && size > 0 && write(user, bytes, size) != 0)
+                return false;
+        }
+    }
+    return true;
 }
 
 // The model is read-only, so a fingerprint that it lacks is kept with the contexts.
@@ -44,41 +87,38 @@ static bool find_fingerprint(bitrun_context *c, Error *error) {
 
 // ---- Saving
 
-static void describe_parts(const bitrun_context *c, Header *header, const char *parts[PARTS]) {
+static void describe(const bitrun_context *c, Saved *saved) {
     const Sequence *s = &c->sequence;
-    *header = (Header){.version = SAVED_VERSION,
-                       .count = (uint32_t)c->count,
-                       .fingerprint = c->shared->fingerprint,
-                       .position = (uint32_t)MIN(s->position, c->count),
-                       .checkpoint_count = (uint32_t)s->checkpoint_count};
-    memcpy(header->magic, BITRUN_SAVED_MAGIC, sizeof header->magic);
-    parts[HEADER] = (const char *)header;
-    parts[IDS] = (const char *)c->ids;
-    parts[KV_CACHE] = (const char *)s->kv_cache;
-    parts[RECURRENT] = (const char *)s->recurrent;
+    KvTypes types = s->kv_cache.types;
+    *saved = (Saved){
+        .header = {.version = SAVED_VERSION,
+                   .count = (uint32_t)c->count,
+                   .fingerprint = c->shared->fingerprint,
+                   .position = (uint32_t)MIN(s->position, c->count),
+                   .checkpoint_count = (uint32_t)s->checkpoint_count,
+                   .key_type = types.int8_keys ? BITRUN_CACHE_INT8 : BITRUN_CACHE_INT16,
+                   .value_type = types.int8_values ? BITRUN_CACHE_INT8 : BITRUN_CACHE_INT16},
+        .parts = {[HEADER] = (const char *)&saved->header,
+                  [IDS] = (const char *)c->ids,
+                  [RECURRENT] = (const char *)s->recurrent},
+        .pages = s->kv_cache.pages,
+    };
+    memcpy(saved->header.magic, BITRUN_SAVED_MAGIC, sizeof saved->header.magic);
     for (int i = 0; i < s->checkpoint_count; i++) {
-        header->checkpoints[i] = (uint32_t)s->checkpoints[i].position;
-        parts[FIRST_CHECKPOINT + i] = (const char *)s->checkpoints[i].recurrent;
+        saved->header.checkpoints[i] = (uint32_t)s->checkpoints[i].position;
+        saved->parts[FIRST_CHECKPOINT + i] = (const char *)s->checkpoints[i].recurrent;
     }
 }
 
-int bitrun_save(bitrun_context *c, int (*write)(void *user, const void *bytes, size_t size),
-                void *user, Error *error) {
+int bitrun_save(bitrun_context *c, Write *write, void *user, Error *error) {
     error = OR_UNSEEN(error);
     if (!find_fingerprint(c, error))
         return -1;
-    Header header;
-    const char *parts[PARTS] = {0};
-    describe_parts(c, &header, parts);
-
+    Saved saved;
+    describe(c, &saved);
     uint64_t checksum = 0;
-    bool ok = true;
-    for (int part = 0; ok && part < PARTS; part++) {
-        size_t size = (size_t)size_of_part(&c->owner->model.config, &header, part);
-        checksum = hash_bytes(checksum, parts[part], size);
-        ok = size == 0 || write(user, parts[part], size) == 0;
-    }
-    if (ok && write(user, &checksum, sizeof checksum) == 0)
+    if (visit_pieces(&c->owner->model.config, &saved, &checksum, write, user) &&
+        write(user, &checksum, sizeof checksum) == 0)
         return c->count;
     set_error_as(BITRUN_ERROR_CANCELLED, error, "the sequence could not be written");
     return -1;
@@ -88,8 +128,9 @@ int bitrun_save(bitrun_context *c, int (*write)(void *user, const void *bytes, s
 
 #define DAMAGED "the saved sequence is damaged"
 
-static bool has_valid_positions(const Header *header, bool is_recurrent) {
-    if (header->count > BITRUN_MAX_CONTEXT + 1 || header->position > header->count ||
+static bool is_valid(const Header *header, bool is_recurrent) {
+    if (header->key_type > BITRUN_CACHE_INT8 || header->value_type > BITRUN_CACHE_INT8 ||
+        header->count > BITRUN_MAX_CONTEXT + 1 || header->position > header->count ||
         header->checkpoint_count > (is_recurrent ? CHECKPOINTS : 0))
         return false;
     uint32_t last = 0;
@@ -101,34 +142,36 @@ static bool has_valid_positions(const Header *header, bool is_recurrent) {
     return last <= header->position;
 }
 
-static bool read_header(bitrun_context *c, Text saved, Header *header, Error *error) {
-    if (!text_starts_with(saved, BITRUN_SAVED_MAGIC))
+// Even a sequence of version 1 is as long as today's header, with its checksum.
+static bool read_header(bitrun_context *c, Text bytes, Header *header, Error *error) {
+    if (!text_starts_with(bytes, BITRUN_SAVED_MAGIC))
         return FAIL(error, "this is no saved sequence");
-    if (saved.size < sizeof *header)
+    if (bytes.size < sizeof *header)
         return FAIL(error, DAMAGED ": it is cut short");
-    memcpy(header, saved.data, sizeof *header);
-    if (header->version != SAVED_VERSION)
-        return FAIL(error, "the saved sequence has version %u, and this bitrun reads version %d",
+    memcpy(header, bytes.data, sizeof *header);
+    if (header->version < 1 || header->version > SAVED_VERSION)
+        return FAIL(error, "the saved sequence has version %u, and this bitrun reads 1 to %d",
                     (unsigned)header->version, SAVED_VERSION);
+    if (header->version == 1)
+        header->key_type = header->value_type = BITRUN_CACHE_INT16;
     if (!find_fingerprint(c, error))
         return false;
     if (header->fingerprint != c->shared->fingerprint)
         return FAIL(error, "the sequence was saved with another model file");
-    return has_valid_positions(header, c->sequence.recurrent != NULL) || FAIL(error, DAMAGED);
+    return is_valid(header, c->sequence.recurrent != NULL) || FAIL(error, DAMAGED);
 }
 
-static bool find_parts(const Config *config, Text saved, const Header *header,
-                       const char *parts[PARTS], Error *error) {
+static bool find_parts(const Config *config, Text bytes, Saved *saved, Error *error) {
     uint64_t checksum = 0;
     for (int part = 0; part < PARTS; part++) {
-        uint64_t size = size_of_part(config, header, part);
-        if (size + sizeof checksum > saved.size)
+        uint64_t size = size_of_part(config, &saved->header, part);
+        if (size + sizeof checksum > bytes.size)
             return FAIL(error, DAMAGED ": it is cut short");
-        parts[part] = saved.data;
-        checksum = hash_bytes(checksum, saved.data, (size_t)size);
-        saved = (Text){saved.data + size, saved.size - (size_t)size};
+        saved->parts[part] = bytes.data;
+        bytes = (Text){bytes.data + size, bytes.size - (size_t)size};
     }
-    return (saved.size == sizeof checksum && memcmp(saved.data, &checksum, saved.size) == 0) ||
+    visit_pieces(config, saved, &checksum, NULL, NULL);
+    return (bytes.size == sizeof checksum && memcmp(bytes.data, &checksum, bytes.size) == 0) ||
            FAIL(error, DAMAGED ": its checksum is wrong");
 }
 
@@ -143,47 +186,57 @@ static bool check_saved_ids(const Config *config, const char *ids, uint32_t coun
 }
 
 // Of a sequence that is too long, this takes the start.
-static void copy_parts(bitrun_context *c, const Header *header, const char *const *parts) {
-    Sequence *s = &c->sequence;
+static void copy_state(Sequence *s, const Saved *saved) {
+    const Header *header = &saved->header;
     s->position = (int)header->position;
     s->checkpoint_count = 0;
     if (s->recurrent)
-        memcpy(s->recurrent, parts[RECURRENT], s->recurrent_bytes);
+        memcpy(s->recurrent, saved->parts[RECURRENT], s->recurrent_bytes);
     for (uint32_t i = 0; i < header->checkpoint_count; i++)
         if ((int)header->checkpoints[i] <= s->capacity)
-            sequence_add_checkpoint(s, (int)header->checkpoints[i], parts[FIRST_CHECKPOINT + i]);
+            sequence_add_checkpoint(s, (int)header->checkpoints[i],
+                                    saved->parts[FIRST_CHECKPOINT + i]);
     sequence_rewind(s, s->capacity);
-    memcpy(s->kv_cache, parts[KV_CACHE],
-           (size_t)kv_cache_bytes(&c->owner->model.config, s->position));
-    c->count = MIN((int)header->count, s->capacity);
-    memcpy(c->ids, parts[IDS], c->count * sizeof *c->ids);
+    const KvCache *cache = &s->kv_cache;
+    for (int i = 0; i < MIN(DIVIDE_UP(s->position, KV_BLOCK), cache->page_count); i++)
+        memcpy(cache->pages[i], piece_at(saved, KV_CACHE, i, cache->page_bytes), cache->page_bytes);
+}
+
+// A state that was computed with other cache types would give other bits, converted or not.
+static bool take_sequence(bitrun_context *c, const Saved *saved, Error *error) {
+    Sequence *s = &c->sequence;
+    if (!kv_types_equal(types_of(&saved->header), s->kv_cache.types))
+        sequence_rewind(s, 0);
+    else if (context_grow(c, (int)saved->header.position, error))
+        copy_state(s, saved);
+    else
+        return false;
+    c->count = MIN((int)saved->header.count, s->capacity);
+    memcpy(c->ids, saved->parts[IDS], c->count * sizeof *c->ids);
     c->has_hidden = false;
     memset(c->checkpoint_at, 0, sizeof c->checkpoint_at);
     context_reset_generation(c);
+    return true;
 }
 
 int bitrun_restore(bitrun_context *c, const void *bytes, size_t size, Error *error) {
     error = OR_UNSEEN(error);
     const Config *config = &c->owner->model.config;
-    Text saved = {bytes, size};
-    Header header;
-    const char *parts[PARTS];
-    if (!read_header(c, saved, &header, error) ||
-        !find_parts(config, saved, &header, parts, error) ||
-        !check_saved_ids(config, parts[IDS], header.count, error))
-        return -1;
-    copy_parts(c, &header, parts);
-    return c->count;
+    Saved saved = {0};
+    bool ok = read_header(c, (Text){bytes, size}, &saved.header, error) &&
+              find_parts(config, (Text){bytes, size}, &saved, error) &&
+              check_saved_ids(config, saved.parts[IDS], saved.header.count, error) &&
+              take_sequence(c, &saved, error);
+    return ok ? c->count : -1;
 }
 
 int bitrun_copy(bitrun_context *to, const bitrun_context *from, Error *error) {
+    error = OR_UNSEEN(error);
     if (to == from || to->owner != from->owner) {
-        set_error(OR_UNSEEN(error), "a sequence is copied to another context over the same model");
+        set_error(error, "a sequence is copied to another context over the same model");
         return -1;
     }
-    Header header;
-    const char *parts[PARTS] = {0};
-    describe_parts(from, &header, parts);
-    copy_parts(to, &header, parts);
-    return to->count;
+    Saved saved;
+    describe(from, &saved);
+    return take_sequence(to, &saved, error) ? to->count : -1;
 }

@@ -147,8 +147,11 @@ static int find_drafting_context(const Step *step) {
     return lone;
 }
 
+// The KV cache does not grow for a draft, which may never be needed.
 static int room_for_draft(const bitrun_context *c) {
     int room = MIN(MIN(FEW_TOKENS, c->shared->runner.batch) - 1, c->sequence.capacity - c->count);
+    while (kv_cache_growth(&c->sequence.kv_cache, c->count + room) > 0)
+        room--;
     return c->generation.tokens_left < 0 ? room : MIN(room, c->generation.tokens_left - 1);
 }
 
@@ -213,8 +216,11 @@ int bitrun_step(bitrun_context *const *contexts, int count, int *reasons, Error 
             errors[i] = error;
         return -1;
     }
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
         stop_at_limits(contexts[i]);
+        if (is_running(contexts[i]) && !context_grow(contexts[i], contexts[i]->count, &error))
+            fail(&step, i, &error);
+    }
     int lone = find_drafting_context(&step);
     if (lone < 0) {
         run_pass(&step);

@@ -1,4 +1,4 @@
-// The float kernels: RMSNorm, RoPE, the gates, activation quantization, softmax and dot products.
+// The float kernels: RMSNorm, RoPE, the gates, activation quantization, rotations and dot products.
 //
 // This code defines their results. Each kernel set also compiles it for its own instructions to get
 // its vector code, so the loops are written to vectorize without reordering any operation. Sums run
@@ -135,46 +135,6 @@ static float quantize_length(int16_t *q, const float *x, int n) {
     return round_to_scale(q, x, n, sqrtf(dot_f32(x, x, n) + 1e-20F), 32767);
 }
 
-// Maps a float's bits to an integer that sorts as the float does, by flipping all but the sign bit
-// of a negative one. The mapping is its own inverse.
-static inline int32_t sortable_bits(uint32_t bits) {
-    return (int32_t)(bits ^ (-(bits >> 31) >> 1));
-}
-
-// The softmax of one query over the first `count` positions of a block of the KV cache. `dots` are
-// the integer dot products with the keys. Each weight is e^(score - peak) times its value's scale,
-// quantized so that the weights add up to about 32767: their dot product with int16 values then
-// fits an int32.
-static Softmax softmax(int16_t *restrict weights, const int32_t *restrict dots, float query_scale,
-                       const float *restrict key_scales, const float *restrict value_scales,
-                       int count) {
-    float scores[KV_BLOCK];
-    for (int i = 0; i < KV_BLOCK; i++)
-        scores[i] = (float)dots[i] * (key_scales[i] * query_scale);
-    for (int i = count; i < KV_BLOCK; i++)
-        scores[i] = -INFINITY;
-    int32_t highest = INT32_MIN;
-    for (int i = 0; i < KV_BLOCK; i++)
-        highest = MAX(highest, sortable_bits(float_bits(scores[i])));
-
-    Softmax result = {.peak = float_from_bits((uint32_t)sortable_bits((uint32_t)highest))};
-    for (int i = 0; i < KV_BLOCK; i++)
-        scores[i] = exp_float(scores[i] - result.peak);
-    result.total = sum_floats(scores, KV_BLOCK);
-    for (int i = 0; i < count; i++)
-        scores[i] *= value_scales[i];
-    result.scale = round_to_scale(weights, scores, KV_BLOCK, sum_floats(scores, KV_BLOCK), 32767);
-    return result;
-}
-
-// Merges a block of the KV cache into attention's output, as in online softmax. `keep` rescales the
-// result of the earlier blocks.
-static void blend(float *restrict out, float keep, const int32_t *restrict sums, float scale,
-                  int n) {
-    for (int i = 0; i < n; i++)
-        out[i] = out[i] * keep + (float)sums[i] * scale;
-}
-
 // Replaces a and b with their sum and their difference.
 static inline void butterfly(float *a, float *b) {
     float sum = *a + *b;
@@ -282,8 +242,8 @@ static void take_codes(uint8_t *restrict codes, float *restrict x, int n, float 
 #define FLOAT_KERNELS                                                                              \
     .add = add, .rms_norm = rms_norm, .rope = rope, .gate_silu = gate_silu,                        \
     .gate_relu2 = gate_relu2, .quantize = quantize, .quantize_length = quantize_length,            \
-    .softmax = softmax, .blend = blend, .hadamard8 = hadamard8, .take_codes = take_codes,          \
-    .dot_f32 = dot_f32, .quantize_bytes = quantize_bytes, .walsh_hadamard = walsh_hadamard,        \
+    .hadamard8 = hadamard8, .take_codes = take_codes, .dot_f32 = dot_f32,                          \
+    .quantize_bytes = quantize_bytes, .walsh_hadamard = walsh_hadamard,                            \
     .gate_sigmoid = gate_sigmoid
 
 #endif

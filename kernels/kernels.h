@@ -32,7 +32,8 @@ enum {
     THREAD_SCRATCH = 1 << 22,  // bytes of scratch memory for each thread
     LOOKAHEAD = 16,            // how many rows ahead matvec_rows may prefetch
     MAX_HEAD_DIM = 512,
-    KV_BLOCK = 64, // positions in a block of the KV cache
+    KV_BLOCK = 64,       // positions in a block of the KV cache
+    ATTENTION_ROWS = 16, // the most queries that meet such a block together
     // The largest multiplier in a ByteGroup. A group's sum is then at most 128 * 3 * 127 * 255,
     // which is below 2^24, and so exact as a float.
     MAX_MULTIPLIER = 255,
@@ -100,6 +101,24 @@ typedef struct {
     Panel panels[LUT_PANELS];
 } LutTask;
 
+// The keys or the values of a block of the KV cache, as a k x n matrix. It is stored as
+// [k / 2][n][2], with rows 2i and 2i + 1 interleaved. n is a multiple of LANES.
+typedef struct {
+    const void *data;
+    const void *next; // as many bytes, which are prefetched
+    int k, n;
+    bool is_int8; // or else int16
+} PairMatrix;
+
+// The scores of up to ATTENTION_ROWS queries with the keys of one block.
+typedef struct {
+    const int32_t *dots;                    // rows x KV_BLOCK: the integer dot products
+    const float *query_scales;              // one for each row
+    const float *key_scales, *value_scales; // KV_BLOCK each
+    const int *visible; // for each row, how many of the positions it attends to; at least 1
+    int rows;
+} Scores;
+
 // The softmax over one block of the KV cache, not yet divided by `total`.
 typedef struct {
     float peak;  // the highest score
@@ -118,9 +137,6 @@ typedef struct {
     void (*gate_relu2)(float *gate, const float *up, int n);
     void (*quantize)(int16_t *q, float *scales, const float *x, int n, int group, int limit);
     float (*quantize_length)(int16_t *q, const float *x, int n);
-    Softmax (*softmax)(int16_t *weights, const int32_t *dots, float query_scale,
-                       const float *key_scales, const float *value_scales, int count);
-    void (*blend)(float *out, float keep, const int32_t *sums, float scale, int n);
     void (*hadamard8)(float *out, const float *x, const float *signs, int n);
     void (*take_codes)(uint8_t *codes, float *x, int n, float scale);
     void (*quantize_bytes)(ByteGroup *out, const float *x);
@@ -169,10 +185,15 @@ typedef struct {
     void (*matvec_sorted)(int32_t sums[4 * PANEL], const uint8_t *line, const void *prepared,
                           bool fetch_next);
 
-    // Attention's int16 matmul: out (m x n) = a (m x k) times b (k x n), for n a multiple of LANES.
-    // b is stored as [k / 2][n][2], with rows 2i and 2i + 1 interleaved. The sums wrap on overflow,
-    // so the caller keeps them in range.
-    void (*dot_pairs)(int32_t *out, const int16_t *a, const int16_t *b, int m, int n, int k);
+    // Attention, for up to ATTENTION_ROWS rows and one block. dot_pairs computes out (m x n) = a
+    // (m x k) times b. Its sums wrap on overflow, so the caller keeps them in range.
+    void (*dot_pairs)(int32_t *out, const int16_t *a, int m, const PairMatrix *b);
+    // Writes each row's result, and its KV_BLOCK weights for the values.
+    void (*softmax)(Softmax *results, int16_t *weights, const Scores *scores);
+    // Adds a block to the rows' results `out`, of n floats each. `wholes` describes the blocks so
+    // far, `parts` the new one, and `sums` are its weights times its values.
+    void (*merge_softmax)(float *out, Softmax *wholes, const int32_t *sums, const Softmax *parts,
+                          int rows, int n);
 } Kernels;
 
 // Lists the sets that this CPU can run, from scalar to the fastest. Returns NULL past the last.

@@ -2,6 +2,7 @@
 // are in kernels.h, and every other set must give the same bits.
 #include "delta.h"
 #include "floats.h"
+#include "softmax.h"
 
 static void widen(float *out, const uint16_t *halves, int n) {
     for (int i = 0; i < n; i++)
@@ -103,15 +104,19 @@ static void matmul_codes(float *out, const CodeBlock *blocks, int groups, const 
         }
 }
 
-static void dot_pairs(int32_t *restrict out, const int16_t *a, const int16_t *b, int m, int n,
-                      int k) {
-    memset(out, 0, (size_t)m * n * sizeof *out);
-    for (int row = 0; row < m; row++, a += k, out += n) {
-        const int16_t *pair = b;
-        for (int i = 0; i < k; i += 2)
-            for (int j = 0; j < n; j++, pair += 2)
-                out[j] = (int32_t)((uint32_t)out[j] + (uint32_t)(a[i] * pair[0]) +
-                                   (uint32_t)(a[i + 1] * pair[1]));
+static void dot_pairs(int32_t *restrict out, const int16_t *a, int m, const PairMatrix *b) {
+    size_t n = b->n, k = b->k;
+    memset(out, 0, m * n * sizeof *out);
+    for (size_t i = 0; i < k; i += 2) {
+        int16_t widened[2 * MAX_HEAD_DIM];
+        for (size_t j = 0; b->is_int8 && j < 2 * n; j++)
+            widened[j] = (int16_t)((const int8_t *)b->data)[i * n + j];
+        const int16_t *pairs = b->is_int8 ? widened : (const int16_t *)b->data + i * n;
+        for (size_t row = 0; row < (size_t)m; row++)
+            for (size_t j = 0; j < n; j++)
+                out[row * n + j] = (int32_t)((uint32_t)out[row * n + j] +
+                                             (uint32_t)(a[row * k + i] * pairs[2 * j]) +
+                                             (uint32_t)(a[row * k + i + 1] * pairs[2 * j + 1]));
     }
 }
 
@@ -129,4 +134,6 @@ const Kernels kernels_scalar = {
     .matvec_signs = matvec_signs,
     .matvec_fine = matvec_fine,
     .dot_pairs = dot_pairs,
+    .softmax = softmax,
+    .merge_softmax = merge_softmax,
 };

@@ -2,28 +2,28 @@
 #ifndef MIXERS_H
 #define MIXERS_H
 
-#include "engine/model/model.h"
+#include "kv_cache.h"
 
-// ---- Causal grouped-query attention (GQA) over a KV cache of 16-bit integers
+// ---- Causal grouped-query attention (GQA) over a KV cache of integers
 
 // Scratch memory, which serves any sequence.
 typedef struct {
     Cpu cpu;
     const Config *config;
+    float *smoothing; // for int8 keys: a factor for each channel of each KV head in each layer
     int16_t *queries; // quantized, with a scale for each head
     float *query_scales;
-    // For a single token: each block's partial result for each head, and the blocks merged so far.
+    // For a few tokens: each block's partial result for each query, and the blocks merged so far.
     int32_t *sums;
-    Softmax *softmaxes, *merged;
+    float *results;
+    Softmax *parts, *wholes;
 } Attention;
 
 // Some consecutive positions in one layer of a sequence's KV cache. `layer` is a Layer's slot.
 typedef struct {
-    uint8_t *kv_cache;
+    const KvCache *cache;
     int layer, position, tokens;
 } CacheRange;
-
-uint64_t kv_cache_bytes(const Config *config, int positions);
 
 // For up to `batch` tokens at a time. Check arena->failed afterwards.
 void attention_init(Attention *attention, Cpu cpu, const Config *config, int batch, Arena *arena);

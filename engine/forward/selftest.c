@@ -222,9 +222,12 @@ static bool try_family(const Kernels *kernels, int threads, int trial, Family fa
     MadeUp m = {&trials[trial], family, .random = trial};
     Runner runner = {0};
     Sequence sequence = {0};
+    KvTypes types = family == TERNARY_BONSAI ? KV_INT8 : (KvTypes){0};
     bool ok = make_model(&m, error) &&
               runner_init(&runner, &m.model, kernels, threads, CONTEXT, error) &&
-              (sequence_init(&sequence, &m.model.config, CONTEXT, 1) || out_of_memory(error)) &&
+              ((sequence_init(&sequence, &m.model.config, types, CONTEXT, 1) &&
+                kv_cache_grow(&sequence.kv_cache, CONTEXT)) ||
+               out_of_memory(error)) &&
               run_model(&m, &runner, &sequence, hash, error);
     sequence_free(&sequence);
     runner_free(&runner);
@@ -232,8 +235,8 @@ static bool try_family(const Kernels *kernels, int threads, int trial, Family fa
     return ok;
 }
 
-// The published fingerprint covers three families. Ternary Bonsai changes it only if it differs
-// from scalar.
+// The published fingerprint covers three families. Ternary Bonsai, which also tries the int8 KV
+// cache, changes it only if it differs from scalar.
 bool selftest_trial(const Kernels *kernels, int threads, int trial, uint64_t *hash, Error *error) {
     const Kernels *scalar = kernels_available(0);
     uint64_t got = 0, expected = 0;

@@ -7,32 +7,36 @@ uint64_t recurrent_state_bytes(const Config *config) {
 }
 
 // Beside the checkpoints there are the present state and the one from before a draft.
-static uint64_t all_state_bytes(const Config *config, int checkpoints) {
-    return (2 + checkpoints) * recurrent_state_bytes(config);
+uint64_t sequence_bytes(const Config *config, KvTypes types, int capacity, int checkpoints) {
+    return (2 + checkpoints) * recurrent_state_bytes(config) +
+           kv_cache_bytes(config, types, capacity);
 }
 
-uint64_t sequence_bytes(const Config *config, int capacity, int checkpoints) {
-    return all_state_bytes(config, checkpoints) + kv_cache_bytes(config, capacity);
-}
-
-bool sequence_init(Sequence *s, const Config *config, int capacity, int checkpoints) {
-    *s = (Sequence){.capacity = capacity, .checkpoint_limit = checkpoints};
-    uint8_t *memory = arena_alloc(&s->arena, sequence_bytes(config, capacity, checkpoints), 1);
-    if (!memory)
+bool sequence_init(Sequence *s, const Config *config, KvTypes types, int capacity,
+                   int checkpoints) {
+    uint64_t bytes = recurrent_state_bytes(config);
+    *s = (Sequence){
+        .capacity = capacity, .recurrent_bytes = (size_t)bytes, .checkpoint_limit = checkpoints};
+    kv_cache_init(&s->kv_cache, config, types, capacity, &s->arena);
+    if (s->arena.failed || bytes > PTRDIFF_MAX)
         return false;
-    s->kv_cache = memory + all_state_bytes(config, checkpoints);
-    s->recurrent_bytes = (size_t)recurrent_state_bytes(config);
-    if (s->recurrent_bytes == 0)
-        return true;
-    s->recurrent = (float *)memory;
-    s->before_draft.recurrent = (float *)(memory + s->recurrent_bytes);
-    for (int i = 0; i < checkpoints; i++)
-        s->checkpoints[i].recurrent = (float *)(memory + (2 + i) * s->recurrent_bytes);
-    return true;
+    return bytes == 0 || ((s->recurrent = huge_pages_alloc(s->recurrent_bytes)) &&
+                          (s->before_draft.recurrent = huge_pages_alloc(s->recurrent_bytes)));
 }
 
-void sequence_free(Sequence *sequence) {
-    arena_free(&sequence->arena);
+static void free_state(const Sequence *s, float *state) {
+    if (state)
+        pages_free(state, s->recurrent_bytes);
+}
+
+void sequence_free(Sequence *s) {
+    free_state(s, s->recurrent);
+    free_state(s, s->before_draft.recurrent);
+    for (int i = 0; i < CHECKPOINTS; i++)
+        free_state(s, s->checkpoints[i].recurrent);
+    kv_cache_free(&s->kv_cache);
+    arena_free(&s->arena);
+    *s = (Sequence){0};
 }
 
 static int checkpoints_up_to(const Sequence *s, int position) {
@@ -64,10 +68,19 @@ int sequence_rewind(Sequence *s, int wanted) {
     return s->position;
 }
 
+static bool has_unused_checkpoint(Sequence *s) {
+    if (s->checkpoint_count == s->checkpoint_limit)
+        return false;
+    float **state = &s->checkpoints[s->checkpoint_count].recurrent;
+    return *state || (*state = huge_pages_alloc(s->recurrent_bytes));
+}
+
 // When all checkpoints are in use, the second is evicted. The first is usually the end of a system
 // prompt, which every new conversation shares, and the later ones serve the present conversation.
 void sequence_add_checkpoint(Sequence *s, int position, const void *recurrent) {
-    if (s->checkpoint_count == s->checkpoint_limit) {
+    if (!has_unused_checkpoint(s)) {
+        if (s->checkpoint_count == 0)
+            return;
         int last = --s->checkpoint_count, oldest = MIN(1, last);
         Checkpoint dropped = s->checkpoints[oldest];
         memmove(&s->checkpoints[oldest], &s->checkpoints[oldest + 1],

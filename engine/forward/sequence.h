@@ -3,7 +3,7 @@
 #ifndef SEQUENCE_H
 #define SEQUENCE_H
 
-#include "engine/model/model.h"
+#include "kv_cache.h"
 
 enum { CHECKPOINTS = 4 }; // the most that a sequence keeps
 
@@ -13,11 +13,11 @@ typedef struct {
     float *recurrent;
 } Checkpoint;
 
-// All this memory becomes resident only as it is used.
+// The KV cache and the checkpoints are allocated as they are needed.
 typedef struct {
-    int capacity;      // the most tokens that it can hold
-    int position;      // the tokens so far, and thus the position of the next one
-    uint8_t *kv_cache; // of the layers with attention; attention.c has its layout
+    int capacity; // the most tokens that it can hold
+    int position; // the tokens so far, and thus the position of the next one
+    KvCache kv_cache;
     // The state of the delta-net layers, if there are any. Tokens cannot be taken out of it, so
     // rewinding needs a checkpoint.
     float *recurrent;
@@ -29,9 +29,10 @@ typedef struct {
 } Sequence;
 
 // What a sequence takes when it is full. It keeps from 1 to CHECKPOINTS checkpoints.
-uint64_t sequence_bytes(const Config *config, int capacity, int checkpoints);
-// Returns false if memory runs out.
-bool sequence_init(Sequence *sequence, const Config *config, int capacity, int checkpoints);
+uint64_t sequence_bytes(const Config *config, KvTypes types, int capacity, int checkpoints);
+// Returns false if memory runs out. Either way, call sequence_free afterwards.
+bool sequence_init(Sequence *sequence, const Config *config, KvTypes types, int capacity,
+                   int checkpoints);
 void sequence_free(Sequence *sequence);
 
 // The bytes of the recurrent state, and of each checkpoint. It is 0 for a model without delta-nets.
@@ -42,7 +43,7 @@ int sequence_rewound_position(const Sequence *sequence, int wanted);
 // Forgets the tokens from position `wanted` on, and returns the new position. With a recurrent
 // state, that is the last checkpoint up to `wanted`, or 0.
 int sequence_rewind(Sequence *sequence, int wanted);
-// Makes sure that the sequence can be rewound to its present position.
+// Lets the sequence be rewound to its present position, if there is memory for that.
 void sequence_save_checkpoint(Sequence *sequence);
 // Copies a recurrent state into a checkpoint. `position` must lie after those of the others.
 void sequence_add_checkpoint(Sequence *sequence, int position, const void *recurrent);

@@ -96,8 +96,7 @@ static void split_queries_and_gates(const Runner *r) {
     }
 }
 
-// Computes the queries, and appends the keys and values to the KV caches.
-static void project_qkv(Runner *r, const Layer *layer) {
+void project_qkv(Runner *r, const Layer *layer) {
     const Model *model = r->model;
     int head_dim = model->config.head_dim, q_dim = model->config.heads * head_dim;
     int kv_dim = layer->k.rows, pairs = model->rope.pairs;
@@ -114,7 +113,7 @@ static void project_qkv(Runner *r, const Layer *layer) {
     batch_rope(r->cpu, r->q, r->tokens, q_dim, head_dim, r->angles, pairs, adjacent);
     batch_rope(r->cpu, r->k, r->tokens, kv_dim, head_dim, r->angles, pairs, adjacent);
     for (const Segment *s = r->segments; s < r->segments + r->segment_count; s++) {
-        CacheRange range = {s->sequence->kv_cache, layer->slot, s->position, s->tokens};
+        CacheRange range = {&s->sequence->kv_cache, layer->slot, s->position, s->tokens};
         size_t start = (size_t)s->row * kv_dim;
         attention_store(&r->attention, range, r->k + start, r->v + start);
     }
@@ -129,7 +128,7 @@ static void mix_by_attention(Runner *r, const Layer *layer, bool is_last) {
     if (is_last)
         keep_outputs(r, (float *[]){r->q, r->mixer_gate}, gated ? 2 : 1, q_dim);
     for (const Segment *s = r->segments; s < r->segments + r->segment_count; s++) {
-        CacheRange range = {s->sequence->kv_cache, layer->slot, s->position, s->tokens};
+        CacheRange range = {&s->sequence->kv_cache, layer->slot, s->position, s->tokens};
         size_t start = (size_t)s->row * q_dim;
         attention_apply(&r->attention, range, r->q + start, r->mixed + start);
     }
@@ -201,6 +200,9 @@ const float *forward(Runner *r, const Span *spans, int count, Error *error) {
     const Model *model = r->model;
     if (!file_unchanged(&model->file, error))
         return NULL;
+    for (int i = 0; i < count; i++)
+        if (spans[i].sequence->kv_cache.types.int8_keys)
+            measure_smoothing(r);
     r->segment_count = r->tokens = 0;
     for (int i = 0; i < count; i++)
         if (!embed(r, spans[i], error))

@@ -43,6 +43,7 @@ typedef struct {
     float *logits;     // vocabulary, for up to LOGIT_ROWS tokens
 
     Attention attention;
+    bool has_smoothing; // attention.smoothing has been measured
     Workspace workspace;
     Arena arena;
 } Runner;
@@ -61,7 +62,7 @@ uint64_t runner_bytes(const Runner *runner, int sequences);
 typedef struct {
     Sequence *sequence;
     const int *ids;
-    int count;   // at least 1, and they must fit the sequence
+    int count;   // at least 1, and the KV cache must have grown to hold them
     int outputs; // how many of the last tokens' final hidden states are wanted
 } Span;
 
@@ -75,6 +76,15 @@ const float *forward(Runner *runner, const Span *spans, int count, Error *error)
 bool compute_logits(Runner *runner, const float *hidden, int count, float *logits, Error *error);
 // Fails if any of one token's logits is not finite.
 bool check_logits(const Model *model, const float *logits, Error *error);
+
+// A step of `forward`: computes the queries, keys and values from runner->branch, and appends the
+// segments' keys and values to their KV caches.
+void project_qkv(Runner *runner, const Layer *layer);
+
+// ---- smoothing.c
+
+// Measures attention.smoothing, unless that has been done. It overwrites the activations.
+void measure_smoothing(Runner *runner);
 
 // ---- selftest.c
 

@@ -114,6 +114,7 @@ typedef struct {
     uint64_t bytes_in_place; // of matrices that are used where they lie in the file
     uint64_t bytes_released; // of the file, which are not needed again once they are rearranged
     Arena weights;           // the rearranged matrices
+    double attention_share;  // what each earlier token adds to a token's prefill time, roughly
 } Model;
 
 // Opening takes these three calls. Whether or not they succeed, call model_close afterwards.

@@ -251,6 +251,18 @@ bool model_read_tensors(Model *model, Error *error) {
     return check_all_used(&reader);
 }
 
+// Attention's int16 products take about as long for each element as those of float weights, and
+// three times as long as those of low-bit weights.
+static double estimate_attention_share(const Model *model) {
+    const Config *c = &model->config;
+    double weights = 0;
+    for (const MatrixSource *s = model->sources; s < model->sources + model->source_count; s++)
+        if (s->layer >= 0)
+            weights += (double)s->matrix->rows * s->matrix->columns /
+                       (s->matrix->layout == LAYOUT_FLOATS ? 1 : 3);
+    return 2.0 * (c->layers - c->delta_layers) * c->heads * c->head_dim / weights;
+}
+
 bool model_load_matrices(Model *model, Pool *pool, Progress progress, Error *error) {
     // LAYOUT_CODES is the fastest for two-bit weights, but would round the activations of
     // first-generation Ternary Bonsai more coarsely, and BitNet's otherwise than in its training.
@@ -272,5 +284,6 @@ bool model_load_matrices(Model *model, Pool *pool, Progress progress, Error *err
             model->bytes_released += tensor_weight_bytes(s->tensor);
         model->widest = MAX(model->widest, s->matrix->columns);
     }
+    model->attention_share = estimate_attention_share(model);
     return true;
 }

@@ -37,6 +37,10 @@ INLINE F32 load_halves(const uint16_t *halves) {
 }
 #endif
 
+INLINE I16 load_bytes(const int8_t *bytes) {
+    return (I16)vmovl_s8(vld1_s8(bytes));
+}
+
 INLINE U8 lookup(const uint8_t table[16], U8 indices) {
     return shuffle(*(const U8 *)table, indices);
 }

@@ -1,9 +1,12 @@
 // Gathers the kernels that every vector set has, written once over the operations of vector.h. The
-// low-bit layouts have files of their own, and the rest is here. kernels.h has their contracts.
+// low-bit layouts and attention have files of their own, and the rest is here. kernels.h has their
+// contracts.
 #ifndef KERNEL_SET_H
 #define KERNEL_SET_H
 
+#include "dot_pairs.h"
 #include "kernels/delta.h"
+#include "kernels/softmax.h"
 #include "matmul_codes.h"
 #include "matmul_lut.h"
 #include "matvec_columns.h"
@@ -87,47 +90,6 @@ static void vector_delta_rule(float *out, float *state, const DeltaInput *inputs
 }
 #endif
 
-// ---- Attention: an int16 matmul, for queries times keys and for softmax weights times values.
-
-// Multiplies two rows of `a` by `count` vectors of b's columns, for a `count` of at most 4.
-INLINE void dot_pairs_two_rows(int32_t *const out[2], const int16_t *const a[2], const int16_t *b,
-                               int n, int k, int count, bool fetch) {
-    Words sums[2][4] = {0};
-    for (int i = 0; i < k; i += 2, b += 2 * n) {
-        int32_t pairs[2];
-        memcpy(&pairs[0], a[0] + i, sizeof *pairs);
-        memcpy(&pairs[1], a[1] + i, sizeof *pairs);
-        UNROLLED (int v = 0; v < count; v++) {
-            // The KV cache is stored in reading order, so the next `b` follows this one.
-            if (fetch && v % LINE == 0)
-                prefetch((const I16 *)b + v, (size_t)n * k * sizeof *b);
-            UNROLLED (int r = 0; r < 2; r++)
-                sums[r][v] = add_words(sums[r][v], (I16)((I32){0} + pairs[r]), ((const I16 *)b)[v]);
-        }
-    }
-    UNROLLED (int r = 0; r < 2; r++)
-        UNROLLED (int v = 0; v < count; v++)
-            ((I32 *)out[r])[v] = finish_words(sums[r][v]);
-}
-
-static void dot_pairs(int32_t *out, const int16_t *a, const int16_t *b, int m, int n, int k) {
-    for (int row = 0; row < m; row += 2) {
-        int other = MIN(row + 1, m - 1); // an odd last row is done twice
-        const int16_t *const rows[2] = {a + row * k, a + other * k};
-        for (int j = 0; j < n;) {
-            int32_t *const results[2] = {out + row * n + j, out + other * n + j};
-            int count = n - j >= 4 * FLOATS ? 4 : 1;
-            if (count == 1)
-                dot_pairs_two_rows(results, rows, b + 2 * j, n, k, 1, false);
-            else if (row == 0)
-                dot_pairs_two_rows(results, rows, b + 2 * j, n, k, 4, true);
-            else
-                dot_pairs_two_rows(results, rows, b + 2 * j, n, k, 4, false);
-            j += count * FLOATS;
-        }
-    }
-}
-
 // The faster a set's matvec kernels are, the more tokens the others need to beat them. The numbers
 // follow the order of Layout. With AVX-512, no number of tokens lets the tables beat matmul_codes.
 #if WIDTH == 64
@@ -156,6 +118,7 @@ static void dot_pairs(int32_t *out, const int16_t *a, const int16_t *b, int m, i
         .matvec_columns = matvec_columns, .matvec_signs = matvec_signs,                            \
         .matvec_fine = matvec_fine, .matmul_codes = MATMUL_CODES, .matmul_lut = MATMUL_LUT,        \
         .prepare_columns = prepare_columns, .matvec_sorted = matvec_sorted,                        \
-        .many_from = {MANY_FROM}, .dot_pairs = dot_pairs
+        .many_from = {MANY_FROM}, .dot_pairs = dot_pairs, .softmax = softmax,                      \
+        .merge_softmax = merge_softmax
 
 #endif

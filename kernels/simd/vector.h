@@ -10,6 +10,8 @@
 //       gives 0. These two are optional: define HAS_SHUFFLE.
 //   F32 load_halves(const uint16_t *halves)
 //       Loads f16 values as f32.
+//   I16 load_bytes(const int8_t *bytes)
+//       Loads int8 values as int16.
 //   U8 zip_low(U8 a, U8 b), U8 zip_high(U8 a, U8 b)
 //       Within each 16 bytes, these interleave the first (or last) 8 bytes of a and b.
 //   I16 zip_words(I16 a, I16 b, bool high)

@@ -29,6 +29,16 @@ INLINE F32 load_halves(const uint16_t *halves) {
 #endif
 }
 
+INLINE I16 load_bytes(const int8_t *bytes) {
+#if WIDTH == 16
+    __m128i low = _mm_loadl_epi64((const __m128i *)bytes);
+    return (I16)_mm_unpacklo_epi8(low, low) >> 8;
+#else
+    typedef VECTOR(long long, WIDTH / 2) Bytes;
+    return (I16)OP(cvtepi8_epi16)(*(const Bytes *)bytes);
+#endif
+}
+
 INLINE U8 zip_low(U8 a, U8 b) {
     return (U8)OP(unpacklo_epi8)((Bits)a, (Bits)b);
 }

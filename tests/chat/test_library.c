@@ -208,7 +208,8 @@ static void progress_can_cancel(void) {
     CHECK(!bitrun_open("models/demo-bonsai.gguf", &options, &error) && calls == 3);
     failed_with("cancelled");
     bitrun_context *context = bitrun_context_new(bonsai, &options, &error);
-    CHECK(bitrun_evaluate(context, (int[16]){1, 2, 3}, 16, &error) < 0 && calls == 6);
+    // Later tokens cost more, so the first 8 are not quite half of the work.
+    CHECK(bitrun_evaluate(context, (int[16]){1, 2, 3}, 16, &error) < 0 && calls == 7);
     CHECK(as_if_afresh(bonsai, context)); // what was left is made up for
     bitrun_context_free(context);
 }

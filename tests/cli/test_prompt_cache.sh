@@ -97,11 +97,11 @@ a_question_before_its_document_is_pointed_out() {
     noted 'give the document with -sysf'
 }
 
-version_1_keeps_its_bytes() {
+version_2_keeps_its_bytes() {
     sh tests/helpers/hashes_cache.sh "$RUN" | diff - tests/fixtures/hashes_cache.txt
 }
 
-check version_1_keeps_its_bytes
+check version_2_keeps_its_bytes
 check a_second_question_reuses_the_document
 check a_chat_and_a_continuation_use_it_too
 check another_model_or_damage_is_never_used

@@ -48,10 +48,11 @@ each_failure_elsewhere_is_an_error() {
 
 # shellcheck disable=SC3045 # every shell that has -v is fine, and the others skip these
 {
-    a_context_that_does_not_fit_names_one_that_does() {
-        ulimit -v 400000
-        refused 1 'context of 1000000 tokens needs 4[0-9]* MB .*; one of [0-9]* would fit; -c sets it$' $bonsai -p A -c 1000000
-        run $bonsai -p A -n 5 -c "$(sed 's/.*one of \([0-9]*\).*/\1/' "$TMP/err")"
+    # The whole context would take 4 GB.
+    a_context_takes_address_space_only_as_it_fills() {
+        ulimit -v 200000
+        run $bonsai -p A -n 5 -c 1000000 -t 1
+        noted 'context 1000000,'
     }
 
     slots_do_not_crowd_out_the_context() {
@@ -123,7 +124,7 @@ else
     skip each_failure_is_an_error "this needs glibc and a linker with --wrap"
 fi
 if can_limit_memory; then
-    check a_context_that_does_not_fit_names_one_that_does
+    check a_context_takes_address_space_only_as_it_fills
     check slots_do_not_crowd_out_the_context
     check input_past_a_limit_is_refused_in_little_memory
     check a_huge_text_is_refused_from_its_size

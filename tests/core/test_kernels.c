@@ -229,29 +229,34 @@ static void try_quantize_length(const Kernels *kernels, Trial *trial) {
 }
 
 static void try_softmax(const Kernels *kernels, Trial *trial) {
-    int16_t *weights = buffer(trial, INTEGERS, KV_BLOCK, sizeof *weights);
-    int32_t *dots = buffer(trial, INPUT, KV_BLOCK, sizeof *dots);
-    const int16_t *q = integers(trial, KV_BLOCK, INT16_MAX, trial->values);
-    for (int i = 0; i < KV_BLOCK; i++)
+    int rows = between(trial, 1, ATTENTION_ROWS), size = rows * KV_BLOCK, visible[ATTENTION_ROWS];
+    int16_t *weights = buffer(trial, INTEGERS, size, sizeof *weights);
+    int32_t *dots = buffer(trial, INPUT, size, sizeof *dots);
+    const int16_t *q = integers(trial, size, INT16_MAX, trial->values);
+    for (int i = 0; i < size; i++)
         dots[i] = q[i] * INT16_MAX;
     const float *key_scales = scales(trial, KV_BLOCK, 1e-4F),
                 *value_scales = scales(trial, KV_BLOCK, 1e-4F);
-    float query_scale = (float[PATTERNS]){1e-6F, 1e-5F, 1e-4F, 1e12F, 1e-30F}[trial->weights];
-    int count = between(trial, 0, 3) ? between(trial, 1, KV_BLOCK) : KV_BLOCK;
-    Softmax result = kernels->softmax(weights, dots, query_scale, key_scales, value_scales, count);
-    keep(trial, result.peak);
-    keep(trial, result.total);
-    keep(trial, result.scale);
+    float query_scales[ATTENTION_ROWS];
+    for (int r = 0; r < rows; r++) {
+        query_scales[r] =
+            (float[PATTERNS]){1e-6F, 1e-5F, 1e-4F, 1e12F, 1e-30F}[(trial->weights + r) % PATTERNS];
+        visible[r] = between(trial, 0, 3) ? between(trial, 1, KV_BLOCK) : KV_BLOCK;
+    }
+    kernels->softmax(buffer(trial, FLOATS, 3 * rows, sizeof(float)), weights,
+                     &(Scores){dots, query_scales, key_scales, value_scales, visible, rows});
 }
 
-static void try_blend(const Kernels *kernels, Trial *trial) {
-    int n = some_length(trial);
-    float *out = floats(trial, FLOATS, n, trial->values);
-    const float *factors = floats(trial, INPUT, 2, trial->weights);
-    int32_t *sums = buffer(trial, INPUT, n, sizeof *sums);
-    for (int i = 0; i < n; i++)
+// A Softmax is three floats.
+static void try_merge_softmax(const Kernels *kernels, Trial *trial) {
+    int n = some_length(trial), rows = between(trial, 1, ATTENTION_ROWS);
+    float *out = floats(trial, FLOATS, rows * n, trial->values);
+    Softmax *wholes = (Softmax *)floats(trial, FLOATS, 3 * rows, trial->weights);
+    const Softmax *parts = (Softmax *)floats(trial, INPUT, 3 * rows, trial->weights);
+    int32_t *sums = buffer(trial, INPUT, (size_t)rows * n, sizeof *sums);
+    for (int i = 0; i < rows * n; i++)
         sums[i] = between(trial, -INT32_MAX, INT32_MAX) / (1 << i % 31);
-    kernels->blend(out, factors[0], sums, factors[1], n);
+    kernels->merge_softmax(out, wholes, sums, parts, rows, n);
 }
 
 static void try_dot_f32(const Kernels *kernels, Trial *trial) {
@@ -399,10 +404,12 @@ static void try_matvec_fine(const Kernels *kernels, Trial *trial) {
 }
 
 static void try_dot_pairs(const Kernels *kernels, Trial *trial) {
-    int m = between(trial, 1, 5), n = some_length(trial), k = 2 * between(trial, 1, 128);
+    int m = between(trial, 1, 11), n = LANES * between(trial, 1, 12),
+        k = 2 * between(trial, 1, 128);
     const int16_t *a = integers(trial, m * k, INT16_MAX, trial->values);
     const int16_t *b = integers(trial, k * n, INT16_MAX, trial->weights);
-    kernels->dot_pairs(buffer(trial, INTEGERS, (size_t)m * n, sizeof(int32_t)), a, b, m, n, k);
+    kernels->dot_pairs(buffer(trial, INTEGERS, (size_t)m * n, sizeof(int32_t)), a, m,
+                       &(PairMatrix){b, b, k, n, .is_int8 = between(trial, 0, 1)});
 }
 
 // ---- The kernels for many tokens. Scalar has none, so its matvec kernels define the result.
@@ -518,8 +525,8 @@ static const Comparison comparisons[] = {
     {"gate_relu2", try_gate_relu2, 8},
     {"quantize", try_quantize, 8},
     {"quantize_length", try_quantize_length, 8},
-    {"softmax", try_softmax, 16},
-    {"blend", try_blend, 8},
+    {"softmax", try_softmax, 4},
+    {"merge_softmax", try_merge_softmax, 2},
     {"dot_four", try_dot_four, 4},
     {"widen", try_widen, 2},
     {"hadamard8", try_hadamard8, 2},
@@ -673,18 +680,21 @@ static void portable_functions_match_the_c_library(void) {
     CHECK(portable_exp(0) == 1 && portable_log(1) == 0);
 }
 
-static void add_and_blend_match_doubles(void) {
-    float x[N], y[N], sum[N], blended[N];
+static void add_and_merge_match_doubles(void) {
+    float x[N], y[N], sum[N], merged[N];
     int32_t sums[N];
     fill(x, N, 1);
     fill(y, N, 1);
     for (int i = 0; i < N; i++)
         sums[i] = (int32_t)random_bits();
     scalar->add(memcpy(sum, x, sizeof x), y, N);
-    scalar->blend(memcpy(blended, x, sizeof x), 0.75F, sums, 0x1p-31F, N);
+    Softmax whole = {.peak = 1, .total = 3}, part = {.peak = 1.25F, .total = 2, .scale = 0x1p-31F};
+    scalar->merge_softmax(memcpy(merged, x, sizeof x), &whole, sums, &part, 1, N);
+    CHECK_NEAR(whole.peak, 1.25, 0);
+    CHECK_NEAR(whole.total, 3 * exp(-0.25) + 2, 1e-6);
     for (int i = 0; i < N; i++) {
         CHECK_NEAR(sum[i], (double)x[i] + y[i], 2e-7);
-        CHECK_NEAR(blended[i], x[i] * 0.75 + sums[i] * 0x1p-31, 3e-7);
+        CHECK_NEAR(merged[i], x[i] * exp(-0.25) + sums[i] * 0x1p-31, 3e-7);
     }
 }
 
@@ -810,7 +820,9 @@ static void check_softmax(int count, float query_scale, int32_t lowest_dot) {
         total += i < count ? exp(scores[i] - peak) : 0;
         sum += scores[i] = i < count ? exp(scores[i] - peak) * value_scales[i] : 0;
     }
-    Softmax got = scalar->softmax(weights, dots, query_scale, key_scales, value_scales, count);
+    Softmax got;
+    scalar->softmax(&got, weights,
+                    &(Scores){dots, &query_scale, key_scales, value_scales, &count, 1});
     CHECK_NEAR(got.peak, peak, 0);
     CHECK_NEAR(got.total, total, 1e-6 * total);
     CHECK_NEAR(got.scale, sum / 32767, 1e-6 * sum / 32767);
@@ -826,17 +838,22 @@ static void softmax_matches_doubles(void) {
     }
 }
 
-static void dot_pairs_is_a_matrix_product(void) {
+static void check_dot_pairs(bool is_int8) {
     enum { ROWS = 3, COLUMNS = 48, DEPTH = 10 };
     int16_t a[ROWS][DEPTH], pairs[DEPTH / 2][COLUMNS][2];
+    int8_t bytes[DEPTH / 2][COLUMNS][2];
     int32_t out[ROWS][COLUMNS];
     for (int i = 0; i < DEPTH; i++) {
         for (int r = 0; r < ROWS; r++)
             a[r][i] = (int16_t)((int16_t)random_bits() / 8);
-        for (int c = 0; c < COLUMNS; c++)
-            pairs[i / 2][c][i % 2] = (int16_t)random_bits();
+        for (int c = 0; c < COLUMNS; c++) {
+            pairs[i / 2][c][i % 2] = (int16_t)((int16_t)random_bits() / (is_int8 ? 256 : 1));
+            bytes[i / 2][c][i % 2] = (int8_t)pairs[i / 2][c][i % 2];
+        }
     }
-    scalar->dot_pairs((int32_t *)out, (int16_t *)a, (int16_t *)pairs, ROWS, COLUMNS, DEPTH);
+    const void *b = is_int8 ? (void *)bytes : (void *)pairs;
+    scalar->dot_pairs((int32_t *)out, (int16_t *)a, ROWS,
+                      &(PairMatrix){b, b, DEPTH, COLUMNS, is_int8});
     for (int r = 0; r < ROWS; r++)
         for (int c = 0; c < COLUMNS; c++) {
             double sum = 0;
@@ -844,6 +861,11 @@ static void dot_pairs_is_a_matrix_product(void) {
                 sum += (double)a[r][i] * pairs[i >> 1][c][i & 1];
             CHECK_NEAR(out[r][c], sum, 0);
         }
+}
+
+static void dot_pairs_is_a_matrix_product(void) {
+    check_dot_pairs(false);
+    check_dot_pairs(true);
 }
 
 static void sets_are_chosen_by_name_and_the_last_by_default(void) {
@@ -912,7 +934,7 @@ int main(void) {
     RUN(half_to_float_is_exact_for_every_value);
     RUN(exp_float_is_within_two_units);
     RUN(portable_functions_match_the_c_library);
-    RUN(add_and_blend_match_doubles);
+    RUN(add_and_merge_match_doubles);
     RUN(float_dot_products_match_doubles);
     RUN(rms_norm_matches_doubles);
     RUN(walsh_hadamard_has_sylvesters_signs);

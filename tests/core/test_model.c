@@ -63,7 +63,8 @@ typedef struct {
 static bool start(Stepper *t, const Model *model, int capacity, int batch) {
     *t = (Stepper){0};
     return runner_init(&t->runner, model, cpu.kernels, 2, batch, &error) &&
-           sequence_init(&t->sequence, &model->config, capacity, CHECKPOINTS);
+           sequence_init(&t->sequence, &model->config, (KvTypes){0}, capacity, CHECKPOINTS) &&
+           kv_cache_grow(&t->sequence.kv_cache, capacity);
 }
 
 static void finish(Stepper *t) {
@@ -166,6 +167,7 @@ enum { POSITIONS = 2 * KV_BLOCK + 5 };
 
 typedef struct {
     Config config;
+    KvTypes types;
     float *queries, *keys, *values; // POSITIONS x heads x head_dim
 } Heads;
 
@@ -197,7 +199,11 @@ static float *attend_in_batches(const Heads *s, int batch) {
     float *out = allocate(POSITIONS * q_dim, sizeof *out);
     Attention attention;
     attention_init(&attention, cpu, c, batch, &arena);
-    uint8_t *cache = allocate(kv_cache_bytes(c, POSITIONS), 1);
+    for (size_t i = 0; i < c->layers * kv_dim; i++) // any factors leave the scores as they are
+        attention.smoothing[i] = 1 + (float)(i % 7) / 16;
+    KvCache *cache = &(KvCache){0};
+    kv_cache_init(cache, c, s->types, POSITIONS, &arena);
+    CHECK(kv_cache_grow(cache, POSITIONS));
     for (int at = 0; at < POSITIONS; at += batch) {
         int tokens = MIN(batch, POSITIONS - at);
         attention_store(&attention, (CacheRange){cache, 1, at, tokens}, s->keys + at * kv_dim,
@@ -207,13 +213,18 @@ static float *attend_in_batches(const Heads *s, int batch) {
         attention_apply(&attention, (CacheRange){cache, 1, at, tokens}, s->queries + at * q_dim,
                         out + at * q_dim);
     }
+    kv_cache_free(cache);
     return out;
 }
 
 // Larger queries make the softmax sharper.
-static void check_attention(int heads, int kv_heads, int head_dim, float query_size) {
+static void check_attention(KvTypes types, int heads, int kv_heads, int head_dim,
+                            float query_size) {
     size_t q_size = (size_t)POSITIONS * heads * head_dim, kv_size = q_size / heads * kv_heads;
-    Heads s = {.config = {.layers = 3, .heads = heads, .kv_heads = kv_heads, .head_dim = head_dim}};
+    Heads s = {.config = {.layers = 3, .heads = heads, .kv_heads = kv_heads, .head_dim = head_dim},
+               types};
+    double tolerance =
+        (types.int8_values ? 2e-2 : 2e-4) + (types.int8_keys ? 4e-3 : 1e-4) * query_size;
     s.queries = random_floats(q_size, query_size);
     s.keys = random_floats(kv_size, 1);
     s.values = random_floats(kv_size, 1);
@@ -221,20 +232,25 @@ static void check_attention(int heads, int kv_heads, int head_dim, float query_s
     for (int position = 0; position < POSITIONS; position++)
         for (int head = 0; head < heads; head++) {
             double off = attention_error(&s, position, head, out);
-            CHECKF(off < 2e-4 + 1e-4 * query_size, "head %d of %d at position %d is off by %g",
-                   head, heads, position, off);
+            CHECKF(off < tolerance, "head %d of %d at position %d is off by %g", head, heads,
+                   position, off);
         }
-    CHECKF(same_bits(out, attend_in_batches(&s, 1), q_size), "%d heads, one by one", heads);
-    CHECKF(same_bits(out, attend_in_batches(&s, 21), q_size), "%d heads, in batches", heads);
+    const int batches[] = {1, 3, FEW_TOKENS - 1, 21};
+    for (size_t i = 0; i < COUNT(batches); i++)
+        CHECKF(same_bits(out, attend_in_batches(&s, batches[i]), q_size),
+               "%d heads, in batches of %d", heads, batches[i]);
 }
 
 static void attention_agrees_with_doubles(void) {
-    check_attention(1, 1, MAX_HEAD_DIM, 6);
-    check_attention(2, 2, 16, 0);
-    check_attention(4, 2, 128, 6);
-    check_attention(9, 3, 80, 1);
-    check_attention(5, 1, 64, 100);
-    check_attention(38, 2, 16, 6); // a group of 19 is more than a task takes at once
+    for (int i = 0; i < 4; i++) {
+        KvTypes types = {i % 2, i / 2};
+        check_attention(types, 1, 1, MAX_HEAD_DIM, 6);
+        check_attention(types, 2, 2, 16, 0);
+        check_attention(types, 4, 2, 128, 6);
+        check_attention(types, 9, 3, 80, 1);
+        check_attention(types, 5, 1, 64, 100);
+        check_attention(types, 38, 2, 16, 6); // a group of 19 is more than a task takes at once
+    }
 }
 
 // ---- RoPE, for heads of 128

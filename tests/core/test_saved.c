@@ -9,6 +9,7 @@ static const char *const paths[] = {"models/demo-bitnet.gguf", RECURRENT_MODEL};
 
 static bitrun_model *model;
 static int ids[CONTEXT];
+static KvTypes types; // of new contexts
 
 static void open_model(const char *path, int no_mmap) {
     bitrun_options options = BITRUN_DEFAULTS;
@@ -24,6 +25,8 @@ static bitrun_context *context_with(int size, int evaluated) {
     bitrun_options options = BITRUN_DEFAULTS;
     options.context = size;
     options.threads = 1;
+    options.cache_type_k = types.int8_keys;
+    options.cache_type_v = types.int8_values;
     bitrun_context *context = bitrun_context_new(model, &options, NULL);
     if (!context || (evaluated > 0 && bitrun_evaluate(context, ids, evaluated, NULL) != 0))
         abort();
@@ -102,6 +105,28 @@ static void a_copy_gives_the_same_bits(void) {
     }
 }
 
+static void the_state_is_kept_only_for_the_same_cache_types(void) {
+    for (int i = 0; i < 4 * 4 * (int)COUNT(paths); i++) {
+        int before = i % 4, after = i / 4 % 4;
+        open_model(paths[i / 16], false);
+        types = (KvTypes){before % 2, before / 2};
+        bitrun_context *from = context_with(CONTEXT, 70);
+        Buffer saved = save_to_memory(from);
+        types = (KvTypes){after % 2, after / 2};
+        bitrun_context *to = context_with(CONTEXT, 3);
+        CHECK(bitrun_restore(to, saved.data, saved.size, NULL) == 70);
+        int count;
+        CHECK(memcmp(bitrun_tokens(to, &count), ids, 70 * sizeof *ids) == 0 && count == 70);
+        CHECKF(reuse(to, 72) == (before == after ? 70 : 0), "case %d", i);
+        CHECK(bitrun_copy(to, from, NULL) == 70);
+        CHECKF(reuse(to, 72) == (before == after ? 70 : 0), "case %d", i);
+        bitrun_context_free(from);
+        bitrun_context_free(to);
+        free(saved.data);
+    }
+    types = (KvTypes){0};
+}
+
 static void generated_tokens_are_saved_too(void) {
     for (size_t i = 0; i < COUNT(paths); i++) {
         open_model(paths[i], false);
@@ -138,8 +163,8 @@ static void damage_is_found_and_changes_nothing(void) {
             CHECKF(is_refused(context, saved, at, at < 16 ? "no saved" : "cut short"), "%zu", at);
         }
         CHECK(is_refused(context, saved, saved.size + 1, "checksum"));
-        saved.data[16] = 2;
-        CHECK(is_refused(context, saved, saved.size, "version 2"));
+        saved.data[16] = 3;
+        CHECK(is_refused(context, saved, saved.size, "version 3"));
         CHECK(reuse(context, 75) == 70);
         bitrun_context_free(context);
         free(saved.data);
@@ -147,10 +172,19 @@ static void damage_is_found_and_changes_nothing(void) {
 }
 
 static void a_right_checksum_does_not_excuse_wrong_numbers(void) {
-    enum { COUNT_AT = 20, POSITION_AT = 32, CHECKPOINTS_AT = 36, FIRST_AT = 40, IDS_AT = 56 };
+    enum {
+        COUNT_AT = 20,
+        POSITION_AT = 32,
+        CHECKPOINTS_AT = 36,
+        FIRST_AT = 40,
+        KEY_TYPE_AT = 56,
+        VALUE_TYPE_AT = 60,
+        IDS_AT = 64
+    };
     const uint32_t cases[][2] = {{COUNT_AT, 39},      {COUNT_AT, ~0U}, {POSITION_AT, 41},
                                  {CHECKPOINTS_AT, 5}, {FIRST_AT, 0},   {FIRST_AT, 41},
-                                 {IDS_AT, 1000000},   {IDS_AT, ~0U}};
+                                 {IDS_AT, 1000000},   {IDS_AT, ~0U},   {KEY_TYPE_AT, 2},
+                                 {VALUE_TYPE_AT, ~0U}};
     open_model(RECURRENT_MODEL, false);
     bitrun_context *context = context_with(CONTEXT, 0);
     for (size_t i = 0; i < COUNT(cases); i++) {
@@ -186,6 +220,7 @@ int main(void) {
     RUN(a_smaller_context_takes_the_start);
     RUN(a_context_with_fewer_checkpoints_takes_the_latest);
     RUN(a_copy_gives_the_same_bits);
+    RUN(the_state_is_kept_only_for_the_same_cache_types);
     RUN(generated_tokens_are_saved_too);
     RUN(damage_is_found_and_changes_nothing);
     RUN(a_right_checksum_does_not_excuse_wrong_numbers);
