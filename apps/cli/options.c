@@ -28,8 +28,8 @@ const char run_usage[] =
     "  --embed [--pooling mean|last]   vectors      --info    what the file needs\n"
     "  --tokenize             print the prompt's ids    --logits FILE   write logits\n"
     "  --perplexity -f FILE [-c 512] [--chunks N]       --kl-divergence-base FILE\n"
-    "  --bench [-p 512] [-n 128] [-d DEPTH] [-np 1] [-r 5] [--json]\n"
-    "  --memory MB  --selftest  --version  --help  -q, --quiet     More: man bitrun\n"
+    "  --bench [-p 512] [-n 128] [-d DEPTH] [-np 1] [-r 5] [--json]   --selftest\n"
+    "  --memory MB  -ctk q8_0 -ctv q8_0  --version  --help  -q     More: man bitrun\n"
     "Exit status: 1 failed, 2 wrong usage, 3 an answer or a line cannot be used\n";
 
 // ---- The flags
@@ -108,6 +108,7 @@ static bool read_flags(Options *o, RawFlags *raw, char **arguments, Error *error
 
         {{"-t", "--threads"}, .text = &raw->threads},
         {{"-c", "--ctx-size"}, .integer = &lib->context, .max = BITRUN_MAX_CONTEXT},
+        CACHE_TYPE_FLAGS(lib),
         {{"-b", "--batch-size"}, .integer = &lib->batch, .min = 1, .max = BITRUN_MAX_CONTEXT},
         {{"--memory"}, .integer = &lib->memory, .min = 1, .max = INT_MAX},
         {{"--no-mmap"}, .on = &lib->no_mmap},

@@ -71,10 +71,11 @@ static void resolve_thinking(Session *s) {
 static void describe_run(const Session *s) {
     const Options *o = &s->options;
     int size = bitrun_context_size(s->run.context), threads = o->library.threads;
-    note("%s: %s, %s layers; kernels %s, %d thread%s, context %d, seed %lld", o->model,
+    const char *cache = describe_cache(&o->library);
+    note("%s: %s, %s layers; kernels %s, %d thread%s, context %d%s%s, seed %lld", o->model,
          bitrun_model_info(s->run.model, "architecture"), bitrun_model_info(s->run.model, "layers"),
          bitrun_model_info(s->run.model, "kernels"), threads, threads == 1 ? "" : "s", size,
-         (long long)o->library.seed);
+         cache ? " with " : "", cache ? cache : "", (long long)o->library.seed);
     if (o->mode != MODE_BENCH)
         warn_of_long_context(s->run.model, size);
     // Few machines have the memory for a recent model's whole context. If the user has not asked

@@ -141,3 +141,12 @@ void warn_of_long_context(const bitrun_model *model, int size) {
         warn("warning: the model was trained for %d tokens, and writes badly past them",
              trained_context(model));
 }
+
+// ---- The int8 KV cache
+
+const char *describe_cache(const bitrun_options *options) {
+    bool has_int8_values = options->cache_type_v == BITRUN_CACHE_INT8;
+    if (options->cache_type_k == BITRUN_CACHE_INT8)
+        return has_int8_values ? "int8 keys and values" : "int8 keys";
+    return has_int8_values ? "int8 values" : NULL;
+}

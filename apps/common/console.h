@@ -41,4 +41,11 @@ void warn_of_model(const bitrun_model *model, const char *path, const char *self
 // Warns if a context of `size` tokens is longer than the model was trained for.
 void warn_of_long_context(const bitrun_model *model, int size);
 
+// ---- The int8 KV cache
+
+#define INT8_FLAGS "-ctk q8_0 -ctv q8_0"
+
+// Returns "int8 keys", "int8 values" or "int8 keys and values"; NULL for the default cache.
+const char *describe_cache(const bitrun_options *options);
+
 #endif

@@ -48,6 +48,13 @@ bool flag_store_number(const Flag *flag, const char *name, const char *value, Er
     return true;
 }
 
+// Returns -1 for a type that bitrun lacks. llama.cpp's names are q8_0, and f16 for its default.
+static int cache_type_named(const char *name) {
+    if (text_is_among(text_of(name), "q8_0 int8"))
+        return BITRUN_CACHE_INT8;
+    return text_is_among(text_of(name), "f16 int16") ? BITRUN_CACHE_INT16 : -1;
+}
+
 // Returns the byte that the escape at the start of this text stands for, or 0 if there is none.
 static char escaped_byte(const char *text) {
     static const char letters[] = "nrt\\'\"", bytes[] = "\n\r\t\\'\"";
@@ -159,6 +166,8 @@ static bool is_neutral(const char *value, const char *neutral) {
 static bool is_refused(const Argument *a) {
     if (!a->flag)
         return a->typed[0] != 0;
+    if (a->flag->cache_type)
+        return a->value && cache_type_named(a->value) < 0;
     return a->flag->lacking ||
            (a->flag->neutral && a->value && !is_neutral(a->value, a->flag->neutral));
 }
@@ -167,6 +176,9 @@ static void list_refused(char *list, size_t capacity, const Argument *a) {
     char item[256];
     if (a->flag && a->flag->lacking)
         snprintf(item, sizeof item, "%s (bitrun has no %s)", a->typed, a->flag->lacking);
+    else if (a->flag && a->flag->cache_type)
+        snprintf(item, sizeof item, "%s %.20s (only int16 and q8_0 are accepted)", a->typed,
+                 a->value);
     else if (a->flag)
         snprintf(item, sizeof item, "%s %.20s (only \"%s\" is accepted)", a->typed, a->value,
                  a->flag->neutral);
@@ -193,6 +205,8 @@ static bool check_none_refused(const Parser *parser, char **arguments, Error *er
         return true;
     if (count > 1)
         return FAIL(error, "there are no options %s; see --help", list);
+    if (refused.flag && refused.flag->cache_type)
+        return FAIL(error, "%s needs int16 or q8_0, not \"%s\"", refused.typed, refused.value);
     if (refused.flag)
         return FAIL(error, "there is no option %s", list);
     if (refused.name)
@@ -223,6 +237,8 @@ static bool store(const Flag *flag, const char *name, const char *value, Error *
         *flag->off = 0;
     if (flag->text)
         *flag->text = value;
+    if (value && flag->cache_type)
+        *flag->cache_type = cache_type_named(value);
     if (value && flag->list)
         return add_to_list(flag, name, value, error);
     if (value && (flag->integer || flag->real))

@@ -21,6 +21,7 @@ typedef struct {
     const char **list; // ends with NULL, and takes up to `max` values
     int *integer;
     double *real;
+    int *cache_type; // a BITRUN_CACHE_*
     Ignored ignored;
     const char *neutral; // the flag is ignored with this value, and refused with any other
     const char *lacking; // the flag is always refused, with "bitrun has no <lacking>"
@@ -31,6 +32,13 @@ typedef struct {
     unsigned modes; // the modes in which the flag has an effect; 0 for all
     bool once;      // only its last value counts, so giving it twice deserves a warning
 } Flag;
+
+// Rows for a table of flags. `lib` points to bitrun_options.
+// clang-format off
+#define CACHE_TYPE_FLAGS(lib) \
+    {{"-ctk", "--cache-type-k"}, .cache_type = &(lib)->cache_type_k}, \
+    {{"-ctv", "--cache-type-v"}, .cache_type = &(lib)->cache_type_v}
+// clang-format on
 
 // The flags of llama.cpp that bitrun has no use for. It accepts them where it can, so that a pasted
 // command line runs.

@@ -42,7 +42,6 @@ const Flag llama_cpp_flags[] = {
     {{"--typical", "--typical-p", "--tfs"}, .neutral = "1"},
     {{"--mirostat", "--dry-multiplier", "--xtc-probability", "--dynatemp-range"}, .neutral = "0"},
     {{"--top-nsigma", "--top-n-sigma", "--adaptive-target"}, .neutral = "-1"},
-    {{"-ctk", "--cache-type-k", "-ctv", "--cache-type-v"}, .neutral = "f16"},
     {{"-gan", "--grp-attn-n"}, .neutral = "1"},
     {{"--rope-freq-base", "--rope-freq-scale"}, .neutral = "0"}, // which means the model's own
     {{"--spec-type"}, .neutral = "none"},

@@ -53,6 +53,8 @@ static void print_warnings(const Settings *s, const Service *service) {
     if (shrunk)
         warn("warning: %s", shrunk);
     warn_of_long_context(model, service->context_size);
+    if (describe_cache(&s->library))
+        warn("note: the KV cache has %s", describe_cache(&s->library));
     if (*s->variables)
         warn("note: settings come from %s", s->variables);
     if (!s->keys && !http_is_loopback(service->server))

@@ -18,6 +18,7 @@ const char server_usage[] =
     "\n"
     "  -np N  requests at once (4)   -c N   context of each (all that fits)\n"
     "  -b N   tokens a pass (64)     -t N   threads (one a fast core)\n"
+    "  -ctk q8_0 -ctv q8_0           int8 keys and values, in half the memory\n"
     "  --memory MB  --alias NAME  --chat-template NAME  --pooling mean|last\n"
     "  --kernels NAME  --no-mmap  --no-draft  --no-ui\n"
     "\n"
@@ -62,6 +63,7 @@ static bool read_flags(Settings *s, RawFlags *raw, char **arguments, Arena *aren
 
         {{"-np", "--parallel"}, .integer = &lib->sequences, .min = -1, .max = MAX_SLOTS},
         {{"-c", "--ctx-size"}, .integer = &lib->context, .max = BITRUN_MAX_CONTEXT},
+        CACHE_TYPE_FLAGS(lib),
         {{"-b", "--batch-size"}, .integer = &lib->batch, .min = 1, .max = BITRUN_MAX_CONTEXT},
         {{"--memory"}, .integer = &lib->memory, .min = 1, .max = INT_MAX},
         {{"-t", "--threads"}, .integer = &lib->threads, .min = -1, .max = MAX_THREADS},

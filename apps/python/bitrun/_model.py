@@ -14,7 +14,15 @@ from bitrun._errors import ArgumentError
 from bitrun._handles import Handles
 from bitrun._names import find_model
 from bitrun._native import NativeOptions, Worker, checked, library
-from bitrun._options import Options, encode, native_messages, native_options, set_option
+from bitrun._options import (
+    CacheType,
+    Options,
+    encode,
+    native_cache_type,
+    native_messages,
+    native_options,
+    set_option,
+)
 from bitrun._stream import Stream
 
 if TYPE_CHECKING:
@@ -38,11 +46,14 @@ class Model:
         pooling: Literal["last", "mean"] = "last",
         memory: int | None = None,
         streams: int | None = None,
+        cache_type_k: CacheType = "int16",
+        cache_type_v: CacheType = "int16",
     ) -> None:
         """`context` is in tokens; the default is what the model was trained for.
 
         That default shrinks, with a warning, until the model and `streams` full contexts fit into
-        `memory` MB. These default to one stream, and to the memory that is free.
+        `memory` MB. These default to one stream, and to the memory that is free. With both cache
+        types "q8_0", the keys and values are int8, and a context takes half the memory.
         """
         name = os.fsdecode(model)
         if "\0" in name:
@@ -57,6 +68,8 @@ class Model:
         set_option(options, "memory", memory)
         set_option(options, "sequences", streams)
         options.fewest_sequences = options.sequences
+        options.cache_type_k = native_cache_type(cache_type_k, "cache_type_k")
+        options.cache_type_v = native_cache_type(cache_type_v, "cache_type_v")
         if chat_format is not None:
             options.chat_format = encode(chat_format, "chat_format")
         self._worker = Worker()

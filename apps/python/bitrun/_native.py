@@ -30,6 +30,7 @@ from bitrun._names import INSTALLED
 ADD_BOS, SPECIAL_TOKENS = 1, 2
 FAILED, END_OF_TEXT, STOP_STRING, MAX_TOKENS, CONTEXT_FULL, CANCELLED, RUNNING = range(-1, 6)
 AUTO = -1000
+CACHE_TYPES = {"int16": 0, "f16": 0, "q8_0": 1, "int8": 1}
 EXCEPTIONS = {1: ArgumentError, 2: ModelError, 3: MemoryError, 4: TooLongError}  # by kind
 
 TextCallback = CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t)
@@ -49,7 +50,7 @@ class NativeMessage(Structure):
 
 
 class NativeOptions(Structure):
-    """bitrun_options of version 0.2.0. The library gives any later fields their defaults."""
+    """bitrun_options. The library gives any later fields their defaults."""
 
     _fields_ = [
         ("size", c_size_t),
@@ -100,11 +101,13 @@ class NativeOptions(Structure):
         ("memory", c_int),
         ("sequences", c_int),
         ("fewest_sequences", c_int),
+        ("cache_type_k", c_int),
+        ("cache_type_v", c_int),
     ]
 
     def __init__(self) -> None:
         """Start from BITRUN_DEFAULTS."""
-        super().__init__(NativeOptions.fewest_sequences.offset + sizeof(c_int))
+        super().__init__(NativeOptions.cache_type_v.offset + sizeof(c_int))
         self.max_tokens = self.top_k = self.seed = self.context = self.repeat_last_n = -1
         self.temperature = self.top_p = self.min_p = self.repeat_penalty = -1.0
         self.presence_penalty = self.frequency_penalty = AUTO

@@ -6,10 +6,12 @@ import json
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from ctypes import c_char_p
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 from bitrun._errors import ArgumentError
-from bitrun._native import NativeMessage, NativeOptions
+from bitrun._native import CACHE_TYPES, NativeMessage, NativeOptions
+
+CacheType = Literal["int16", "f16", "q8_0", "int8"]
 
 
 class Options(TypedDict, total=False):
@@ -62,6 +64,14 @@ def set_option(options: NativeOptions, name: str, value: object) -> None:
     is_cut = isinstance(stored, int) and stored != operator.index(value)  # type: ignore[arg-type]
     if is_cut or (stored < 0 and name not in ("presence_penalty", "frequency_penalty")):
         raise ArgumentError(f"{name} is out of range: {value}")
+
+
+def native_cache_type(value: object, name: str) -> int:
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be a str, not {type(value).__name__}")
+    if value not in CACHE_TYPES:
+        raise ArgumentError(f"{name} is {value!r}, not int16 or q8_0")
+    return CACHE_TYPES[value]
 
 
 def native_options(given: Options) -> NativeOptions:
