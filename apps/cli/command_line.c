@@ -84,6 +84,7 @@ int command_line(char **argv, const RunSteps *steps) {
     console_start(session.options.quiet);
     int status = EXIT_SUCCESS;
     if (!parsed || !run(&session, &error)) {
+        add_flag_hint(&error);
         warn("error: %s", error.message);
         status = arguments && !parsed ? EXIT_USAGE : EXIT_FAILURE;
     } else if (session.unusable > 0) {

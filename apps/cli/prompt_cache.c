@@ -48,8 +48,10 @@ void prompt_cache_read(Session *s) {
         count = bitrun_restore(s->run.context, file.data, file.size, &error);
     file_close(&file);
     s->cached = MAX(count, 0);
-    if (count < 0)
-        warn("warning: the prompt cache %s is not used: %s", path, error.message);
+    if (count >= 0)
+        return;
+    add_flag_hint(&error);
+    warn("warning: the prompt cache %s is not used: %s", path, error.message);
 }
 
 static int write_bytes(void *file, const void *bytes, size_t size) {

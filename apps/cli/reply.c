@@ -200,8 +200,8 @@ static void explain_end(const Reply *r) {
     int reason = r->result.reason;
     bool continuation = s->options.mode == MODE_CONTINUE;
     if (reason == BITRUN_CONTEXT_FULL)
-        warn("stopped: the context of %d tokens is full; %s", bitrun_context_size(s->run.context),
-             session_context_limit(s));
+        warn("stopped: the context of %d tokens is full; %s%s", bitrun_context_size(s->run.context),
+             session_context_limit(s), session_int8_hint(s));
     // A continuation has no natural end, so reaching -n is what its user expects.
     bool is_expected = s->options.library.max_tokens >= 0 && (continuation || s->options.json);
     if (reason == BITRUN_MAX_TOKENS && !is_expected)

@@ -81,11 +81,13 @@ static void describe_run(const Session *s) {
     // Few machines have the memory for a recent model's whole context. If the user has not asked
     // for a size and still gets an ample one, that deserves only a note.
     enum { AMPLE_TOKENS = 32768 };
-    const char *shortage = bitrun_context_warning(s->run.context);
-    if (shortage && o->library.context < 0 && size >= AMPLE_TOKENS)
-        note("%s", shortage);
-    else if (shortage)
-        warn("warning: %s", shortage);
+    Error shortage;
+    if (!describe_shortage(s->run.context, &shortage))
+        return;
+    if (o->library.context < 0 && size >= AMPLE_TOKENS)
+        note("%s", shortage.message);
+    else
+        warn("warning: %s", shortage.message);
 }
 
 // Returns the size of the context or, before there is one, the largest size that it could get.
@@ -104,11 +106,19 @@ const char *session_context_limit(const Session *s) {
                : "the model was trained for no more";
 }
 
+const char *session_int8_hint(const Session *s) {
+    return bitrun_context_int8_size(s->run.context) > bitrun_context_size(s->run.context)
+               ? "; an int8 KV cache holds more (" INT8_FLAGS ")"
+               : "";
+}
+
+// A text that might fit an int8 KV cache passes, so that its exact length can tell.
 bool session_check_size(const Session *s, const char *subject, Text text, Error *error) {
     enum { CHEAP_BYTES = 1 << 17 }; // a smaller text is tokenized, which gives an exact message
     size_t fewest =
         text.size > CHEAP_BYTES ? bitrun_fewest_tokens(s->run.model, text.data, text.size) : 0;
-    return fewest <= (size_t)context_tokens(s) ||
+    int most = s->run.context ? bitrun_context_int8_size(s->run.context) : context_tokens(s);
+    return fewest <= (size_t)most ||
            FAIL_AS(TOO_LONG, error, "%s at least %zu tokens, but the context holds %d; %s", subject,
                    fewest, context_tokens(s), session_context_limit(s));
 }
@@ -127,22 +137,12 @@ static bool check_schema(const Session *s, Error *error) {
            blame(s->options.schema_file ? s->options.schema_file : "-j", error);
 }
 
-// The library's messages name no flags, so this adds the one that would help. Returns false.
-static bool add_flag_hint(Error *error) {
-    Error cause = *error;
-    if (bitrun_error_remedy(error) == BITRUN_REMEDY_CONTEXT)
-        return FAIL(error, "%s; -c sets it", cause.message);
-    if (bitrun_error_remedy(error) == BITRUN_REMEDY_FULL_HEAD)
-        return FAIL(error, "%s; --full-head needs none", cause.message);
-    return false;
-}
-
 static bool open_model(Session *s, Error *error) {
     warn_of_slow_storage(&s->options);
     s->run.path = s->options.model;
     s->run.options = with_progress(s->options.library, "loading");
     if (!s->steps->open(&s->run, error))
-        return add_flag_hint(error);
+        return false;
     if (!check_model_kind(s, error) || !check_chat_format(s, error) || !check_schema(s, error) ||
         !check_input_sizes(s, error))
         return false;
@@ -151,7 +151,7 @@ static bool open_model(Session *s, Error *error) {
     return true;
 }
 
-// The suggested -c and the suggested cut both leave some room for the reply.
+// Each suggestion leaves some room for the reply.
 bool session_too_long(const Session *s, const char *subject, int count, Error *error) {
     enum { REPLY = 256 }; // tokens
     int size = bitrun_context_size(s->run.context), trained = trained_context(s->run.model);
@@ -159,6 +159,11 @@ bool session_too_long(const Session *s, const char *subject, int count, Error *e
     unsigned long long cut = DIVIDE_UP((s->prompt.size + s->system.size) * excess, (uint64_t)count);
     Error fact;
     set_error(&fact, "%s %d tokens, but the context holds %d", subject, count, size);
+    if (count < bitrun_context_int8_size(s->run.context))
+        return FAIL(error,
+                    "%s; it would fit with an int8 KV cache (" INT8_FLAGS
+                    "), as would about %llu bytes less",
+                    fact.message, cut);
     if (count >= trained)
         return FAIL(error, "%s; about %llu bytes less would fit. The model was trained for %d",
                     fact.message, cut, trained);
@@ -173,7 +178,7 @@ static bool new_context(Session *s, Error *error) {
     const Options *o = &s->options;
     s->run.options = with_progress(o->library, "reading the prompt");
     if (!s->steps->new_context(&s->run, error))
-        return add_flag_hint(error);
+        return false;
     int count = (int)s->run.tokens.count;
     bool evaluates_whole_prompt = has_one_prompt(o) && o->mode != MODE_PERPLEXITY;
     if (evaluates_whole_prompt && count == 0)

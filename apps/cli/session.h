@@ -43,8 +43,10 @@ bool session_format_chat(Session *s, bitrun_message *messages, int count, Error 
 bool session_check_size(const Session *s, const char *subject, Text text, Error *error);
 // Says what limits the context: -c, the memory or the model's training.
 const char *session_context_limit(const Session *s);
-// Fails because the system prompt and the prompt take `count` tokens, and suggests a larger -c or a
-// shorter text. The message begins with `subject`, such as "the prompt has".
+// Returns the words to add for a context that is full, if an int8 KV cache would hold more; or "".
+const char *session_int8_hint(const Session *s);
+// Fails because the system prompt and the prompt take `count` tokens, and suggests int8, a larger
+// -c or a shorter text. The message begins with `subject`, such as "the prompt has".
 bool session_too_long(const Session *s, const char *subject, int count, Error *error);
 
 // ---- prompt_cache.c. Without --prompt-cache, these do nothing.

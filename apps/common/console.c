@@ -142,11 +142,42 @@ void warn_of_long_context(const bitrun_model *model, int size) {
              trained_context(model));
 }
 
-// ---- The int8 KV cache
+// ---- The int8 KV cache, and other ways to save memory
 
 const char *describe_cache(const bitrun_options *options) {
     bool has_int8_values = options->cache_type_v == BITRUN_CACHE_INT8;
     if (options->cache_type_k == BITRUN_CACHE_INT8)
         return has_int8_values ? "int8 keys and values" : "int8 keys";
     return has_int8_values ? "int8 values" : NULL;
+}
+
+bool add_flag_hint(Error *error) {
+    static const char *const hints[] = {
+        [BITRUN_REMEDY_FULL_HEAD] = "; --full-head needs none",
+        [BITRUN_REMEDY_CONTEXT] = "; -c sets it",
+        [BITRUN_REMEDY_INT8_CACHE] = " (" INT8_FLAGS ")",
+    };
+    Error cause = *error;
+    size_t remedy = (size_t)bitrun_error_remedy(&cause);
+    if (remedy > 0 && remedy < COUNT(hints))
+        set_error_as(bitrun_error_kind(&cause), error, "%s%s", cause.message, hints[remedy]);
+    return false;
+}
+
+// A warning and a line of --info are mere text, with no remedy to ask for.
+const char *int8_flags_after(const char *line) {
+    const char *words = strstr(line, "an int8 KV cache");
+    return words && strcmp(words, "an int8 KV cache") == 0 ? " (" INT8_FLAGS ")" : "";
+}
+
+bool describe_shortage(const bitrun_context *context, Error *line) {
+    const char *warning = bitrun_context_warning(context);
+    if (!warning)
+        return false;
+    int int8_size = bitrun_context_int8_size(context);
+    if (int8_size > bitrun_context_size(context))
+        set_error(line, "%s; with " INT8_FLAGS ", for %d tokens", warning, int8_size);
+    else
+        set_error(line, "%s%s", warning, int8_flags_after(warning));
+    return true;
 }

@@ -41,11 +41,19 @@ void warn_of_model(const bitrun_model *model, const char *path, const char *self
 // Warns if a context of `size` tokens is longer than the model was trained for.
 void warn_of_long_context(const bitrun_model *model, int size);
 
-// ---- The int8 KV cache
+// ---- The int8 KV cache, and other ways to save memory
 
 #define INT8_FLAGS "-ctk q8_0 -ctv q8_0"
 
 // Returns "int8 keys", "int8 values" or "int8 keys and values"; NULL for the default cache.
 const char *describe_cache(const bitrun_options *options);
+// The library's messages name no flags. If an option would avoid this error, this adds its flag,
+// and a second call adds nothing. Returns false.
+bool add_flag_hint(Error *error);
+// Returns what to print after a line of the library's: the flags if it ends in the int8 cache, or
+// "".
+const char *int8_flags_after(const char *line);
+// Returns false if the context has no warning. Else *line is that, and says what int8 would gain.
+bool describe_shortage(const bitrun_context *context, Error *line);
 
 #endif

@@ -46,12 +46,12 @@ static void share_one_heap(void) {
 static void print_warnings(const Settings *s, const Service *service) {
     const bitrun_model *model = service->model;
     const char *chat = bitrun_model_info(model, "chat_warning");
-    const char *shrunk = bitrun_context_warning(scheduler_context(service->scheduler));
+    Error shortage;
     if (chat && !bitrun_model_info(model, "embedding_size"))
         warn("warning: %s", chat);
     warn_of_model(model, s->model, "bitrun --selftest");
-    if (shrunk)
-        warn("warning: %s", shrunk);
+    if (describe_shortage(scheduler_context(service->scheduler), &shortage))
+        warn("warning: %s", shortage.message);
     warn_of_long_context(model, service->context_size);
     if (describe_cache(&s->library))
         warn("note: the KV cache has %s", describe_cache(&s->library));
@@ -76,6 +76,7 @@ static bool start_service(Service *service, const Settings *s, Error *error) {
     if (!service->scheduler)
         return false;
     service->context_size = bitrun_context_size(scheduler_context(service->scheduler));
+    service->int8_size = bitrun_context_int8_size(scheduler_context(service->scheduler));
     service->slots = bitrun_context_sequences(scheduler_context(service->scheduler));
     return true;
 }
@@ -143,6 +144,7 @@ int main(int argc, char **argv) {
     console_start(false);
     int status = EXIT_SUCCESS;
     if (!parsed || !run(&settings, &error)) {
+        add_flag_hint(&error);
         warn("error: %s", error.message);
         status = arguments && !parsed ? EXIT_USAGE : EXIT_FAILURE;
     }

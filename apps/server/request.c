@@ -128,10 +128,12 @@ bool check_token_id(Request *r, double id, const char *name) {
 
 // Rendering and tokenizing can take 80 times a text's size in memory. A prompt of up to this many
 // bytes is always tokenized, so that an error can give its exact length. A larger one is refused
-// first if bitrun_fewest_tokens shows that it cannot fit.
+// first if bitrun_fewest_tokens shows that it cannot fit, even with an int8 KV cache.
 enum { SAFE_TEXT_BYTES = 256 << 10 };
 
-static const char *remedy_for_length(const Service *s) {
+static const char *remedy_for_length(const Service *s, size_t count) {
+    if (count <= (size_t)s->int8_size)
+        return "It would fit with an int8 KV cache: start the server with " INT8_FLAGS ".";
     if (s->context_size >= trained_context(s->model))
         return "The model was trained for no more, so shorten the prompt.";
     return s->slots > 1 ? "Start the server with a larger -c, and with -np 1 if memory is short."
@@ -144,14 +146,13 @@ static bool refuse_length(Request *r, size_t count, const char *or_more, const c
     return FAIL_FIELD(
         r, name,
         "This model's maximum context length is %d tokens; the prompt is too long (%zu%s). %s",
-        r->service->context_size, count, or_more, remedy_for_length(r->service));
+        r->service->context_size, count, or_more, remedy_for_length(r->service, count));
 }
 
 bool check_prompt_size(Request *r, PromptSize *size, Text text, const char *name) {
     size->bytes += text.size;
     size->fewest_tokens += bitrun_fewest_tokens(r->service->model, text.data, text.size);
-    return size->bytes <= SAFE_TEXT_BYTES ||
-           size->fewest_tokens <= (size_t)r->service->context_size ||
+    return size->bytes <= SAFE_TEXT_BYTES || size->fewest_tokens <= (size_t)r->service->int8_size ||
            refuse_length(r, size->fewest_tokens, " or more", name);
 }
 
@@ -175,6 +176,7 @@ bool request_release(Request *r, EngineJob *job, bool ended) {
         return FAIL_STATUS(r, 503,
                            "the server is stopping, or the client has closed the connection");
     r->error = job->error;
+    add_flag_hint(&r->error);
     return job->reason != BITRUN_FAILED;
 }
 

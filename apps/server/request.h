@@ -16,6 +16,7 @@ typedef struct {
     bitrun_model *model;
     Scheduler *scheduler;
     int context_size; // of each slot, in tokens
+    int int8_size;    // what that would be with an int8 KV cache
     int slots;
     time_t started;
     uint64_t random;     // random + replies seeds the id of the next reply

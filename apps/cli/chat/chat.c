@@ -267,8 +267,10 @@ static void chat_at_terminal(Chat *c) {
             note("Ctrl-D leaves");
         c->has_ended = input == INPUT_END;
         if (input == INPUT_FAILED ||
-            (input == INPUT_MESSAGE && !handle_message(c, written(&message), &error)))
+            (input == INPUT_MESSAGE && !handle_message(c, written(&message), &error))) {
+            add_flag_hint(&error);
             warn("error: %s", error.message);
+        }
     }
     editor_stop(&editor);
     free(message.data);

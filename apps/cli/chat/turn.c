@@ -118,8 +118,8 @@ bool take_turn(Chat *c, Error *error) {
 
     int forgotten = turns - history_turns(h);
     if (forgotten > 0)
-        warn("the context of %d tokens ran out, so the oldest %d turn%s forgotten; %s",
+        warn("the context of %d tokens ran out, so the oldest %d turn%s forgotten; %s%s",
              bitrun_context_size(s->run.context), forgotten, forgotten == 1 ? " is" : "s are",
-             session_context_limit(s));
+             session_context_limit(s), session_int8_hint(s));
     return ok && ((interrupted && s->answer.size == 0) || remember_turn(c, error));
 }

@@ -8,7 +8,7 @@
 
 static void print_fact(void *user, const char *label, const char *text) {
     (void)user;
-    printf("%-14s%s\n", label, text);
+    printf("%-14s%s%s\n", label, text, int8_flags_after(text));
 }
 
 bool print_info(const Options *options, Error *error) {

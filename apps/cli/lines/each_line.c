@@ -28,6 +28,7 @@ typedef struct {
     LineKind last_read;
     Error read_error;
     unsigned long long cut_off; // counts the answers that reached a limit
+    bool has_filled_context;
 } Queue;
 
 // ---- The shared prefix
@@ -169,6 +170,8 @@ static bool print_answer(Queue *q, Answer *answer, Error *error) {
         *error = answer->cause;
         return false;
     }
+    add_flag_hint(&answer->cause);
+    q->has_filled_context |= result->reason == BITRUN_CONTEXT_FULL;
     const char *flaw = has_failed ? answer->cause.message : why_unusable(o, result);
     if (flaw)
         report_line(q->session, &q->input, result->line, flaw);
@@ -213,6 +216,10 @@ static bool answer_lines(Queue *q, Error *error) {
     if (q->cut_off > 0)
         warn("warning: %llu of %llu answers reached the limit of -n or -c; --json shows which",
              q->cut_off, q->printed);
+    const char *hint = session_int8_hint(q->session);
+    if (q->has_filled_context && *hint)
+        warn("warning: an answer has filled the context of %d tokens%s",
+             bitrun_context_size(q->contexts[0]), hint);
     report_failed_lines(q->session, &q->input);
     return true;
 }

@@ -40,6 +40,7 @@ static bool print_vectors(Embedder *e, int count, Error *error) {
 static bool embed_texts(const Embedder *e, const char *const *texts, int count, Error *error) {
     if (bitrun_embed(e->session->run.context, texts, count, e->vectors, error) >= 0)
         return true;
+    add_flag_hint(error);
     Error cause = *error;
     return bitrun_error_kind(error) == BITRUN_ERROR_TOO_LONG &&
            FAIL_AS(TOO_LONG, error, "%s; %s", cause.message, session_context_limit(e->session));

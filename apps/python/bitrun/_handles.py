@@ -7,7 +7,7 @@ from ctypes import c_int
 
 from bitrun import _native as native
 from bitrun._errors import ArgumentError, TooLongError
-from bitrun._native import NativeMessage, NativeOptions, checked, library
+from bitrun._native import INT8_SETTINGS, NativeMessage, NativeOptions, checked, library
 
 
 class Handles:
@@ -24,8 +24,7 @@ class Handles:
         self.model = checked(library.bitrun_open, path, self.options)
         self.idle = checked(library.bitrun_context_new, self.model, self.options)
         self.contexts.append(self.idle)
-        shortage: bytes = library.bitrun_context_warning(self.idle) or b""
-        warnings = [self.info("memory_warning"), shortage.decode()]
+        warnings = [self.info("memory_warning"), describe_shortage(self.idle)]
         if faulty := self.info("faulty_kernels"):
             warnings.append(f"the kernel set {faulty} computes wrongly here, so it is not used")
         if missing := self.info("missing_kernels"):
@@ -67,15 +66,16 @@ class Handles:
         library.bitrun_close(self.model)
         self.model = 0
 
-    # These return a prompt's token ids, and raise TooLongError if there are more than `capacity`.
+    # These return a prompt's token ids, and raise TooLongError if they would not fit the context
+    # even with an int8 KV cache. bitrun_begin refuses the others, and says that int8 would help.
 
-    def tokenize(self, text: bytes, capacity: int) -> list[int]:
-        self._check_size([text], capacity)
+    def tokenize(self, text: bytes, context: int) -> list[int]:
+        self._check_size([text], context)
         flags = native.ADD_BOS | native.SPECIAL_TOKENS
-        return self._ids(capacity, library.bitrun_tokenize, text, len(text), flags)
+        return self._ids(context, library.bitrun_tokenize, text, len(text), flags)
 
     def format_chat(
-        self, messages: Sequence[NativeMessage], options: NativeOptions, capacity: int
+        self, messages: Sequence[NativeMessage], options: NativeOptions, context: int
     ) -> list[int]:
         """This also sets options.reply_tokens, for a reply that is continued."""
         # A template may trim any message, and cut the thinking out of a reply.
@@ -84,40 +84,51 @@ class Handles:
             for m in messages
             if m.role != b"reasoning"
         )
-        self._check_size((text.strip() for text in texts), capacity)
+        self._check_size((text.strip() for text in texts), context)
         if not options.continue_reply or messages[-1].role != b"assistant":
-            return self._chat_ids(messages, options, capacity)
+            return self._chat_ids(messages, options, context)
         has_thought = len(messages) > 1 and messages[-2].role == b"reasoning"
         is_in_thought = has_thought and not messages[-1].text
-        ids = self._chat_ids(messages[:-1] if is_in_thought else messages, options, capacity)
+        ids = self._chat_ids(messages[:-1] if is_in_thought else messages, options, context)
         # The reply's own tokens begin where the prompt departs from that of an empty reply.
         earlier = messages[: -2 if has_thought else -1]
-        empty = self._chat_ids([*earlier, NativeMessage(b"assistant", b"")], options, capacity)
+        empty = self._chat_ids([*earlier, NativeMessage(b"assistant", b"")], options, context)
         differences = (i for i, (a, b) in enumerate(zip(ids, empty)) if a != b)
         options.reply_tokens = len(ids) - next(differences, min(len(ids), len(empty)))
         return ids
 
     def _chat_ids(
-        self, messages: Sequence[NativeMessage], options: NativeOptions, capacity: int
+        self, messages: Sequence[NativeMessage], options: NativeOptions, context: int
     ) -> list[int]:
         array = (NativeMessage * len(messages))(*messages)
-        return self._ids(capacity, library.bitrun_format_chat_with, array, len(array), options)
+        return self._ids(context, library.bitrun_format_chat_with, array, len(array), options)
 
-    def _ids(self, capacity: int, tokenize: Callable[..., int], *prompt: object) -> list[int]:
+    def _ids(self, context: int, tokenize: Callable[..., int], *prompt: object) -> list[int]:
+        capacity = library.bitrun_context_int8_size(context)
         ids = (c_int * capacity)()
         count = checked(tokenize, self.model, *prompt, ids, capacity)
         if count > capacity:
-            raise too_long(str(count), capacity)
+            raise too_long(str(count), context)
         return ids[:count]
 
-    def _check_size(self, texts: Iterable[bytes], capacity: int) -> None:
+    def _check_size(self, texts: Iterable[bytes], context: int) -> None:
         """Tokenizing a huge text would take many times its size in memory."""
         fewest = sum(library.bitrun_fewest_tokens(self.model, text, len(text)) for text in texts)
-        if fewest > capacity:
-            raise too_long(f"at least {fewest}", capacity)
+        if fewest > library.bitrun_context_int8_size(context):
+            raise too_long(f"at least {fewest}", context)
 
 
-def too_long(count: str, capacity: int) -> TooLongError:
+def describe_shortage(context: int) -> str:
+    """Return the context's warning, if it has one, and what an int8 KV cache would gain."""
+    warning: str = (library.bitrun_context_warning(context) or b"").decode()
+    int8_size = library.bitrun_context_int8_size(context)
+    if int8_size > library.bitrun_context_size(context):
+        return f"{warning}; with {INT8_SETTINGS}, for {int8_size} tokens"
+    return f"{warning} ({INT8_SETTINGS})" if warning.endswith("an int8 KV cache") else warning
+
+
+def too_long(count: str, context: int) -> TooLongError:
+    capacity = library.bitrun_context_size(context)
     return TooLongError(
         f"the prompt has {count} tokens, but the context holds {capacity}; "
         "Model(..., context=N) sets it"

@@ -31,6 +31,8 @@ ADD_BOS, SPECIAL_TOKENS = 1, 2
 FAILED, END_OF_TEXT, STOP_STRING, MAX_TOKENS, CONTEXT_FULL, CANCELLED, RUNNING = range(-1, 6)
 AUTO = -1000
 CACHE_TYPES = {"int16": 0, "f16": 0, "q8_0": 1, "int8": 1}
+REMEDY_INT8_CACHE = 3
+INT8_SETTINGS = 'cache_type_k="q8_0", cache_type_v="q8_0"'
 EXCEPTIONS = {1: ArgumentError, 2: ModelError, 3: MemoryError, 4: TooLongError}  # by kind
 
 TextCallback = CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t)
@@ -42,7 +44,10 @@ class NativeError(Structure):
 
     def exception(self) -> Exception:
         kind = EXCEPTIONS.get(library.bitrun_error_kind(self), Error)
-        return kind(self.message.decode(errors="replace"))
+        hint = (
+            f" ({INT8_SETTINGS})" if library.bitrun_error_remedy(self) == REMEDY_INT8_CACHE else ""
+        )
+        return kind(self.message.decode(errors="replace") + hint)
 
 
 class NativeMessage(Structure):
@@ -121,6 +126,7 @@ def load_library() -> CDLL:
     signatures: dict[str, tuple[type | None, list[type]]] = {
         "version": (c_char_p, []),
         "error_kind": (c_int, [error]),
+        "error_remedy": (c_int, [error]),
         "open": (handle, [c_char_p, options, error]),
         "close": (None, [handle]),
         "model_info": (c_char_p, [handle, c_char_p]),
@@ -132,6 +138,7 @@ def load_library() -> CDLL:
         "context_share": (handle, [handle, options, error]),
         "context_free": (None, [handle]),
         "context_size": (c_int, [handle]),
+        "context_int8_size": (c_int, [handle]),
         "context_warning": (c_char_p, [handle]),
         "is_reasoning": (c_int, [handle]),
         "begin": (c_int, [handle, ints, c_int, options, TextCallback, c_void_p, error]),

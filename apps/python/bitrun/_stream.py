@@ -36,7 +36,7 @@ class Stream(Iterator[str]):
     def __init__(
         self, model: Model, options: NativeOptions, prompt: Callable[[int], list[int]]
     ) -> None:
-        """`prompt` gets the size of the context, and gives the ids."""
+        """`prompt` gets the context, and gives the ids."""
         self._context = 0
         self._model = model
         self._options = options
@@ -81,7 +81,7 @@ class Stream(Iterator[str]):
     def _begin(self, prompt: Callable[[int], list[int]]) -> None:
         self._context = self._model._handles.take_context()
         try:
-            ids = prompt(library.bitrun_context_size(self._context))
+            ids = prompt(self._context)
             array, callback = (c_int * len(ids))(*ids), self._callbacks[0]
             checked(
                 library.bitrun_begin, self._context, array, len(ids), self._options, callback, 0
@@ -113,4 +113,7 @@ class Stream(Iterator[str]):
             return None
         is_full = reason == native.CONTEXT_FULL
         cause = "the context is full" if is_full else "a larger max_tokens allows more"
+        int8_size = library.bitrun_context_int8_size(self._context)
+        if is_full and int8_size > library.bitrun_context_size(self._context):
+            cause += f"; an int8 KV cache holds more ({native.INT8_SETTINGS})"
         return IncompleteError(f"the JSON was cut off before its end; {cause}")
