@@ -132,6 +132,15 @@ static void prepare_generation(Reply *r, bool can_make_room) {
     r->tokens_left = can_make_room && !ends_in_time ? room : -1;
 }
 
+// Text that was generated before the memory ran out is kept, as if a limit had cut it.
+static bool keep_partial_text(Reply *r) {
+    if (bitrun_error_kind(r->error) != BITRUN_ERROR_MEMORY || r->result.usage.generated == 0)
+        return false;
+    add_flag_hint(r->error);
+    r->result.failure = r->error->message;
+    return true;
+}
+
 bool reply_generate(Reply *r, bool can_make_room) {
     Session *s = r->session;
     Run *run = &s->run;
@@ -146,7 +155,7 @@ bool reply_generate(Reply *r, bool can_make_room) {
     r->prefill_seconds += run->prefill_seconds;
 
     prepare_generation(r, can_make_room);
-    if (!s->steps->generate(run, r->error) || r->failed)
+    if (!(s->steps->generate(run, r->error) || keep_partial_text(r)) || r->failed)
         return false;
     int total, accepted;
     const int *ids = bitrun_tokens(run->context, &total);
@@ -233,6 +242,8 @@ bool reply_finish(Reply *r) {
         return false;
     if (!(o->json ? print_result(s, &s->output, &r->result, r->error)
                   : show_answer(r, text_of("\n"))))
+        return false;
+    if (r->result.failure)
         return false;
     explain_end(r);
     const char *flaw = why_unusable(o, &r->result);

@@ -8,8 +8,9 @@
 // ---- result.c: for scripts
 
 typedef struct {
-    int reason;       // what bitrun_generate returned
-    bool is_thinking; // it ended before its answer began
+    int reason;          // what bitrun_generate returned
+    bool is_thinking;    // it ended before its answer began
+    const char *failure; // if memory ran out in the middle of the text, the message; else NULL
     Usage usage;
     unsigned long long line; // the input line of --each-line, from 1; else 0
     int forgotten;           // the old turns of a chat that were dropped to make room
@@ -54,9 +55,10 @@ typedef struct {
 bool reply_start(Reply *reply, Session *session, Error *error);
 // Evaluates the session's tokens, and continues them. Ctrl-C in a chat is not a failure, but ends
 // the reply as BITRUN_CANCELLED. With `can_make_room` so does a full context, and another call
-// then goes on with the same reply.
+// then goes on with the same reply. If memory runs out after some text, reply_finish will fail.
 bool reply_generate(Reply *reply, bool can_make_room);
-// Ends the output, and counts an answer that a script cannot use.
+// Ends the output, and counts an answer that a script cannot use. If the result has a failure, it
+// returns false after that.
 bool reply_finish(Reply *reply);
 
 #endif

@@ -6,6 +6,8 @@
 
 // -n 0 asks for no answer; it is the way to fill a prompt cache.
 const char *why_unusable(const Options *o, const Result *r) {
+    if (r->failure)
+        return r->failure;
     if (r->is_thinking && o->library.max_tokens != 0)
         return "the reply ended while the model was still thinking, so it has no answer; "
                "--reasoning-budget N or --reasoning off makes it answer sooner";
@@ -40,7 +42,8 @@ bool print_result(const Session *s, const Output *output, const Result *r, Error
     if (output->reasoning.size > 0 && !s->options.inline_reasoning)
         write_member(&out, ",", "reasoning_content", written(&output->reasoning));
     write_format(&out, ",\"finish_reason\":\"%s\",\"seed\":%lld",
-                 is_limit(r->reason) ? "length" : "stop", (long long)s->options.library.seed);
+                 is_limit(r->reason) || r->failure ? "length" : "stop",
+                 (long long)s->options.library.seed);
     const char *flaw = why_unusable(&s->options, r);
     if (flaw)
         write_error(&out, flaw);

@@ -57,7 +57,7 @@ int count_chat_tokens(void *session, const bitrun_message *messages, int count, 
 bool check_model_file(const Chat *chat, Error *error);
 
 // Replies to the session's prompt. If that fails, or if Ctrl-C comes before any answer, the
-// transcript stays as it was.
+// transcript stays as it was. But a reply for which the memory ran out is kept as far as it got.
 bool take_turn(Chat *chat, Error *error);
 
 // ---- conversation.c: the files of /save and /load

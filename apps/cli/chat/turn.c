@@ -91,17 +91,23 @@ static bool remember_turn(Chat *c, Error *error) {
 }
 
 // `turns` is the number that the history had before the message.
-static bool write_reply(Chat *c, int turns, Error *error) {
-    Reply reply;
-    if (!reply_start(&reply, c->session, error) || !fit_message(c, error))
+static bool write_reply(Chat *c, Reply *reply, int turns, Error *error) {
+    if (!reply_start(reply, c->session, error) || !fit_message(c, error))
         return false;
-    if (!generate_reply(c, &reply, error)) {
+    if (!generate_reply(c, reply, error)) {
         end_line();
         return false;
     }
     c->has_replied = true;
-    reply.result.forgotten = turns - history_turns(&c->history);
-    return reply_finish(&reply);
+    reply->result.forgotten = turns - history_turns(&c->history);
+    return reply_finish(reply);
+}
+
+// The history now takes all the memory, so a further message is likely to fail too. Returns false.
+static bool explain_lack_of_memory(Error *error) {
+    Error cause = *error;
+    return is_terminal(stdin) &&
+           FAIL(error, "%s; /save FILE keeps this chat, and /clear makes room", cause.message);
 }
 
 bool take_turn(Chat *c, Error *error) {
@@ -112,7 +118,8 @@ bool take_turn(Chat *c, Error *error) {
         !session_check_size(s, "that message needs", written(&s->prompt), error) ||
         !history_add(h, "user", s->prompt.data, error))
         return false;
-    bool ok = write_reply(c, turns, error);
+    Reply reply;
+    bool ok = write_reply(c, &reply, turns, error);
     history_cut(h, h->count - 1);
     s->options.library.seed++;
 
@@ -121,5 +128,7 @@ bool take_turn(Chat *c, Error *error) {
         warn("the context of %d tokens ran out, so the oldest %d turn%s forgotten; %s%s",
              bitrun_context_size(s->run.context), forgotten, forgotten == 1 ? " is" : "s are",
              session_context_limit(s), session_int8_hint(s));
+    if (reply.result.failure)
+        return remember_turn(c, error) && explain_lack_of_memory(error);
     return ok && ((interrupted && s->answer.size == 0) || remember_turn(c, error));
 }

@@ -140,7 +140,8 @@ enum { MAX_REPORTED = 10 };
 
 bool is_fault_of_line(const Error *error) {
     int kind = bitrun_error_kind(error);
-    return kind == BITRUN_ERROR_ARGUMENT || kind == BITRUN_ERROR_TOO_LONG;
+    return kind == BITRUN_ERROR_ARGUMENT || kind == BITRUN_ERROR_TOO_LONG ||
+           kind == BITRUN_ERROR_MEMORY;
 }
 
 void report_line(Session *s, const LineReader *lines, unsigned long long number,

@@ -43,7 +43,8 @@ LineKind lines_read(LineReader *lines, Error *error);
 // result must get that without writing more.
 bool lines_are_waiting(LineReader *lines);
 
-// Whether an error of the library is due to one line, so that the others may still succeed.
+// Whether an error of the library is due to one line, so that the others may still succeed. A lack
+// of memory counts, since a shorter line needs less.
 bool is_fault_of_line(const Error *error);
 // Counts a line whose row has an error, and for the first few prints it on stderr too.
 void report_line(Session *s, const LineReader *lines, unsigned long long number, const char *cause);
