@@ -176,7 +176,8 @@ bool session_too_long(const Session *s, const char *subject, int count, Error *e
 
 static bool new_context(Session *s, Error *error) {
     const Options *o = &s->options;
-    s->run.options = with_progress(o->library, "reading the prompt");
+    s->run.options = with_progress(o->library, o->mode == MODE_BENCH ? "filling the context"
+                                                                     : "reading the prompt");
     if (!s->steps->new_context(&s->run, error))
         return false;
     int count = (int)s->run.tokens.count;

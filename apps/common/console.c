@@ -1,16 +1,20 @@
 #include "console.h"
 
 #include <errno.h>
+#include <math.h>
 
 #define DIM "\033[2m"
 #define YELLOW "\033[33m"
 #define GREEN "\033[1;32m"
 #define PLAIN "\033[0m"
 
+enum { PROGRESS_COLUMNS = 70 };
+
 atomic_int interrupted;
 static bool quiet, colour;
 static bool progress_is_shown;
-static bool mid_line; // the terminal has an unfinished line, which progress would erase
+static bool mid_line;           // the terminal has an unfinished line, which progress would erase
+static bool output_is_mid_line; // so has stdout, which may reach the terminal through a pipe
 
 void console_start(bool be_quiet) {
     const char *no_colour = getenv("NO_COLOR");
@@ -33,14 +37,22 @@ bool flush_output(Error *error) {
 bool show(Text text, Error *error) {
     end_progress();
     print_text(stdout, text);
-    if (text.size > 0)
-        mid_line = text.data[text.size - 1] != '\n' && is_terminal(stdout);
+    if (text.size > 0) {
+        output_is_mid_line = text.data[text.size - 1] != '\n';
+        mid_line = output_is_mid_line && is_terminal(stdout);
+    }
     return flush_output(error);
+}
+
+// A line that wrapped could not be erased.
+static int progress_columns(void) {
+    int columns = terminal_size(stderr).columns;
+    return columns > 0 ? MIN(columns - 1, PROGRESS_COLUMNS) : PROGRESS_COLUMNS;
 }
 
 void end_progress(void) {
     if (progress_is_shown)
-        fprintf(stderr, "\r%70s\r", "");
+        fprintf(stderr, "\r%*s\r", progress_columns(), "");
     progress_is_shown = false;
 }
 
@@ -61,13 +73,13 @@ void show_dimmed(Text text) {
 void end_line(void) {
     if (mid_line)
         fputc('\n', stderr);
-    mid_line = false;
+    mid_line = output_is_mid_line = false;
 }
 
-static void write_note(const char *style, const char *format, va_list arguments, const char *end) {
+static void write_note(const char *style, const char *format, va_list arguments) {
     char line[1024];
     vsnprintf(line, sizeof line, format, arguments);
-    show_in_style(style, text_of(line), end);
+    show_in_style(style, text_of(line), "\n");
 }
 
 const char *input_mark(void) {
@@ -78,35 +90,52 @@ void note(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     if (!quiet)
-        write_note(DIM, format, arguments, "\n");
+        write_note(DIM, format, arguments);
     va_end(arguments);
 }
 
 void warn(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    write_note(YELLOW, format, arguments, "\n");
+    write_note(YELLOW, format, arguments);
     va_end(arguments);
 }
 
 void note_progress(bool milestone, const char *format, ...) {
+    bool terminal = is_terminal(stderr);
+    if (quiet || !(terminal || milestone))
+        return;
+    char line[PROGRESS_COLUMNS + 1];
     va_list arguments;
     va_start(arguments, format);
-    bool terminal = is_terminal(stderr);
-    if (!quiet && (terminal || milestone))
-        write_note(DIM, format, arguments, terminal ? "" : "\n");
-    progress_is_shown = !quiet && terminal;
+    vsnprintf(line, progress_columns() + 1, format, arguments);
     va_end(arguments);
+    show_in_style(DIM, text_of(line), terminal ? "" : "\n");
+    progress_is_shown = terminal;
+}
+
+// In the first second the weights may still be paged in, which would spoil the estimate.
+void show_progress(const char *job_name, double done) {
+    static double began, due;
+    double now = clock_seconds();
+    if (done == 0) {
+        began = now;
+        due = now + 1;
+        return;
+    }
+    if (done == 1)
+        end_progress();
+    double total = (now - began) / done;
+    if (done == 1 || now < due || total < 2 || mid_line || output_is_mid_line)
+        return;
+    due = now + 0.2;
+    long left = lround(ceil(total * (1 - done)));
+    note_progress(false, "%s: %d%%, %ld:%02ld left", job_name, (int)(100 * done), left / 60,
+                  left % 60);
 }
 
 static int report_progress(void *job_name, double done) {
-    static double began;
-    if (done == 0)
-        began = clock_seconds();
-    if (done == 1)
-        end_progress();
-    else if (clock_seconds() - began > 0.3 && !mid_line)
-        note_progress(false, "%s: %.0f%%", (const char *)job_name, 100 * done);
+    show_progress(job_name, done);
     return interrupted;
 }
 

@@ -29,7 +29,10 @@ PRINTF(1) void warn(const char *format, ...);
 // On a terminal, each line replaces the last. Elsewhere only the milestones are written.
 PRINTF(2) void note_progress(bool milestone, const char *format, ...);
 void end_progress(void);
-// Returns the options with a callback that shows the progress of a slow job under this name, and
+// Shows the share of a job that is `done`, and the time left, if it takes more than two seconds.
+// Call it with 0 at the start, and with 1 at the end.
+void show_progress(const char *job_name, double done);
+// Returns the options with a callback that shows the progress of a job under this name, and
 // cancels the job on Ctrl-C.
 bitrun_options with_progress(bitrun_options options, const char *job_name);
 

@@ -214,7 +214,7 @@ bool bench(const Session *s, Error *error) {
         b.stream = arena_alloc(&arena, STREAM_BYTES + PREFETCH_BYTES, 1);
     bool ok = !arena.failed || FAIL(error, "out of memory: the benchmark needs 540 MB more");
     for (int i = 1; ok && i < options->parallel; i++)
-        ok = (b.contexts[i] = bitrun_context_share(context, &options->library, error)) != NULL;
+        ok = (b.contexts[i] = bitrun_context_share(context, &s->run.options, error)) != NULL;
     if (ok && b.stream)
         ok = (b.pool = pool_create(options->library.threads, error)) != NULL;
     if (b.pool)

@@ -13,20 +13,23 @@
 typedef struct {
     FILE *file;
     size_t vocabulary;
+    size_t rows;
     int failure; // the errno of a failed write
 } LogitsFile;
 
 static int write_row(void *user, int position, const float *logits) {
-    (void)position;
     LogitsFile *out = user;
     bool failed = fwrite(logits, sizeof *logits, out->vocabulary, out->file) != out->vocabulary;
     out->failure = errno;
+    show_progress("writing the logits", (position + 1) / (double)out->rows);
     return failed;
 }
 
 static bool write_all_rows(FILE *file, const void *session, Error *error) {
     const Session *s = session;
-    LogitsFile out = {file, .vocabulary = bitrun_vocabulary_size(s->run.model)};
+    LogitsFile out = {file, .vocabulary = bitrun_vocabulary_size(s->run.model),
+                      .rows = s->run.tokens.count};
+    show_progress("writing the logits", 0);
     if (bitrun_evaluate_logits(s->run.context, s->run.tokens.ids, (int)s->run.tokens.count, 0,
                                write_row, &out, error) >= 0)
         return true;
