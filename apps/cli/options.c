@@ -28,7 +28,7 @@ const char run_usage[] =
     "  --embed [--pooling mean|last]   vectors      --info    what the file needs\n"
     "  --tokenize             print the prompt's ids    --logits FILE   write logits\n"
     "  --perplexity -f FILE [-c 512] [--chunks N]       --kl-divergence-base FILE\n"
-    "  --bench [-p 512] [-n 128] [-d DEPTH] [-np 1] [-r 5] [--json]   --selftest\n"
+    "  --bench [-p 512] [-n 128] [-d DEPTH,...] [-np 1] [-r 5] [--json]   --selftest\n"
     "  --memory MB  -ctk q8_0 -ctv q8_0  --version  --help  -q     More: man bitrun\n"
     "Exit status: 1 failed, 2 wrong usage, 3 an answer or a line cannot be used\n";
 
@@ -40,7 +40,7 @@ typedef struct {
     int embed, help, version;
     bool list, pull;
     int pulled; // the names that came right after `pull`
-    const char *model, *surplus, *threads, *pooling;
+    const char *model, *surplus, *threads, *pooling, *depths;
     // -r is the number of repetitions with --bench, and else a stop string.
     const char *r_values[BITRUN_MAX_STOPS + 1];
     SamplingFlags sampling;
@@ -127,7 +127,7 @@ static bool read_flags(Options *o, RawFlags *raw, char **arguments, Error *error
         {{"--kl-divergence-base"}, .text = &o->base_file, ONCE},
         {{"--kl-divergence"}, .on = &raw->divergence},
         {{"--bench"}, .on = &raw->bench},
-        {{"-d", "--depth"}, .integer = &o->depth, .max = BITRUN_MAX_CONTEXT / 2.0},
+        {{"-d", "--depth"}, .text = &raw->depths},
         {{"--repetitions"}, .integer = &o->repetitions, .min = 1, .max = MAX_REPETITIONS},
         {{"--json"}, .on = &o->json},
         {{"--info"}, .on = &raw->info},
@@ -357,9 +357,41 @@ static bool resolve_pooling(Options *o, const char *pooling, Error *error) {
 
 // ---- --bench
 
+static bool add_depth(Options *o, int depth, Error *error) {
+    int place = 0;
+    while (place < o->depth_count && o->depths[place] < depth)
+        place++;
+    if (place < o->depth_count && o->depths[place] == depth)
+        return true;
+    if (o->depth_count == MAX_DEPTHS)
+        return FAIL(error, "-d takes %d depths at most", MAX_DEPTHS);
+    for (int i = o->depth_count++; i > place; i--)
+        o->depths[i] = o->depths[i - 1];
+    o->depths[place] = depth;
+    return true;
+}
+
+// As in llama-bench, commas separate the depths.
+static bool read_depths(Options *o, const char *list, Error *error) {
+    int depth;
+    Flag flag = {.integer = &depth, .max = BITRUN_MAX_CONTEXT / 2.0};
+    do {
+        char number[64];
+        int size = (int)strcspn(list, ",");
+        snprintf(number, sizeof number, "%.*s", size, list);
+        if (!flag_store_number(&flag, "-d", number, error) || !add_depth(o, depth, error))
+            return false;
+        list += size;
+    } while (*list++ == ',');
+    return true;
+}
+
 static bool resolve_bench(Options *o, const RawFlags *raw, Error *error) {
     bitrun_options *lib = &o->library;
-    if (o->mode != MODE_BENCH && (o->depth || o->repetitions))
+    if (!read_depths(o, raw->depths ? raw->depths : "0", error))
+        return false;
+    int deepest = o->depths[o->depth_count - 1];
+    if (o->mode != MODE_BENCH && (deepest || o->repetitions))
         return FAIL(error, "-d and --repetitions go with --bench");
     if (o->mode != MODE_BENCH)
         return true;
@@ -379,7 +411,7 @@ static bool resolve_bench(Options *o, const RawFlags *raw, Error *error) {
     Flag tokens = {.integer = &o->bench_prompt, .max = BITRUN_MAX_CONTEXT / 2.0};
     if (!flag_store_number(&tokens, "with --bench, -p", o->prompt ? o->prompt : "512", error))
         return false;
-    lib->context = MAX(o->depth + MAX(o->bench_prompt, lib->max_tokens), 1);
+    lib->context = MAX(deepest + MAX(o->bench_prompt, lib->max_tokens), 1);
     return true;
 }
 

@@ -5,7 +5,8 @@
 #include "apps/common/generation_flags.h"
 
 enum { MAX_REPETITIONS = 100, USUAL_PARALLEL = 8, MAX_PARALLEL = 256, MAX_PULLED = 64 };
-enum { MAX_FLAGS = 96 }; // rows in the table of options.c
+enum { MAX_DEPTHS = 32 }; // of --bench
+enum { MAX_FLAGS = 96 };  // rows in the table of options.c
 
 // Each mode is a bit, so that modes can be put into sets.
 typedef enum {
@@ -60,7 +61,8 @@ typedef struct {
     int hide_prompt, quiet, json, each_line;
     int logprobs; // how many of the top tokens the JSON has; -1 for no logprobs at all
     int chunks;   // for perplexity and divergence; -1 for all
-    int bench_prompt, depth, repetitions; // for --bench, where -p and -n are numbers of tokens
+    int bench_prompt, repetitions;       // for --bench, where -p and -n are numbers of tokens
+    int depths[MAX_DEPTHS], depth_count; // also for --bench: at least one, in ascending order
     int parallel;                    // the sequences that --bench or --each-line generates together
     const char *repeated[MAX_FLAGS]; // by row: the name of a flag whose earlier value was lost
     char unused[400];                // a list of the flags that have no effect in this mode

@@ -67,6 +67,7 @@ typedef struct {
     const bitrun_model *model;
     bitrun_context *contexts[MAX_PARALLEL]; // the first is the session's
     const Options *options;
+    int depth; // the tokens that every context has been filled with
     int *ids;
     Error *errors; // one for each context
     uint64_t random;
@@ -81,14 +82,16 @@ static void choose_ids(Bench *b, int first, int count) {
         b->ids[i] = (int)(next_random(&b->random) % bitrun_vocabulary_size(b->model));
 }
 
-// Gives each context its own tokens up to the depth.
-static bool fill_depth(Bench *b, Error *error) {
-    int depth = b->options->depth;
+// Gives each context its own tokens up to a greater depth. Those up to the last depth are reused.
+static bool fill_depth(Bench *b, int depth, Error *error) {
     for (int i = 0; depth > 0 && i < b->options->parallel; i++) {
-        choose_ids(b, 0, depth);
+        int count;
+        memcpy(b->ids, bitrun_tokens(b->contexts[i], &count), b->depth * sizeof *b->ids);
+        choose_ids(b, b->depth, depth - b->depth);
         if (bitrun_evaluate(b->contexts[i], b->ids, depth, error) < 0)
             return false;
     }
+    b->depth = depth;
     return true;
 }
 
@@ -98,7 +101,7 @@ static bool begin(Bench *b, bitrun_context *context, int prompt, int generated, 
     options.max_tokens = generated;
     options.ignore_eos = options.no_draft = 1;
     options.stop = NULL;
-    int depth = b->options->depth, count;
+    int depth = b->depth, count;
     options.no_reuse = depth == 0; // or a token that repeats would be reused
     memcpy(b->ids, bitrun_tokens(context, &count), depth * sizeof *b->ids);
     if (depth > 0 && bitrun_evaluate(context, b->ids, depth, error) < 0)
@@ -131,10 +134,18 @@ static bool time_tokens(Bench *b, int count, int prompt, int generated, double *
     return true;
 }
 
+// The keys and the values are each half of "kv_bytes", and in int8 a quarter.
+static double kv_bytes_per_position(const Bench *b) {
+    const bitrun_options *lib = &b->options->library;
+    int quarters = (lib->cache_type_k == BITRUN_CACHE_INT8 ? 1 : 2) +
+                   (lib->cache_type_v == BITRUN_CACHE_INT8 ? 1 : 2);
+    return (double)bitrun_model_number(b->model, "kv_bytes") * quarters / 4;
+}
+
 static bool measure(Bench *b, Error *error) {
     const Options *o = b->options;
     double prompts[MAX_REPETITIONS], generations[MAX_REPETITIONS], streams[MAX_REPETITIONS];
-    if (!fill_depth(b, error) || !time_tokens(b, 1, o->bench_prompt, 1, prompts, error) ||
+    if (!time_tokens(b, 1, o->bench_prompt, 1, prompts, error) ||
         !time_tokens(b, o->parallel, 1, MIN(o->library.max_tokens, 1), generations, error))
         return false;
     // The bandwidth changes with what else the machine does, so it is measured in between.
@@ -149,8 +160,8 @@ static bool measure(Bench *b, Error *error) {
     b->generation = spread_of(generations, o->repetitions);
     b->bandwidth = spread_of(streams, o->repetitions);
     double weight_bytes = b->stream ? (double)bitrun_bytes_read(b->contexts[0]) : 0;
-    double mean_position = o->depth + o->library.max_tokens / 2.0; // of a generated token
-    double kv_bytes = mean_position * (double)bitrun_model_number(b->model, "kv_bytes");
+    double mean_position = b->depth + o->library.max_tokens / 2.0; // of a generated token
+    double kv_bytes = mean_position * kv_bytes_per_position(b);
     if (o->parallel == 1)
         b->bytes_per_token = weight_bytes / MAX(o->library.max_tokens, 1) + kv_bytes;
     return true;
@@ -173,8 +184,8 @@ static void print_row(const char *test, int tokens, int sequences, int depth, Sp
 
 static void print_table(const Bench *b) {
     const Options *o = b->options;
-    print_row("pp", o->bench_prompt, 1, o->depth, b->prompt);
-    print_row("tg", o->library.max_tokens, o->parallel, o->depth, b->generation);
+    print_row("pp", o->bench_prompt, 1, b->depth, b->prompt);
+    print_row("tg", o->library.max_tokens, o->parallel, b->depth, b->generation);
     if (!b->stream)
         return;
     printf("%-14s %8.2f GB/s      (%.2f to %.2f)\n", "memory", b->bandwidth.median / 1e9,
@@ -191,7 +202,7 @@ static void print_json_test(const char *name, int tokens, Spread speed) {
 static void print_json(const Bench *b) {
     const Options *o = b->options;
     printf("{\n  \"kernels\": \"%s\",\n  \"threads\": %d,\n  \"depth\": %d,\n",
-           bitrun_model_info(b->model, "kernels"), o->library.threads, o->depth);
+           bitrun_model_info(b->model, "kernels"), o->library.threads, b->depth);
     printf("  \"repetitions\": %d,\n", o->repetitions);
     if (o->parallel > 1)
         printf("  \"sequences\": %d,\n", o->parallel);
@@ -199,6 +210,21 @@ static void print_json(const Bench *b) {
     print_json_test("tg", o->library.max_tokens, b->generation);
     printf("  \"bytes_per_token\": %.0f,\n  \"bandwidth\": %.0f,\n  \"bandwidth_share\": %.3f\n}\n",
            b->bytes_per_token, b->bandwidth.median, share_of_bandwidth(b));
+}
+
+static bool measure_each_depth(Bench *b, Error *error) {
+    const Options *o = b->options;
+    for (int i = 0; i < o->depth_count; i++) {
+        if (!fill_depth(b, o->depths[i], error) || !measure(b, error))
+            return false;
+        if (o->json)
+            print_json(b);
+        else
+            print_table(b);
+        if (!flush_output(error))
+            return false;
+    }
+    return true;
 }
 
 bool bench(const Session *s, Error *error) {
@@ -219,14 +245,10 @@ bool bench(const Session *s, Error *error) {
         ok = (b.pool = pool_create(options->library.threads, error)) != NULL;
     if (b.pool)
         pool_for(b.pool, STREAM_BYTES / STREAM_PIECE, fill_task, b.stream);
-    ok = ok && measure(&b, error);
+    ok = ok && measure_each_depth(&b, error);
     pool_destroy(b.pool);
-    if (ok && options->json)
-        print_json(&b);
-    else if (ok)
-        print_table(&b);
     for (int i = 1; i < options->parallel; i++)
         bitrun_context_free(b.contexts[i]);
     arena_free(&arena);
-    return ok && flush_output(error);
+    return ok;
 }
