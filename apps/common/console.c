@@ -205,7 +205,8 @@ bool describe_shortage(const bitrun_context *context, Error *line) {
         return false;
     int int8_size = bitrun_context_int8_size(context);
     if (int8_size > bitrun_context_size(context))
-        set_error(line, "%s; with " INT8_FLAGS ", for %d tokens", warning, int8_size);
+        set_error(line, "%s; an int8 KV cache would hold %d tokens (" INT8_FLAGS ")", warning,
+                  int8_size);
     else
         set_error(line, "%s%s", warning, int8_flags_after(warning));
     return true;

@@ -53,8 +53,7 @@ const char *describe_cache(const bitrun_options *options);
 // The library's messages name no flags. If an option would avoid this error, this adds its flag,
 // and a second call adds nothing. Returns false.
 bool add_flag_hint(Error *error);
-// Returns what to print after a line of the library's: the flags if it ends in the int8 cache, or
-// "".
+// Returns the flags to print after a line of the library's that advises int8; else "".
 const char *int8_flags_after(const char *line);
 // Returns false if the context has no warning. Else *line is that, and says what int8 would gain.
 bool describe_shortage(const bitrun_context *context, Error *line);

@@ -99,7 +99,7 @@ static void renew_context(Scheduler *s, Slot *slot) {
     const Slot *other = s->slots, *end = s->slots + s->slot_count;
     while (other < end && (other == slot || !other->context))
         other++;
-    if (other == end)
+    if (other >= end)
         return;
     s->lost_count -= !slot->context;
     bitrun_context_free(slot->context);
@@ -157,8 +157,7 @@ static void embed(Scheduler *s, EngineJob *job) {
     end_job(s, slot, tokens < 0 ? BITRUN_FAILED : BITRUN_END_OF_TEXT);
 }
 
-static bool begin_in_slot(Slot *slot) {
-    EngineJob *job = slot->job;
+static bool begin_in_slot(const Slot *slot, EngineJob *job) {
     bitrun_options options = job->options;
     options.reasoning_callback = output_add_reasoning;
     options.tool_callback = output_add_call;
@@ -172,10 +171,10 @@ static bool begin_in_slot(Slot *slot) {
 static void begin_generation(Scheduler *s, EngineJob *job) {
     Slot *slot = choose_slot(s, job);
     *slot = (Slot){slot->context, slot->owner, job, .prompt_count = job->count};
-    bool has_begun = begin_in_slot(slot);
+    bool has_begun = begin_in_slot(slot, job);
     if (!has_begun && bitrun_error_kind(&job->error) == BITRUN_ERROR_MEMORY) {
         empty_free_slots(s);
-        has_begun = begin_in_slot(slot);
+        has_begun = begin_in_slot(slot, job);
     }
     if (!has_begun) { // the old sequence stays, and so must its owner
         end_job(s, slot, BITRUN_FAILED);

@@ -123,7 +123,7 @@ def describe_shortage(context: int) -> str:
     warning: str = (library.bitrun_context_warning(context) or b"").decode()
     int8_size = library.bitrun_context_int8_size(context)
     if int8_size > library.bitrun_context_size(context):
-        return f"{warning}; with {INT8_SETTINGS}, for {int8_size} tokens"
+        return f"{warning}; an int8 KV cache would hold {int8_size} tokens ({INT8_SETTINGS})"
     return f"{warning} ({INT8_SETTINGS})" if warning.endswith("an int8 KV cache") else warning
 
 
