@@ -5,6 +5,8 @@ import gc
 import importlib.metadata
 import json
 import os
+import re
+import resource
 import signal
 import subprocess
 import sys
@@ -31,6 +33,16 @@ def command_line(*arguments):
 
 def resident_pages():
     return int(Path("/proc/self/statm").read_text().split()[1])
+
+
+def with_long_context(folder):
+    # The key is followed by its type, in four bytes, and its value.
+    data, key = bytearray(DEMO.read_bytes()), b".context_length"
+    start = data.index(key) + len(key) + 4
+    data[start : start + 4] = (100000).to_bytes(4, "little")
+    path = Path(folder, "long.gguf")
+    path.write_bytes(data)
+    return path
 
 
 class Package(unittest.TestCase):
@@ -180,12 +192,7 @@ class Package(unittest.TestCase):
 
     def test_the_default_context_is_the_models_as_far_as_the_memory_allows(self):
         with tempfile.TemporaryDirectory() as folder:
-            # The key is followed by its type, in four bytes, and its value.
-            data, key = bytearray(DEMO.read_bytes()), b".context_length"
-            start = data.index(key) + len(key) + 4
-            data[start : start + 4] = (100000).to_bytes(4, "little")
-            path = Path(folder, "long.gguf")
-            path.write_bytes(data)
+            path = with_long_context(folder)
             document = "1 2 " * 5000
             bitrun.Model(path).generate(document)
             for limits in ({"memory": 30}, {"memory": 100, "streams": 8}):
@@ -193,6 +200,49 @@ class Package(unittest.TestCase):
                     small = bitrun.Model(path, threads=1, **limits)
                 self.assertRaises(bitrun.TooLongError, small.generate, document)
             self.assertRaises(MemoryError, bitrun.Model, path, memory=1)
+
+    def test_the_cache_types_mean_what_their_flags_do(self):
+        vectors = []
+        for keys, values in [("f16", "int16"), ("q8_0", "f16"), ("int16", "int8")]:
+            model = bitrun.Model(EMBEDDER, cache_type_k=keys, cache_type_v=values)
+            expected = command_line(EMBEDDER, "--embed", "-p", "one", "-ctk", keys, "-ctv", values)
+            vectors += model.embed(["one"])
+            self.assertEqual(vectors[-1], [ctypes.c_float(value).value for value in expected])
+        self.assertEqual(len(set(map(tuple, vectors))), 3)
+
+    def test_int8_is_advised_only_if_the_prompt_would_fit(self):
+        advice = r'int8 KV cache.* \(cache_type_k="q8_0", cache_type_v="q8_0"\)'
+        with tempfile.TemporaryDirectory() as folder:
+            path = with_long_context(folder)
+            with self.assertWarnsRegex(UserWarning, advice) as caught:
+                model = bitrun.Model(path, threads=1, memory=30)
+            size, int8_size = map(int, re.findall(r"(?:for|hold) (\d+)", str(caught.warning)))
+            self.assertRaisesRegex(bitrun.TooLongError, advice, model.generate, "!" * size)
+            self.assertRaisesRegex(bitrun.TooLongError, "sets it$", model.generate, "!" * int8_size)
+            stream = model.generate("!" * (size - 5), schema={"type": "string", "minLength": 99})
+            self.assertRaisesRegex(bitrun.IncompleteError, advice, "".join, stream)
+            with self.assertWarnsRegex(UserWarning, "tokens of context$"):
+                model = bitrun.Model(
+                    path, threads=1, memory=30, cache_type_k="q8_0", cache_type_v="q8_0"
+                )
+            model.generate("!" * (int8_size - 1))
+            with self.assertWarnsRegex(UserWarning, advice):
+                bitrun.Model(path, threads=1, memory=30, context=size + 100)
+
+    def test_a_model_outlasts_a_lack_of_memory(self):
+        """The demo's cache grows by 4,096 tokens, in 17 MB."""
+        gc.collect()  # no other model may give memory back later
+        model = bitrun.Model("demo-bonsai", context=20000, threads=1)
+        expected = "".join(model.generate("ROMEO:", max_tokens=30, seed=1))
+        limits = resource.getrlimit(resource.RLIMIT_AS)
+        self.addCleanup(resource.setrlimit, resource.RLIMIT_AS, limits)
+        mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (mapped + 8000000, limits[1]))
+        self.assertRaisesRegex(MemoryError, "KV cache.*cache_type_k", model.generate, "0" * 5000)
+        stream = model.generate("0" * 4080, schema={"const": "a" * 99})
+        self.assertEqual(next(stream), '"')
+        self.assertRaisesRegex(MemoryError, "4097 tokens", "".join, stream)
+        self.assertEqual("".join(model.generate("ROMEO:", max_tokens=30, seed=1)), expected)
 
     def test_errors_name_their_cause(self):
         generate, chat = self.model.generate, self.model.chat
@@ -207,6 +257,11 @@ class Package(unittest.TestCase):
             (bitrun.ArgumentError, "surrogate", lambda: generate("\udcff")),
             (bitrun.ArgumentError, "assistant's", lambda: chat(HELLO, continue_reply=True)),
             (bitrun.ArgumentError, "pooling", lambda: bitrun.Model(EMBEDDER, pooling="cls")),
+            (
+                bitrun.ArgumentError,
+                "int16 or q8_0",
+                lambda: bitrun.Model(DEMO, cache_type_v="q4_0"),
+            ),
             (bitrun.ArgumentError, "NUL", lambda: self.model.embed(["a\0b"])),
             (bitrun.ArgumentError, "pattern", lambda: chat(HELLO, schema={"pattern": "a"})),
             (bitrun.ArgumentError, "top.p", lambda: generate("A", top_p=2)),

@@ -266,6 +266,55 @@ ctrl_c_stops_a_reply() {
     was_sent Speak
 }
 
+# The prompt would take many minutes. This terminal is narrow, and the line must not move down.
+a_long_prompt_shows_its_progress() {
+    open_terminal
+    digits 400000 >"$TMP/long"
+    has_run "clear; $RUN $bonsai -t 1 -c 1000000 -n 4"
+    await last_row_is '>'
+    send "/read $TMP/long"
+    has_run Why?
+    await shows '^reading the prompt: [0-9]*%, [0-9]*:[0-5][0-9] left$'
+    row=$(tmux display -p '#{cursor_y}')
+    first=$(shows 'left$')
+    await has_changed "$first"
+    [ "$(tmux display -p '#{cursor_y}')" -eq "$row" ]
+    keys C-c
+    await last_row_is '>'
+    shows '^> Why?$'
+    if shows 'reading\|left$'; then false; fi
+}
+
+has_changed() { shows 'left$' | grep -vxF "$1"; }
+
+# The cache grows by 4,096 tokens, in 17 MB, and there is room for one such step.
+a_chat_outlasts_a_lack_of_memory() {
+    open_terminal
+    has_run "clear; sh -c 'echo \$\$ >$TMP/pid; exec $RUN $bonsai -t 1 -c 20000 -n 100 -l 65+1000'"
+    await last_row_is '>'
+    send first
+    pid=$(cat "$TMP/pid")
+    prlimit --pid "$pid" --as=$(($(awk '/^VmSize/ { print $2 }' "/proc/$pid/status") * 1024 + 8000000))
+    digits 5000 >"$TMP/long"
+    send "/read $TMP/long"
+    send refused
+    await shows '^error: out of memory'
+    digits 3900 >"$TMP/long"
+    send "/read $TMP/long"
+    keys C-l
+    send 'cut short'
+    await shows '^error: out of memory'
+    save
+    was_sent first
+    was_sent "$(digits 3900)\\n\\ncut short"
+    [ "$(grep -c '"assistant", "content": "..' "$saved")" -eq 2 ]
+    if grep refused "$saved"; then false; fi
+    send /clear
+    send again
+    save
+    was_sent again
+}
+
 a_missing_model_is_offered() {
     open_terminal
     echo "far.gguf file://$PWD/$bitnet $(wc -c <$bitnet) $(sha256sum <$bitnet | cut -c 1-64) MIT" >"$TMP/list"
@@ -293,4 +342,6 @@ check replies_wrap_at_words
 check every_exit_restores_the_terminal
 check ctrl_z_restores_it_until_fg
 check ctrl_c_stops_a_reply
+check a_long_prompt_shows_its_progress
+check a_chat_outlasts_a_lack_of_memory
 check a_missing_model_is_offered

@@ -389,6 +389,18 @@ bench_reports_both_tests() {
     refused 2 'go with --bench' "$tiny" -p A -d 5
 }
 
+# With int8 keys, a position takes 3 bytes for every 4.
+bench_sweeps_depths() {
+    run "$tiny" --bench -p 0 -n 4 -d 100,0,10,100 -r 1 --json -ctk q8_0
+    [ "$(sed -n 's/.*"depth": //p; s/.*"bytes_per_token": //p' "$TMP/out" | tr -d '\n')" = \
+        0,236544,10,244224,100,313344, ]
+    run "$tiny" --bench -p 8 -n 2 -d 0,70 -np 2 -r 1
+    [ "$(sed 's/ *[0-9.]* tokens.*/,/' "$TMP/out" | tr -d '\n')" = 'pp8,tg2 x 2,pp8 @ d70,tg2 x 2 @ d70,' ]
+    for list in '1,' ,1 1,x 1,-1 "$(awk 'BEGIN { for (i = 32; i > 0; i--) printf "%d,", i }')0"; do
+        refused 2 '-d ' "$tiny" --bench -d "$list"
+    done
+}
+
 bench_runs_several_sequences() {
     run "$tiny" --bench -p 0 -n 4 -d 10 -np 3 -r 1
     grep '^tg4 x 3 @ d10  *[1-9][0-9.]* tokens/s' "$TMP/out"
@@ -473,6 +485,7 @@ check unsupported_models_are_refused
 check damaged_weights_give_no_text_and_no_logits
 check failed_writes_are_reported
 check bench_reports_both_tests
+check bench_sweeps_depths
 check bench_runs_several_sequences
 check drafts_are_reported_and_can_be_turned_off
 check the_simulator_counts_barriers

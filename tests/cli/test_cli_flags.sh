@@ -29,7 +29,7 @@ flags_that_change_no_result_are_accepted() {
 
 flags_that_would_change_the_result_are_refused() {
     refused 2 'no option --mirostat 2 (only "0" is accepted)' $bitnet -p A --mirostat 2
-    refused 2 '-ctk q4_0 (only "f16"' $bitnet -p A -ctk q4_0
+    refused 2 '-ctk q4_0 (only int16 and q8_0.*-ctv bf16 (' $bitnet -p A -ctk q4_0 -ctv bf16
     refused 2 '--in-prefix 0 (only ""' $bitnet -p A --in-prefix 0
     refused 2 '--mirostat needs a value' $bitnet -p A --mirostat
     refused 2 '--mlock takes no value' $bitnet -p A --mlock=1

@@ -54,6 +54,16 @@ the_window_and_the_end_token_are_the_same_too() {
     printed 'A!!!'
 }
 
+cache_types_are_the_same_too() {
+    set -- $bonsai -p ROMEO: -n 400 -s 1 --temp 3 --top-k 0 --top-p 1 --min-p 0 --ignore-eos
+    for flags in '' '-ctk q8_0' '-ctv q8_0'; do
+        # shellcheck disable=SC2086
+        agree "$@" $flags
+        cksum <"$TMP/out"
+    done >"$TMP/sums"
+    [ "$(sort -u "$TMP/sums" | wc -l)" -eq 3 ]
+}
+
 # Each row has a flag, the two ends of its range, and values that are just outside or malformed.
 both_have_the_same_ranges() {
     while read -r flag least most bad; do
@@ -76,6 +86,8 @@ both_have_the_same_ranges() {
 --frequency-penalty -100 100 -101 101
 --repeat-last-n -1 2147483647 -2
 -s 0 999999999999999999 -2 1000000000000000000
+-ctk f16 q8_0 q4_0 bf16
+--cache-type-v int16 int8 f32 Q8_0
 -l 0-inf 5+1e9 5 5+ +1 5+1x 5+nan 5+inf 9999999999+1
 END
 }
@@ -111,6 +123,7 @@ the_seed_and_the_speed_are_shown() {
 
 check each_flag_gives_the_full_programs_text
 check the_window_and_the_end_token_are_the_same_too
+check cache_types_are_the_same_too
 check both_have_the_same_ranges
 check other_flags_are_refused
 check failures_print_no_text

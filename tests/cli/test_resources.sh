@@ -12,7 +12,7 @@ fail_each() {
     while [ "$total" -gt 0 ]; do
         echo "request $total"
         FAULT=$total "$BUILD/tests/helpers/faulty_run" "$@" -t 3 <"$TMP/in" >/dev/null 2>"$TMP/err" && return 1
-        [ $? -eq 1 ]
+        case $?:$* in 1:* | 3:*--each-line*) ;; *) return 1 ;; esac # 3 if only a line has failed
         case $(cat "$TMP/err") in
         *error:\ *memory*" held 0" | *error:\ *threads*" held 0") ;;
         *) cat "$TMP/err" && return 1 ;;

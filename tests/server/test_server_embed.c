@@ -129,11 +129,20 @@ static void bad_inputs_get_a_400(void) {
     CHECK(post(EMBED, "{'input':'a'}").status == 200);
 }
 
+static void the_cache_types_apply_to_embeddings(void) {
+    start(EMBEDDER, "");
+    const char *with_int16 = post(EMBED, "{'input':'one two'}").body;
+    start(EMBEDDER, "-ctk q8_0 -ctv q8_0");
+    Reply reply = post(EMBED, "{'input':'one two'}");
+    CHECK(reply.status == 200 && strcmp(reply.body, with_int16) != 0);
+}
+
 int main(void) {
     RUN_SERVED(vectors_are_the_librarys_as_numbers_and_as_base64);
     RUN_SERVED(a_long_input_gets_the_same_vector_at_any_batch_size);
     RUN_SERVED(a_zero_byte_cuts_no_text);
     RUN_SERVED(bad_inputs_get_a_400);
+    RUN_SERVED(the_cache_types_apply_to_embeddings);
     return failed_tests != 0;
 }
 #endif

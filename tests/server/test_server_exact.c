@@ -86,6 +86,12 @@ static const char *digest(Answer answer) {
 
 static bitrun_model *model;
 static bitrun_context *context;
+static int cache_type; // of the keys and the values, in the library and in the server
+
+static const char *flags_for(const char *format) {
+    return print("--chat-template %s -c %d %s", format, CONTEXT,
+                 cache_type == BITRUN_CACHE_INT8 ? "-ctk q8_0 -ctv q8_0" : "");
+}
 
 static void open_library(const char *path, const char *chat_format) {
     bitrun_options options = BITRUN_DEFAULTS;
@@ -127,7 +133,8 @@ static void check_with_library(Case c, Answer served) {
     int ids[MOST_IDS], count = prompt_ids(&c, ids);
     Answer expected = {.content = "", .reasoning = ""};
     c.options.reasoning_callback = add_reasoning;
-    bitrun_context *fresh = bitrun_context_share(context, NULL, NULL);
+    c.options.cache_type_k = c.options.cache_type_v = cache_type;
+    bitrun_context *fresh = bitrun_context_share(context, &c.options, NULL);
     CHECK(served.prompt_tokens == count && bitrun_evaluate(fresh, ids, count, NULL) == 0);
     CHECK(bitrun_generate(fresh, &c.options, add_content, &expected, NULL) != BITRUN_FAILED);
     bitrun_context_free(fresh);
@@ -139,9 +146,9 @@ static void check_with_library(Case c, Answer served) {
 
 static Case cases[CASES];
 
-// One place, one request at a time, and no cache.
+// One place, one request at a time, no cache and no drafts.
 static void run_solo(const char *path, const char *format) {
-    start(path, print("--chat-template %s -c %d -np 1", format, CONTEXT));
+    start(path, joined(flags_for(format), " -np 1 --no-draft"));
     open_library(path, format);
     for (int i = 0; i < CASES; i++) {
         cases[i] = make_case(i);
@@ -180,7 +187,7 @@ static bool check_equals_solo(Pending pending) {
 static void check_staggered(const char *path, const char *format) {
     enum { REQUESTS = 200, AT_ONCE = 8 };
     run_solo(path, format);
-    start(path, print("--chat-template %s -c %d -np 4 -b 16", format, CONTEXT));
+    start(path, joined(flags_for(format), " -np 4 -b 16"));
     Pending pending[AT_ONCE];
     int warm = 0;
     for (int i = 0; i < REQUESTS + AT_ONCE; i++) {
@@ -201,6 +208,18 @@ static void staggered_requests_equal_their_solo_runs(void) {
 
 static void staggered_requests_equal_their_solo_runs_on_qwen35(void) {
     check_staggered(QWEN35, "qwen3.5");
+}
+
+static void staggered_requests_equal_their_solo_runs_with_int8(void) {
+    run_solo(DEMO, "bonsai");
+    const char *with_int16 = cases[1].solo;
+    cache_type = BITRUN_CACHE_INT8;
+    check_staggered(DEMO, "bonsai");
+    CHECK(strcmp(cases[1].solo, with_int16) != 0);
+    for (int i = 0; i < CASES; i++) // alone, a request may draft
+        check_equals_solo(send_case(&cases[i]));
+    check_staggered(QWEN35, "qwen3.5");
+    cache_type = BITRUN_CACHE_INT16;
 }
 
 // LC#27148
@@ -290,6 +309,7 @@ static void logprobs_are_the_softmax_of_the_logits(void) {
 int main(void) {
     RUN_SERVED(staggered_requests_equal_their_solo_runs);
     RUN_SERVED(staggered_requests_equal_their_solo_runs_on_qwen35);
+    RUN_SERVED(staggered_requests_equal_their_solo_runs_with_int8);
     RUN_SERVED(more_conversations_than_places_get_their_solo_answers);
     RUN_SERVED(logprobs_are_the_softmax_of_the_logits);
     return failed_tests != 0;

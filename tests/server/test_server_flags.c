@@ -132,18 +132,18 @@ static void llama_servers_variables_count_as_flags(void) {
     static const char *const variables[][2] = {{"LLAMA_ARG_MODEL", DEMO},
                                                {"LLAMA_ARG_N_PREDICT", "2"},
                                                {"LLAMA_ARG_CACHE_PROMPT", "false"},
-                                               {"LLAMA_ARG_CACHE_TYPE_K", "f16"}};
+                                               {"LLAMA_ARG_CACHE_TYPE_K", "q8_0"}};
     for (size_t i = 0; i < COUNT(variables); i++)
         setenv(variables[i][0], variables[i][1], 1);
     start("", "");
     CHECK(ask(TEXT, PLAIN, STORY).tokens == 2 && ask(TEXT, PLAIN, STORY).cached == 0);
-    CHECK(strstr(server_log(), "LLAMA_ARG_N_PREDICT"));
+    CHECK(strstr(server_log(), "LLAMA_ARG_N_PREDICT") && strstr(server_log(), "has int8 keys\n"));
     start_greeter("-n 1");
     CHECK_SAME(story(STORY), "Hello");
     for (size_t i = 0; i < COUNT(variables); i++)
         unsetenv(variables[i][0]);
     check_variable_ends_it("LLAMA_ARG_MMPROJ", "a.gguf");
-    check_variable_ends_it("LLAMA_ARG_CACHE_TYPE_V", "q8_0");
+    check_variable_ends_it("LLAMA_ARG_CACHE_TYPE_V", "q4_0");
     check_variable_ends_it("LLAMA_ARG_CTX_SIZE", "many");
 }
 
