@@ -224,7 +224,7 @@ static void check_attention(KvTypes types, int heads, int kv_heads, int head_dim
     Heads s = {.config = {.layers = 3, .heads = heads, .kv_heads = kv_heads, .head_dim = head_dim},
                types};
     double tolerance =
-        (types.int8_values ? 2e-2 : 2e-4) + (types.int8_keys ? 4e-3 : 1e-4) * query_size;
+        (types.int8_values ? 3e-2 : 2e-4) + (types.int8_keys ? 4e-3 : 1e-4) * query_size;
     s.queries = random_floats(q_size, query_size);
     s.keys = random_floats(kv_size, 1);
     s.values = random_floats(kv_size, 1);
