@@ -265,7 +265,8 @@ const char *bitrun_chat_format_name(int index);
 bitrun_context *bitrun_context_new(const bitrun_model *model, const bitrun_options *options,
                                    bitrun_error *error);
 // Another context over the same model, on the same threads and scratch memory; of the options it
-// reads `context`, the cache types and `progress`. Such contexts can be stepped together. Use all
+// reads `context`, `progress` and the cache types, which for NULL options are the other's.
+// Such contexts can be stepped together. Use all
 // of them from one thread at a time, and free them in any order. A callback of one must not use any
 // of the others, because the scratch memory still holds results while it runs.
 bitrun_context *bitrun_context_share(bitrun_context *other, const bitrun_options *options,

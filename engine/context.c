@@ -80,6 +80,8 @@ static bool init_context(bitrun_context *c, const bitrun_context *other,
     if (options.context > BITRUN_MAX_CONTEXT)
         return FAIL(error, "a context can have %d tokens at most", BITRUN_MAX_CONTEXT);
     c->demand = demand_of(config, &options);
+    if (other && !given)
+        c->demand.types = other->demand.types;
     int most = c->demand.wanted.capacity;
     if (!c->shared && !create_runner(c, &options, most, error))
         return false;

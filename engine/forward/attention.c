@@ -13,6 +13,7 @@
 #include "base/maths.h"
 
 enum {
+    TASKS_PER_THREAD = 4, // with fewer, the threads would end far apart
     // For a few tokens: the partial results of each query head that are kept until they are merged.
     PARTS = 64,
     MERGE_ROWS = 4, // in a task that merges those
@@ -262,7 +263,8 @@ static int blocks_in_range(const AttentionJob *job) {
     return DIVIDE_UP(job->range.position + job->range.tokens, KV_BLOCK);
 }
 
-// ---- Prefill: a task takes ATTENTION_ROWS rows through all the blocks.
+// ---- With enough rows for all the threads, as in prefill, a task takes ATTENTION_ROWS rows
+// through all the blocks.
 
 static void rows_task(void *argument, int index, int thread) {
     (void)thread;
@@ -276,10 +278,13 @@ static void rows_task(void *argument, int index, int thread) {
     quantize_queries(job, rows);
     start_rows(job, rows.count, results, wholes);
     int last = (job->range.position + (rows.first + rows.count - 1) / job->group) / KV_BLOCK;
+    int next_head =
+        rows_at(job, index + 1, ATTENTION_ROWS).kv_head % job->attention->config->kv_heads;
     for (int block = 0; block <= last; block++) {
         Rows seeing = rows_that_see(job, rows, block);
         int early = seeing.first - rows.first;
-        KvBlock next = block_at(job, block < last ? block + 1 : 0, rows.kv_head);
+        KvBlock next =
+            block < last ? block_at(job, block + 1, rows.kv_head) : block_at(job, 0, next_head);
         attend_block(job, seeing, block, next, sums, parts);
         job->attention->cpu.kernels->merge_softmax(results + early * n, wholes + early, sums, parts,
                                                    seeing.count, n);
@@ -287,8 +292,8 @@ static void rows_task(void *argument, int index, int thread) {
     finish_rows(job, rows, results, wholes);
 }
 
-// ---- Decode and drafts have few rows, so a task takes one block of one KV head. Other tasks then
-// merge the partial results, which are kept as [block][KV head][row].
+// ---- With fewer rows, a task takes one block of one KV head. Other tasks then merge the partial
+// results, which are kept as [block][KV head][row].
 
 static size_t part_of(const AttentionJob *job, int block, Rows rows) {
     return (size_t)(block - job->first_block) * job->attention->config->kv_heads * job->rows +
@@ -340,8 +345,9 @@ void attention_apply(const Attention *attention, CacheRange range, const float *
     int kv_heads = attention->config->kv_heads, group = attention->config->heads / kv_heads;
     AttentionJob job = {attention,  range,          queries,
                         .out = out, .group = group, .rows = range.tokens * group};
-    if (range.tokens == 0 || range.tokens > FEW_TOKENS) {
-        pool_for(pool, kv_heads * DIVIDE_UP(job.rows, ATTENTION_ROWS), rows_task, &job);
+    int tasks = kv_heads * DIVIDE_UP(job.rows, ATTENTION_ROWS);
+    if (tasks == 0 || tasks >= TASKS_PER_THREAD * pool_threads(pool) || range.tokens > FEW_TOKENS) {
+        pool_for(pool, tasks, rows_task, &job);
         return;
     }
     for (int kv_head = 0; kv_head < kv_heads; kv_head++)

@@ -80,6 +80,22 @@ static void sizes_that_were_named_stay(void) {
     CHECK(plans_just(4096, 2, 3));
 }
 
+// In int8, a token has bytes in place of words, and its share of a center of 256 floats.
+static void a_plan_knows_what_int8_would_hold(void) {
+    const uint64_t int8_token = 6 * 2 * (2 * 256 + 8 + 256 * 4 / 64);
+    Plan plan;
+    ask_for(262144, true, 1);
+    budget.system.limit = budget.system.free = needed(20480, 4, 1);
+    CHECK(budget_plan(&budget, &demand, &plan, &warning, &error));
+    CHECK(abs(plan.int8_capacity - (int)(plan.capacity * token / int8_token)) < 2 * KV_BLOCK);
+    demand.types = KV_INT8;
+    CHECK(plans(budget.system.free, plan.int8_capacity, 4, 1));
+
+    ask_for(16384, false, 1);
+    CHECK(plans(needed(10240, 1, 1), 16384, 1, 1) && warned("all of it with an int8 KV cache"));
+    CHECK(plans(needed(4096, 1, 1), 16384, 1, 1) && !strstr(warning.message, "int8"));
+}
+
 static void a_busy_machine_gets_a_warning_and_no_refusal(void) {
     Plan plan;
     ask_for(16384, true, 1);
@@ -118,6 +134,29 @@ static void the_default_context_is_the_trained_one(void) {
     bitrun_close(model);
 }
 
+static void a_prompt_that_would_fit_in_int8_is_told_so(void) {
+    static int ids[8192];
+    bitrun_options options;
+    bitrun_model *model = open_within(24, &options);
+    options.sequences = options.fewest_sequences = 6;
+    bitrun_context *context = bitrun_context_new(model, &options, NULL);
+    int size = bitrun_context_size(context), int8_size = bitrun_context_int8_size(context);
+    CHECKF(size < int8_size && int8_size < 8192, "%d and %d", size, int8_size);
+    CHECK(bitrun_evaluate(context, ids, int8_size, &error) < 0 && strstr(error.message, "int8"));
+    CHECK(bitrun_error_kind(&error) == BITRUN_ERROR_TOO_LONG);
+    CHECK(bitrun_error_remedy(&error) == BITRUN_REMEDY_INT8_CACHE);
+    CHECK(bitrun_evaluate(context, ids, int8_size + 1, &error) < 0);
+    CHECK(!strstr(error.message, "int8") && bitrun_error_remedy(&error) == 0);
+    bitrun_context_free(context);
+
+    options.cache_type_k = options.cache_type_v = BITRUN_CACHE_INT8;
+    context = bitrun_context_new(model, &options, NULL);
+    CHECK(bitrun_context_size(context) == int8_size &&
+          bitrun_context_int8_size(context) == int8_size);
+    bitrun_context_free(context);
+    bitrun_close(model);
+}
+
 static void shared_contexts_fit_together(void) {
     bitrun_options options;
     bitrun_model *model = open_within(24, &options);
@@ -130,7 +169,8 @@ static void shared_contexts_fit_together(void) {
         if (i > 0)
             contexts[i] = bitrun_context_share(contexts[0], NULL, NULL);
         CHECK(bitrun_context_size(contexts[i]) == size && bitrun_context_warning(contexts[i]));
-        bytes += contexts[i]->arena.bytes + contexts[i]->sequence.arena.bytes;
+        bytes += contexts[i]->arena.bytes + sequence_bytes(&model->model.config, (KvTypes){0}, size,
+                                                           contexts[i]->plan.checkpoints);
     }
     CHECK(bytes < 24ULL * MB);
     for (int i = 0; i < 5; i++)
@@ -141,9 +181,11 @@ static void shared_contexts_fit_together(void) {
 int main(void) {
     RUN(what_is_missed_least_shrinks_first);
     RUN(sizes_that_were_named_stay);
+    RUN(a_plan_knows_what_int8_would_hold);
     RUN(a_busy_machine_gets_a_warning_and_no_refusal);
     RUN(weights_are_paged_before_a_chat_is_cut_short);
     RUN(the_default_context_is_the_trained_one);
+    RUN(a_prompt_that_would_fit_in_int8_is_told_so);
     RUN(shared_contexts_fit_together);
     return failed_tests > 0;
 }

@@ -19,6 +19,8 @@ static struct {
     int plane_rows, last_down_tokens;
     int lut_tasks, indexings, most_lut_panels, sorted_tokens, sorted_columns;
     int most_signs_tokens, most_codes_tokens, most_fine_tokens; // in one call
+    int most_attention_rows, products, prefetched_products;
+    const void *prefetched[2]; // by the last two products of attention
 } work;
 
 static void count_rows(int32_t *sums, const Matrix *matrix, const int *rows, int count,
@@ -76,6 +78,14 @@ static void count_codes(float *out, const CodeBlock *blocks, int groups, const B
     best->matmul_codes(out, blocks, groups, x, tokens, scratch);
 }
 
+static void count_pairs(int32_t *out, const int16_t *a, int m, const PairMatrix *b) {
+    const void **prefetched = &work.prefetched[work.products++ % 2];
+    work.prefetched_products += b->data == *prefetched;
+    *prefetched = b->next;
+    work.most_attention_rows = MAX(work.most_attention_rows, m);
+    best->dot_pairs(out, a, m, b);
+}
+
 static bitrun_model *open_with(const char *path, const Kernels *kernels) {
     Error error;
     bitrun_options first_half = options;
@@ -95,6 +105,7 @@ static Kernels counting_set(bool for_many) {
     counting.matvec_signs = count_signs;
     counting.matvec_fine = count_fine;
     counting.matmul_codes = count_codes;
+    counting.dot_pairs = count_pairs;
     counting.dot_f16 = count_head_rows;
     counting.matmul_lut = count_lut;
     counting.prepare_columns = count_sorted;
@@ -252,6 +263,27 @@ static void opening_a_model_checks_its_kernels(void) {
     bitrun_close(model);
 }
 
+// The demo has 4 layers, each with 2 KV heads that 2 query heads share.
+static void attention_shares_and_prefetches_its_blocks(void) {
+    static const int ids[3 * KV_BLOCK];
+    Kernels counting = counting_set(true);
+    bitrun_model *model = open_with(BITNET, &counting);
+    bitrun_context *context = bitrun_context_new(model, &options, NULL);
+    const float *merged = context->shared->runner.attention.results;
+    CHECK(bitrun_evaluate(context, ids, 2 * KV_BLOCK, NULL) == 0);
+    CHECK(work.most_attention_rows == ATTENTION_ROWS);
+    float before = *merged;
+
+    memset(&work, 0, sizeof work);
+    CHECK(bitrun_evaluate(context, (int[3 * KV_BLOCK]){[2 * KV_BLOCK] = 1}, 2 * KV_BLOCK + 1,
+                          NULL) > 0);
+    CHECK(work.most_attention_rows == 2 && work.products == 4 * 2 * 3 * 2);
+    CHECK(work.prefetched_products == work.products - 4 * 2); // all but a layer's first block
+    CHECK(*merged != before);                                 // each block was a task
+    bitrun_context_free(context);
+    bitrun_close(model);
+}
+
 int main(void) {
     best = kernels_choose(NULL, &(Error){""});
     options.threads = options.max_tokens = 1;
@@ -265,6 +297,7 @@ int main(void) {
     RUN(table_tasks_suit_the_cache_and_the_threads);
     RUN(a_few_sequences_share_each_read_of_the_weights);
     RUN(two_bit_weights_go_by_their_codes);
+    RUN(attention_shares_and_prefetches_its_blocks);
     RUN(opening_a_model_checks_its_kernels);
     return failed_tests > 0;
 }
