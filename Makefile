@@ -8,6 +8,7 @@
 # make test-cross        builds for other CPUs and systems, and runs them under emulators
 # make fuzz              runs libFuzzer on the parsers, for FUZZ_SECONDS each; it needs clang
 # make bench             measures speed on random weights, in turn with PEER=path/to/llama-bench
+# make bench-depth       measures speed against depth, up to 32k tokens, in half an hour or more
 # make bench-arm         counts ARM's instructions and cache misses; it needs qemu-user and valgrind
 # make library           builds the static and the shared library
 # make install           puts the programs, the library and the demo models under PREFIX
@@ -267,7 +268,10 @@ fuzz:
 test-cross:
 	@BUILD=$(BUILD) MAKE="$(MAKE)" sh tests/run.sh tests/ci/cross.sh
 
-bench: $(RUN) $(RANDOM_MODEL)
+DEPTHS ?= 0,2048,4096,8192,16384,32768
+bench-depth: CASES = bonsai-1.7b:64:32:$(DEPTHS) bonsai-1.7b:64:32:$(DEPTHS)::q8_0
+bench-depth: export ROUNDS ?= 1
+bench bench-depth: $(RUN) $(RANDOM_MODEL)
 	@BUILD=$(BUILD) RUN=$(RUN) sh tools/bench.sh $(CASES)
 
 bench-arm: CASES += bonsai2-2b
@@ -284,5 +288,5 @@ help:
 	@sed -n 's/^# make /make /p' Makefile
 
 .DELETE_ON_ERROR:
-.PHONY: all core help objects program programs fuzz library install uninstall dist demo test test-published test-cross bench bench-arm clean FORCE
+.PHONY: all core help objects program programs fuzz library install uninstall dist demo test test-published test-cross bench bench-depth bench-arm clean FORCE
 -include $(wildcard $(BUILD)/*.d $(BUILD)/*/*.d $(BUILD)/*/*/*.d $(BUILD)/*/*/*/*.d)

@@ -2,8 +2,9 @@
 # Runs bitrun and, if PEER names a llama-bench, that peer in turn: a shared machine changes from
 # minute to minute, so only ratios from the same round mean much. `make bench` calls this.
 #
-# Each argument is a case, MODEL[:PROMPT[:GENERATE[:DEPTH[:KERNELS]]]]. MODEL is a GGUF file or a
-# name that tools/random_model.c knows. Prints a table, and writes $BUILD/bench/results.json.
+# Each argument is a case, MODEL[:PROMPT[:GENERATE[:DEPTHS[:KERNELS[:CACHE]]]]]. MODEL is a GGUF file
+# or a name that tools/random_model.c knows, DEPTHS is a list with commas, and CACHE is the KV cache's
+# type for both engines. Prints a table, and writes $BUILD/bench/results.json.
 set -eu
 : "${BUILD:=build}" "${RUN:=./run}" "${PEER:=}" "${PEER_FLAGS:=}"
 : "${THREADS:=2}" "${ROUNDS:=3}" "${REPETITIONS:=1}"
@@ -37,67 +38,78 @@ find_files() {
     fi
 }
 
-# These two print tokens a second for $1 prompt tokens or $2 generated ones; the other is 0.
+# These two print a line for each test: its name, its depth, and tokens a second.
 ours() {
-    "$RUN" "$file" --bench --json -t "$THREADS" -r "$REPETITIONS" -p "$1" -n "$2" -d "$depth" \
-        ${kernels:+--kernels "$kernels"} 2>"$dir/log" |
-        awk -F '[:,]' '/"(pp|tg)"/ && $3 > 0 { print $5 + 0 }' | grep . || fail "$(cat "$dir/log")"
+    "$RUN" "$file" --bench --json -t "$THREADS" -r "$REPETITIONS" -p "$prompt" -n "$generate" \
+        -d "$depths" -ctk "$cache" -ctv "$cache" ${kernels:+--kernels "$kernels"} 2>"$dir/log" |
+        awk -F '[:,"]+' '$2 == "depth" { depth = $3 + 0 }
+            $2 ~ /^(pp|tg)$/ && $5 + 0 > 0 { print $2 ($5 + 0), depth, $8 + 0 }' |
+        grep . || fail "$(cat "$dir/log")"
 }
 
+# ik_llama.cpp cannot time a prompt at a depth, and gives a depth as the prompt of its -gp tests.
 peers() {
-    if [ "$depth" = 0 ]; then
-        set -- -p "$1" -n "$2"
-    elif ! is_ik; then
-        set -- -p "$1" -n "$2" -d "$depth"
-    elif [ "$1" = 0 ]; then
-        set -- -p 0 -n 0 -gp "$depth,$2"
-    else
-        fail "this peer cannot time a prompt at a depth"
+    set -- -p "$prompt" -n "$generate" -d "$depths"
+    if is_ik; then
+        set -- -p "$prompt" -n "$generate"
+        for depth in $(echo "$depths" | tr , ' '); do
+            [ "$depth" = 0 ] || [ "$generate" = 0 ] || set -- "$@" -gp "$depth,$generate"
+        done
     fi
     # shellcheck disable=SC2086 # PEER_FLAGS is a list
-    "$PEER" -m "$peer_file" -t "$THREADS" -r "$REPETITIONS" -o json "$@" $PEER_FLAGS 2>"$dir/log" |
-        awk -F '[:,]' '/"avg_ts"/ { print $2 + 0 }' | grep . || fail "the peer failed; see $dir/log"
+    "$PEER" -m "$peer_file" -t "$THREADS" -r "$REPETITIONS" -ctk "$cache" -ctv "$cache" -o json "$@" \
+        $PEER_FLAGS 2>"$dir/log" |
+        awk -F '[:,"]+' '{ n[$2] = $3 + 0 } $2 == "avg_ts" {
+            if (n["n_gen"]) print "tg" n["n_gen"], n["n_depth"] + n["n_prompt"], $3 + 0
+            else print "pp" n["n_prompt"], n["n_depth"] + 0, $3 + 0 }' |
+        grep . || fail "the peer failed; see $dir/log"
 }
 
 median() {
     sort -n | awk '{ v[NR] = $1 } END { printf "%.2f", (v[int((NR + 1) / 2)] + v[int(NR / 2) + 1]) / 2 }'
 }
 
-measure() {
-    test=$1 round=0
-    shift
+# Each line of $dir/rounds becomes a test, its depth, and both speeds. A test that the peer lacks has 0.
+run_rounds() {
     : >"$dir/rounds"
+    round=0
     while [ $((round += 1)) -le "$ROUNDS" ]; do
-        mine=$(ours "$@")
-        other=0
-        [ -z "$PEER" ] || other=$(peers "$@")
-        echo "$mine $other" >>"$dir/rounds"
+        ours >"$dir/ours"
+        if [ -n "$PEER" ]; then peers; else echo; fi >"$dir/peers"
+        awk 'NR == FNR { peer[$1, $2] = $3; next } { print $0, peer[$1, $2] + 0 }' \
+            "$dir/peers" "$dir/ours" >>"$dir/rounds"
     done
-    mine=$(cut -d ' ' -f 1 "$dir/rounds" | median)
-    other=$(cut -d ' ' -f 2 "$dir/rounds" | median)
-    ratio=$(awk '{ print $2 ? $1 / $2 : 0 }' "$dir/rounds" | median)
+}
+
+# report TEST DEPTH
+report() {
+    grep "^$1 $2 " "$dir/rounds" >"$dir/test"
+    mine=$(cut -d ' ' -f 3 "$dir/test" | median)
+    other=$(cut -d ' ' -f 4 "$dir/test" | median)
+    ratio=$(awk '{ print $4 ? $3 / $4 : 0 }' "$dir/test" | median)
     name=$(basename "$file" .gguf)
-    [ "$depth" = 0 ] || test="$test@d$depth"
-    print_row "$name" "$test" "${kernels:-best}" "$mine" "$other" "$ratio"
-    printf '{"model": "%s", "test": "%s", "kernels": "%s", "threads": %s, ' \
-        "$name" "$test" "${kernels:-best}" "$THREADS" >>"$dir/results"
-    printf '"bitrun": %s, "peer": %s, "ratio": %s}\n' "$mine" "$other" "$ratio" >>"$dir/results"
+    print_row "$name" "$1" "$2" "${kernels:-best}" "$cache" "$mine" "$other" "$ratio"
+    {
+        printf '{"model": "%s", "test": "%s", "depth": %s, ' "$name" "$1" "$2"
+        printf '"kernels": "%s", "cache": "%s", "threads": %s, ' "${kernels:-best}" "$cache" "$THREADS"
+        printf '"bitrun": %s, "peer": %s, "ratio": %s}\n' "$mine" "$other" "$ratio"
+    } >>"$dir/results"
 }
 
 print_row() {
-    [ -n "$PEER" ] || set -- "$1" "$2" "$3" "$4"
-    printf '%-14s %-13s %-8s %9s %9s %6s\n' "$@"
+    [ -n "$PEER" ] || set -- "$1" "$2" "$3" "$4" "$5" "$6"
+    printf '%-14s %-7s %6s %-8s %-5s %9s %9s %6s\n' "$@"
 }
 
 : >"$dir/results"
-print_row model test kernels tokens/s peer ratio
+print_row model test depth kernels cache tokens/s peer ratio
 for case in "$@"; do
-    IFS=: read -r model prompt generate depth kernels <<END
+    IFS=: read -r model prompt generate depths kernels cache <<END
 $case
 END
-    : "${prompt:=512}" "${generate:=128}" "${depth:=0}"
+    : "${prompt:=512}" "${generate:=128}" "${depths:=0}" "${cache:=f16}"
     find_files "$model"
-    [ "$prompt" = 0 ] || measure "pp$prompt" "$prompt" 0
-    [ "$generate" = 0 ] || measure "tg$generate" 0 "$generate"
+    run_rounds
+    while read -r test depth _; do report "$test" "$depth"; done <"$dir/ours"
 done
 sed '1s/^/[/; 1!s/^/ /; $!s/$/,/; $s/$/]/' "$dir/results" >"$dir/results.json"

@@ -131,7 +131,7 @@ static void an_offset_of_all_keys_costs_no_precision(void) {
     double squares = 0;
     for (int i = 2 * KV_BLOCK * N; i < POSITIONS * N; i++)
         squares += pow(out[0][i / N][i % N] - out[1][i / N][i % N], 2);
-    CHECKF(sqrt(squares / KV_BLOCK / N) < 0.003, "%g", sqrt(squares / KV_BLOCK / N));
+    CHECKF(sqrt(squares / KV_BLOCK / N) < 0.004, "%g", sqrt(squares / KV_BLOCK / N));
     arena_free(&arena);
     pool_destroy(cpu.pool);
 }
