@@ -45,7 +45,6 @@ int bitrun_error_kind(const bitrun_error *error);
 
 enum {
     BITRUN_REMEDY_FULL_HEAD = 1, // the option `full_head` saves the memory that ran out
-    BITRUN_REMEDY_CONTEXT,       // the message names a `context` that would fit
     BITRUN_REMEDY_INT8_CACHE,    // it would fit with both cache types set to BITRUN_CACHE_INT8
 };
 
@@ -273,6 +272,8 @@ bitrun_context *bitrun_context_share(bitrun_context *other, const bitrun_options
                                      bitrun_error *error);
 // NULL is allowed.
 void bitrun_context_free(bitrun_context *context);
+// Empties the sequence, and gives back the memory of its KV cache and its checkpoints.
+void bitrun_clear(bitrun_context *context);
 // The most tokens that it can evaluate. Its KV cache grows as it fills. If memory runs out before
 // that, the call fails with BITRUN_ERROR_MEMORY, and the sequence so far is kept.
 int bitrun_context_size(const bitrun_context *context);

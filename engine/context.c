@@ -141,6 +141,13 @@ void bitrun_context_free(bitrun_context *context) {
     free(context);
 }
 
+void bitrun_clear(bitrun_context *c) {
+    sequence_clear(&c->sequence);
+    c->count = 0;
+    c->has_hidden = false;
+    context_reset_generation(c);
+}
+
 int bitrun_context_size(const bitrun_context *context) {
     return context->sequence.capacity;
 }
@@ -170,11 +177,13 @@ bool context_grow(bitrun_context *c, int positions, Error *error) {
                        error);
 }
 
-static bool refuse_length(const bitrun_context *c, int count, Error *error) {
-    bool fits_as_int8 = count <= c->plan.int8_capacity;
-    set_error_as(BITRUN_ERROR_TOO_LONG, error,
-                 "the prompt has %d tokens, but the context holds %d%s", count,
-                 c->sequence.capacity, fits_as_int8 ? FITS_AS_INT8 : "");
+bool context_check_length(const bitrun_context *c, const char *subject, size_t count,
+                          Error *error) {
+    if (count <= (size_t)c->sequence.capacity)
+        return true;
+    bool fits_as_int8 = count <= (size_t)c->plan.int8_capacity;
+    set_error_as(BITRUN_ERROR_TOO_LONG, error, "the %s has %zu tokens, but the context holds %d%s",
+                 subject, count, c->sequence.capacity, fits_as_int8 ? FITS_AS_INT8 : "");
     if (fits_as_int8)
         set_remedy(error, BITRUN_REMEDY_INT8_CACHE);
     return false;
@@ -183,8 +192,8 @@ static bool refuse_length(const bitrun_context *c, int count, Error *error) {
 bool context_admit_ids(bitrun_context *c, const int *ids, int count, Error *error) {
     if (count < 1)
         return FAIL(error, "the prompt is empty");
-    if (count > c->sequence.capacity)
-        return refuse_length(c, count, error);
+    if (!context_check_length(c, "prompt", count, error))
+        return false;
     for (int i = 0; i < count; i++)
         if (ids[i] < 0 || ids[i] >= c->owner->model.config.vocabulary)
             return FAIL(error, "there is no token %d in this model", ids[i]);

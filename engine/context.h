@@ -64,6 +64,9 @@ struct bitrun_context {
 
 // Makes room in the KV cache for this many positions, or as many as the context can have.
 bool context_grow(bitrun_context *context, int positions, Error *error);
+// `subject` is "prompt" or "text", for the message.
+bool context_check_length(const bitrun_context *context, const char *subject, size_t count,
+                          Error *error);
 // Checks a prompt, and makes room for it.
 bool context_admit_ids(bitrun_context *context, const int *ids, int count, Error *error);
 // Makes checked ids the context's tokens, and returns how many of them need not be computed again.

@@ -22,15 +22,14 @@ typedef struct {
 
 static bool tokenize_text(Embedder *e, const char *text, int *length, Error *error) {
     const bitrun_model *model = e->context->owner;
-    int bos = tokenizer_bos(model->tokenizer), capacity = e->context->sequence.capacity;
+    int bos = tokenizer_bos(model->tokenizer);
     size_t start = e->tokens.count;
     if ((bos >= 0 && !tokens_push(&e->tokens, bos, error)) ||
         !tokenizer_encode(model->tokenizer, text_of(text), false, &e->tokens, error) ||
         !tokens_push(&e->tokens, model->pooled_token, error))
         return false;
-    if (e->tokens.count - start > (size_t)capacity)
-        return FAIL_AS(TOO_LONG, error, "the text has %zu tokens, but the context holds %d",
-                       e->tokens.count - start, capacity);
+    if (!context_check_length(e->context, "text", e->tokens.count - start, error))
+        return false;
     *length = (int)(e->tokens.count - start);
     return e->tokens.count <= INT_MAX || FAIL(error, "there are too many tokens for one call");
 }

@@ -128,9 +128,13 @@ static void describe_cuts(Plan plan, const Demand *demand, uint64_t available, E
     name_cut(&cuts, plan.sequences, demand->wanted.sequences, "slots");
     if (recurrent_state_bytes(demand->config) > 0)
         name_cut(&cuts, plan.checkpoints, demand->wanted.checkpoints, "checkpoints");
+    char with_int8[64] = "";
+    if (plan.int8_capacity > plan.capacity)
+        snprintf(with_int8, sizeof with_int8, "; %d tokens would fit with an int8 KV cache",
+                 plan.int8_capacity);
     if (*cuts.message)
-        set_error(warning, "%llu MB of memory have room for %s",
-                  (unsigned long long)(available / MEGABYTE), cuts.message);
+        set_error(warning, "%llu MB of memory have room for %s%s",
+                  (unsigned long long)(available / MEGABYTE), cuts.message, with_int8);
 }
 
 // Names the largest context that would fit, if there is one.
@@ -150,7 +154,6 @@ static void describe_excess(PlanSearch s, uint64_t available, bool fits_as_int8,
         return;
     set_error(warning, "%s; one of %d would fit%s", fact.message, s.plan.capacity,
               fits_as_int8 ? ", or all of it with an int8 KV cache" : "");
-    set_remedy(warning, BITRUN_REMEDY_CONTEXT);
 }
 
 // A plan that exceeds the free memory only draws a warning, since other programs may end and the
@@ -191,8 +194,10 @@ bool budget_grow(const Budget *budget, const Config *config, KvCache *cache, int
     uint64_t growth = kv_cache_growth(cache, positions);
     if (growth == 0 || (is_free(budget, growth) && kv_cache_grow(cache, positions)))
         return true;
+    KvCache int8 = {.page_bytes = (size_t)kv_cache_bytes(config, KV_INT8, KV_BLOCK),
+                    .page_limit = cache->page_limit};
     uint64_t held = (uint64_t)cache->page_count * cache->page_bytes,
-             as_int8 = kv_cache_bytes(config, KV_INT8, positions);
+             as_int8 = kv_cache_growth(&int8, positions);
     bool fits_as_int8 =
         !kv_types_equal(cache->types, KV_INT8) &&
         (as_int8 <= held || (is_free(budget, as_int8 - held) && can_reserve(as_int8 - held)));

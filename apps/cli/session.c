@@ -81,13 +81,11 @@ static void describe_run(const Session *s) {
     // Few machines have the memory for a recent model's whole context. If the user has not asked
     // for a size and still gets an ample one, that deserves only a note.
     enum { AMPLE_TOKENS = 32768 };
-    Error shortage;
-    if (!describe_shortage(s->run.context, &shortage))
-        return;
-    if (o->library.context < 0 && size >= AMPLE_TOKENS)
-        note("%s", shortage.message);
-    else
-        warn("warning: %s", shortage.message);
+    const char *shortage = bitrun_context_warning(s->run.context);
+    if (shortage && o->library.context < 0 && size >= AMPLE_TOKENS)
+        note("%s%s", shortage, int8_flags_after(shortage));
+    else if (shortage)
+        warn("warning: %s%s", shortage, int8_flags_after(shortage));
 }
 
 // Returns the size of the context or, before there is one, the largest size that it could get.

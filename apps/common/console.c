@@ -183,7 +183,6 @@ const char *describe_cache(const bitrun_options *options) {
 bool add_flag_hint(Error *error) {
     static const char *const hints[] = {
         [BITRUN_REMEDY_FULL_HEAD] = "; --full-head needs none",
-        [BITRUN_REMEDY_CONTEXT] = "; -c sets it",
         [BITRUN_REMEDY_INT8_CACHE] = " (" INT8_FLAGS ")",
     };
     Error cause = *error;
@@ -197,17 +196,4 @@ bool add_flag_hint(Error *error) {
 const char *int8_flags_after(const char *line) {
     const char *words = strstr(line, "an int8 KV cache");
     return words && strcmp(words, "an int8 KV cache") == 0 ? " (" INT8_FLAGS ")" : "";
-}
-
-bool describe_shortage(const bitrun_context *context, Error *line) {
-    const char *warning = bitrun_context_warning(context);
-    if (!warning)
-        return false;
-    int int8_size = bitrun_context_int8_size(context);
-    if (int8_size > bitrun_context_size(context))
-        set_error(line, "%s; an int8 KV cache would hold %d tokens (" INT8_FLAGS ")", warning,
-                  int8_size);
-    else
-        set_error(line, "%s%s", warning, int8_flags_after(warning));
-    return true;
 }

@@ -55,7 +55,5 @@ const char *describe_cache(const bitrun_options *options);
 bool add_flag_hint(Error *error);
 // Returns the flags to print after a line of the library's that advises int8; else "".
 const char *int8_flags_after(const char *line);
-// Returns false if the context has no warning. Else *line is that, and says what int8 would gain.
-bool describe_shortage(const bitrun_context *context, Error *line);
 
 #endif

@@ -46,12 +46,12 @@ static void share_one_heap(void) {
 static void print_warnings(const Settings *s, const Service *service) {
     const bitrun_model *model = service->model;
     const char *chat = bitrun_model_info(model, "chat_warning");
-    Error shortage;
+    const char *shortage = bitrun_context_warning(scheduler_context(service->scheduler));
     if (chat && !bitrun_model_info(model, "embedding_size"))
         warn("warning: %s", chat);
     warn_of_model(model, s->model, "bitrun --selftest");
-    if (describe_shortage(scheduler_context(service->scheduler), &shortage))
-        warn("warning: %s", shortage.message);
+    if (shortage)
+        warn("warning: %s%s", shortage, int8_flags_after(shortage));
     warn_of_long_context(model, service->context_size);
     if (describe_cache(&s->library))
         warn("note: the KV cache has %s", describe_cache(&s->library));

@@ -14,12 +14,12 @@ enum {
 
 // A context that jobs run in. A free slot keeps its last sequence as a cache for later prompts.
 typedef struct {
-    bitrun_context *context; // NULL if it could not be made anew; the slot is then out of use
-    CacheOwner owner;        // of the context's sequence
-    EngineJob *job;          // NULL if the slot is free
-    int prompt_count;        // the tokens of the latest prompt
-    int64_t released;        // the scheduler's ended_jobs when this slot was last freed, or 0
-    double handed_over_at;   // when its output was last handed over, or 0
+    bitrun_context *context;
+    CacheOwner owner;      // of the context's sequence
+    EngineJob *job;        // NULL if the slot is free
+    int prompt_count;      // the tokens of the latest prompt
+    int64_t released;      // the scheduler's ended_jobs when this slot was last freed, or 0
+    double handed_over_at; // when its output was last handed over, or 0
 } Slot;
 
 struct Scheduler {
@@ -27,8 +27,6 @@ struct Scheduler {
     Slot slots[MAX_SLOTS];
     Slot *running[MAX_SLOTS]; // in order of arrival, which is the order in which prompts are read
     int slot_count, running_count;
-    int lost_count;         // the slots without a context
-    bitrun_options options; // of the contexts
     int64_t ended_jobs;
     Error errors[MAX_SLOTS];
 
@@ -43,10 +41,6 @@ struct Scheduler {
 };
 
 // ---- Choosing a slot
-
-static bool is_free(const Slot *slot) {
-    return slot->context && !slot->job;
-}
 
 static bool is_same_owner(CacheOwner a, CacheOwner b) {
     return a.key == b.key && a.salt == b.salt;
@@ -70,7 +64,7 @@ static int net_gain(const Scheduler *s, const Slot *slot, const EngineJob *job) 
 static Slot *least_recently_used(Scheduler *s) {
     Slot *oldest = NULL;
     for (Slot *slot = s->slots; slot < s->slots + s->slot_count; slot++)
-        if (is_free(slot) && (!oldest || slot->released < oldest->released))
+        if (!slot->job && (!oldest || slot->released < oldest->released))
             oldest = slot;
     return oldest;
 }
@@ -82,36 +76,13 @@ static Slot *choose_slot(Scheduler *s, const EngineJob *job) {
         return best;
     int most = net_gain(s, best, job);
     for (Slot *slot = s->slots; slot < s->slots + s->slot_count; slot++) {
-        int gain = is_free(slot) ? net_gain(s, slot, job) : most;
+        int gain = slot->job ? most : net_gain(s, slot, job);
         if (gain > most) {
             best = slot;
             most = gain;
         }
     }
     return best;
-}
-
-// ---- When memory runs out
-
-// A KV cache never shrinks, so only a new context gives its memory back. The last context has to
-// stay, since the others share its threads.
-static void renew_context(Scheduler *s, Slot *slot) {
-    const Slot *other = s->slots, *end = s->slots + s->slot_count;
-    while (other < end && (other == slot || !other->context))
-        other++;
-    if (other >= end)
-        return;
-    s->lost_count -= !slot->context;
-    bitrun_context_free(slot->context);
-    *slot = (Slot){.context = bitrun_context_share(other->context, &s->options, NULL)};
-    s->lost_count += !slot->context;
-}
-
-// Running jobs need the memory more than the clients that may return to a cached sequence.
-static void empty_free_slots(Scheduler *s) {
-    for (Slot *slot = s->slots; slot < s->slots + s->slot_count; slot++)
-        if (!slot->job)
-            renew_context(s, slot);
 }
 
 // ---- The engine thread
@@ -157,6 +128,13 @@ static void embed(Scheduler *s, EngineJob *job) {
     end_job(s, slot, tokens < 0 ? BITRUN_FAILED : BITRUN_END_OF_TEXT);
 }
 
+// Running jobs need the memory more than the clients that may return to a cached sequence.
+static void clear_free_slots(Scheduler *s) {
+    for (Slot *slot = s->slots; slot < s->slots + s->slot_count; slot++)
+        if (!slot->job)
+            bitrun_clear(slot->context);
+}
+
 static bool begin_in_slot(const Slot *slot, EngineJob *job) {
     bitrun_options options = job->options;
     options.reasoning_callback = output_add_reasoning;
@@ -173,7 +151,7 @@ static void begin_generation(Scheduler *s, EngineJob *job) {
     *slot = (Slot){slot->context, slot->owner, job, .prompt_count = job->count};
     bool has_begun = begin_in_slot(slot, job);
     if (!has_begun && bitrun_error_kind(&job->error) == BITRUN_ERROR_MEMORY) {
-        empty_free_slots(s);
+        clear_free_slots(s);
         has_begun = begin_in_slot(slot, job);
     }
     if (!has_begun) { // the old sequence stays, and so must its owner
@@ -232,7 +210,7 @@ static void step(Scheduler *s) {
         }
     }
     if (lacks_memory)
-        empty_free_slots(s);
+        clear_free_slots(s);
 }
 
 // Sleeps while there is nothing to do, and takes the first queued job if a slot is free. Returns
@@ -241,7 +219,7 @@ static bool await_work(Scheduler *s, EngineJob **job) {
     pthread_mutex_lock(&s->mutex);
     while (s->jobs == 0 && !s->stopping)
         pthread_cond_wait(&s->has_work, &s->mutex);
-    *job = s->running_count < s->slot_count - s->lost_count ? s->queue : NULL;
+    *job = s->running_count < s->slot_count ? s->queue : NULL;
     if (*job) {
         s->queue = (*job)->next;
         (*job)->started = true;
@@ -272,7 +250,6 @@ static bool create_slots(Scheduler *s, const bitrun_model *model, bitrun_options
     options.progress_user = &s->slots[0];
     if (bitrun_model_info(model, "embedding_size"))
         options.sequences = options.fewest_sequences = 1;
-    s->options = options;
     bitrun_context *first = s->slots[0].context = bitrun_context_new(model, &options, error);
     if (!first)
         return false;

@@ -46,6 +46,7 @@ uint64_t kv_cache_bytes(const Config *config, KvTypes types, int positions);
 
 // Makes an empty cache that can grow to `capacity` positions. Check arena->failed afterwards.
 void kv_cache_init(KvCache *cache, const Config *config, KvTypes types, int capacity, Arena *arena);
+// Frees the pages. The cache can then grow again.
 void kv_cache_free(KvCache *cache);
 
 // The bytes that kv_cache_grow would allocate.

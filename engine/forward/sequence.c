@@ -29,14 +29,23 @@ static void free_state(const Sequence *s, float *state) {
         pages_free(state, s->recurrent_bytes);
 }
 
-void sequence_free(Sequence *s) {
-    free_state(s, s->recurrent);
-    free_state(s, s->before_draft.recurrent);
+static void free_growth(Sequence *s) {
     for (int i = 0; i < CHECKPOINTS; i++)
         free_state(s, s->checkpoints[i].recurrent);
+    memset(s->checkpoints, 0, sizeof s->checkpoints);
     kv_cache_free(&s->kv_cache);
+}
+
+void sequence_free(Sequence *s) {
+    free_growth(s);
+    free_state(s, s->recurrent);
+    free_state(s, s->before_draft.recurrent);
     arena_free(&s->arena);
-    *s = (Sequence){0};
+}
+
+void sequence_clear(Sequence *s) {
+    sequence_rewind(s, 0);
+    free_growth(s);
 }
 
 static int checkpoints_up_to(const Sequence *s, int position) {

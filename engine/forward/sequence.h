@@ -34,6 +34,8 @@ uint64_t sequence_bytes(const Config *config, KvTypes types, int capacity, int c
 bool sequence_init(Sequence *sequence, const Config *config, KvTypes types, int capacity,
                    int checkpoints);
 void sequence_free(Sequence *sequence);
+// Forgets all tokens, and frees the KV cache's pages and the checkpoints.
+void sequence_clear(Sequence *sequence);
 
 // The bytes of the recurrent state, and of each checkpoint. It is 0 for a model without delta-nets.
 uint64_t recurrent_state_bytes(const Config *config);

@@ -46,6 +46,8 @@ build() {
         diff "$TMP/hashes" tests/fixtures/hashes.txt
         sh tests/helpers/hashes_qwen35.sh $emulator "$dir/run$exe" >"$TMP/hashes"
         diff "$TMP/hashes" tests/fixtures/qwen35/hashes.txt
+        sh tests/helpers/hashes_int8.sh $emulator "$dir/run$exe" >"$TMP/hashes"
+        diff "$TMP/hashes" tests/fixtures/hashes_int8.txt
     }
     shares_its_prompt_cache() {
         sh tests/helpers/hashes_cache.sh $emulator "$dir/run$exe" >"$TMP/hashes"

@@ -216,7 +216,7 @@ class Package(unittest.TestCase):
             path = with_long_context(folder)
             with self.assertWarnsRegex(UserWarning, advice) as caught:
                 model = bitrun.Model(path, threads=1, memory=30)
-            size, int8_size = map(int, re.findall(r"(?:for|hold) (\d+)", str(caught.warning)))
+            size, int8_size = map(int, re.findall(r"(?:for|;) (\d+)", str(caught.warning)))
             self.assertRaisesRegex(bitrun.TooLongError, advice, model.generate, "!" * size)
             self.assertRaisesRegex(bitrun.TooLongError, "sets it$", model.generate, "!" * int8_size)
             stream = model.generate("!" * (size - 5), schema={"type": "string", "minLength": 99})

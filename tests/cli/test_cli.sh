@@ -401,6 +401,16 @@ bench_sweeps_depths() {
     done
 }
 
+# The peer is made up, and has llama-bench's output for one of the tests.
+the_bench_script_pairs_tests_and_depths() {
+    printf '%s\n' '#!/bin/sh' 'cat <<END' '  "n_prompt": 0,' '  "n_gen": 2,' '  "n_depth": 9,' '  "avg_ts": 4.5,' END >"$TMP/peer"
+    chmod +x "$TMP/peer"
+    BUILD=$TMP PEER=$TMP/peer ROUNDS=1 sh tools/bench.sh "$tiny:3:2:0,9::q8_0" >"$TMP/out"
+    [ "$(grep -c '"cache": "q8_0", "threads": 2, "bitrun": [1-9]' "$TMP/bench/results.json")" -eq 4 ]
+    [ "$(grep -c '"peer": 0.00' "$TMP/bench/results.json")" -eq 3 ]
+    grep '"test": "tg2", "depth": 9, .*"peer": 4.50' "$TMP/bench/results.json"
+}
+
 bench_runs_several_sequences() {
     run "$tiny" --bench -p 0 -n 4 -d 10 -np 3 -r 1
     grep '^tg4 x 3 @ d10  *[1-9][0-9.]* tokens/s' "$TMP/out"
@@ -486,6 +496,7 @@ check damaged_weights_give_no_text_and_no_logits
 check failed_writes_are_reported
 check bench_reports_both_tests
 check bench_sweeps_depths
+check the_bench_script_pairs_tests_and_depths
 check bench_runs_several_sequences
 check drafts_are_reported_and_can_be_turned_off
 check the_simulator_counts_barriers

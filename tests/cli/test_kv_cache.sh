@@ -98,7 +98,7 @@ find_sizes() {
     never_noted 'int8 KV'
     run "$@"
     size=$(sed -n 's/.* context \([0-9]*\), .*/\1/p' "$TMP/err")
-    noted "room for $size of .*int8 KV cache would hold $int8_size tokens (-ctk q8_0 -ctv q8_0)"
+    noted "room for $size of .*; $int8_size tokens would fit with an int8 KV cache (-ctk q8_0 -ctv q8_0)"
 }
 
 # In this model each digit is a token, and 25 MB cut its context.
@@ -221,6 +221,15 @@ lack='out of memory: the KV cache needs'
     can_limit_memory() { within 400000 run --version 2>/dev/null && [ "$(uname)" = Linux ]; }
 }
 
+int8_has_the_bits_of_every_machine_and_set() {
+    run --kernels list
+    while read -r kernels; do
+        # shellcheck disable=SC2086 # a command with arguments, or nothing
+        sh tests/helpers/hashes_int8.sh ${EMULATOR:-} "$RUN" --kernels "$kernels" | diff - tests/fixtures/hashes_int8.txt
+    done <"$TMP/out"
+}
+
+check int8_has_the_bits_of_every_machine_and_set
 check keys_and_values_each_have_a_type
 check every_mode_takes_them
 check int8_gives_one_text

@@ -74,7 +74,6 @@ static void sizes_that_were_named_stay(void) {
     CHECK(plans_just(16384, 2, 2) && !strstr(warning.message, "tokens"));
     CHECK(plans(needed(4096, 1, 1), 16384, 1, 1) && warned("context of 16384 tokens needs 817 MB"));
     CHECK(warned("; one of 4"));
-    CHECK(bitrun_error_remedy(&warning) == BITRUN_REMEDY_CONTEXT);
     ask_for(16384, true, 3);
     demand.least.sequences = 3;
     CHECK(plans_just(4096, 2, 3));

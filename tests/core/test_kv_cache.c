@@ -292,6 +292,22 @@ static void a_sequence_outlives_the_end_of_memory(void) {
     free(expected);
 }
 
+static void a_cleared_context_holds_nothing_and_starts_afresh(void) {
+    open_model(RECURRENT_MODEL);
+    bitrun_options options = options_with(BITRUN_CACHE_INT16, 1, 0);
+    float *expected = all_logits(options);
+    bitrun_context *context = bitrun_context_new(model, &options, NULL);
+    const Sequence *s = &context->sequence;
+    CHECK(bitrun_evaluate(context, ids, 100, NULL) == 0 && s->checkpoints[0].recurrent);
+    bitrun_clear(context);
+    CHECK(s->kv_cache.page_count == 0 && !s->checkpoints[0].recurrent &&
+          !bitrun_logits(context, NULL));
+    CHECK(bitrun_evaluate(context, ids, TOKENS, NULL) == 0 &&
+          has_logits_at(context, expected, TOKENS - 1));
+    bitrun_context_free(context);
+    free(expected);
+}
+
 // ---- Progress
 
 static int keep_progress(void *shares, double done) {
@@ -325,6 +341,7 @@ int main(void) {
     RUN(a_cache_grows_by_chunks_up_to_its_capacity);
     RUN(memory_that_is_not_free_is_not_taken);
     RUN(a_sequence_outlives_the_end_of_memory);
+    RUN(a_cleared_context_holds_nothing_and_starts_afresh);
     RUN(progress_allows_for_the_depth);
     bitrun_close(model);
     return failed_tests > 0;

@@ -181,7 +181,7 @@ static int number_after(const char *words) {
 
 static void int8_is_advised_only_if_the_prompt_would_fit(void) {
     start_greeter("--memory 30 -np 1");
-    int size = number_after("room for "), int8_size = number_after("would hold ");
+    int size = number_after("room for "), int8_size = number_after("; ");
     if (!CHECK(size > 0 && int8_size > size))
         return;
     CHECK(advises_int8(size + 1) && advises_int8(int8_size) && !advises_int8(int8_size + 1));

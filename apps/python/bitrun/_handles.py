@@ -119,11 +119,8 @@ class Handles:
 
 
 def describe_shortage(context: int) -> str:
-    """Return the context's warning, if it has one, and what an int8 KV cache would gain."""
+    """Return the context's warning, if it has one, with the options that it advises."""
     warning: str = (library.bitrun_context_warning(context) or b"").decode()
-    int8_size = library.bitrun_context_int8_size(context)
-    if int8_size > library.bitrun_context_size(context):
-        return f"{warning}; an int8 KV cache would hold {int8_size} tokens ({INT8_SETTINGS})"
     return f"{warning} ({INT8_SETTINGS})" if warning.endswith("an int8 KV cache") else warning
 
 
