@@ -263,17 +263,16 @@ const char *bitrun_chat_format_name(int index);
 
 bitrun_context *bitrun_context_new(const bitrun_model *model, const bitrun_options *options,
                                    bitrun_error *error);
-// Another context over the same model, on the same threads and scratch memory; of the options it
-// reads `context`, `progress` and the cache types, which for NULL options are the other's.
-// Such contexts can be stepped together. Use all
-// of them from one thread at a time, and free them in any order. A callback of one must not use any
-// of the others, because the scratch memory still holds results while it runs.
+// Another context over the same model, on the same threads and scratch memory. Of the options it
+// reads `context`, `progress` and the cache types, which for NULL options are the other's. Such
+// contexts can be stepped together. Use all of them from one thread at a time, and free them in any
+// order. A callback of one must not use any of the others, because the scratch memory still holds
+// results while it runs. One that lacks memory takes the KV cache of another, which keeps its
+// tokens and computes them again when it needs them.
 bitrun_context *bitrun_context_share(bitrun_context *other, const bitrun_options *options,
                                      bitrun_error *error);
 // NULL is allowed.
 void bitrun_context_free(bitrun_context *context);
-// Empties the sequence, and gives back the memory of its KV cache and its checkpoints.
-void bitrun_clear(bitrun_context *context);
 // The most tokens that it can evaluate. Its KV cache grows as it fills. If memory runs out before
 // that, the call fails with BITRUN_ERROR_MEMORY, and the sequence so far is kept.
 int bitrun_context_size(const bitrun_context *context);
@@ -371,7 +370,8 @@ int bitrun_begin(bitrun_context *context, const int *ids, int count, const bitru
 // Advances contexts that share their threads, in one pass over the weights. Each that is generating
 // gets a token, or several if it runs alone and drafts, and the rest of the batch goes to prompts,
 // the earlier in the list first. Every context gets the bits that it would get alone. To pause one
-// or give it up, leave it out.
+// or give it up, leave it out. If their KV caches do not fit the memory together, the later ones
+// wait.
 //
 // reasons[i] becomes BITRUN_RUNNING or why context i ended; when it fails, errors[i] says why.
 // `errors` may be NULL. Callbacks must not use these contexts. Returns how many are still running,

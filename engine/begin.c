@@ -81,12 +81,12 @@ int bitrun_check_options(const bitrun_model *model, const bitrun_options *given,
     return ok ? 0 : -1;
 }
 
-static bool find_start(GenerationStart *start, bitrun_context *c, const int *ids, int count,
+static bool find_start(GenerationStart *start, const bitrun_context *c, const int *ids, int count,
                        bool resumes, const bitrun_options *o, Error *error) {
     // A model that falls into a loop must not fill a context of a quarter of a million tokens.
     enum { DEFAULT_TOKEN_LIMIT = 4096 };
     *start = (GenerationStart){.sampling = c->owner->sampling, .token_limit = DEFAULT_TOKEN_LIMIT};
-    if (ids && !context_admit_ids(c, ids, count, error))
+    if (ids && !context_check_ids(c, ids, count, error))
         return false;
     count = ids ? count : c->count;
     if (count == 0 && o->max_tokens != 0)

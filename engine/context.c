@@ -18,6 +18,7 @@ static bool create_runner(bitrun_context *c, const bitrun_options *options, int 
     if (!shared)
         return out_of_memory(error);
     shared->users = 1;
+    shared->first = c;
     Runner *runner = &shared->runner;
     if (!runner_init(runner, &c->owner->model, c->owner->kernels, threads, batch, error))
         return false;
@@ -105,6 +106,8 @@ static bitrun_context *new_context(const bitrun_model *model, const bitrun_conte
     if (other) {
         context->shared = other->shared;
         context->shared->users++;
+        context->next = context->shared->first;
+        context->shared->first = context;
     }
     if (init_context(context, other, options, error))
         return context;
@@ -128,24 +131,26 @@ void context_reset_generation(bitrun_context *c) {
     c->generation = (Generation){0};
 }
 
+static void leave_runner(bitrun_context *c) {
+    bitrun_context **link = &c->shared->first;
+    while (*link != c)
+        link = &(*link)->next;
+    *link = c->next;
+    if (--c->shared->users > 0)
+        return;
+    runner_free(&c->shared->runner);
+    free(c->shared);
+}
+
 void bitrun_context_free(bitrun_context *context) {
     if (!context)
         return;
-    if (context->shared && --context->shared->users == 0) {
-        runner_free(&context->shared->runner);
-        free(context->shared);
-    }
+    if (context->shared)
+        leave_runner(context);
     context_reset_generation(context);
     sequence_free(&context->sequence);
     arena_free(&context->arena);
     free(context);
-}
-
-void bitrun_clear(bitrun_context *c) {
-    sequence_clear(&c->sequence);
-    c->count = 0;
-    c->has_hidden = false;
-    context_reset_generation(c);
 }
 
 int bitrun_context_size(const bitrun_context *context) {
@@ -172,11 +177,6 @@ const int *bitrun_tokens(const bitrun_context *context, int *count) {
 
 // ---- Evaluating
 
-bool context_grow(bitrun_context *c, int positions, Error *error) {
-    return budget_grow(&c->owner->budget, &c->owner->model.config, &c->sequence.kv_cache, positions,
-                       error);
-}
-
 bool context_check_length(const bitrun_context *c, const char *subject, size_t count,
                           Error *error) {
     if (count <= (size_t)c->sequence.capacity)
@@ -189,7 +189,7 @@ bool context_check_length(const bitrun_context *c, const char *subject, size_t c
     return false;
 }
 
-bool context_admit_ids(bitrun_context *c, const int *ids, int count, Error *error) {
+bool context_check_ids(const bitrun_context *c, const int *ids, int count, Error *error) {
     if (count < 1)
         return FAIL(error, "the prompt is empty");
     if (!context_check_length(c, "prompt", count, error))
@@ -197,7 +197,7 @@ bool context_admit_ids(bitrun_context *c, const int *ids, int count, Error *erro
     for (int i = 0; i < count; i++)
         if (ids[i] < 0 || ids[i] >= c->owner->model.config.vocabulary)
             return FAIL(error, "there is no token %d in this model", ids[i]);
-    return context_grow(c, count, error);
+    return context_can_grow(c, count, error);
 }
 
 // Chooses where later prompts are likely to depart from this one, which has `same` tokens in common
@@ -297,7 +297,7 @@ static bool catch_up(bitrun_context *c, Progress progress, Error *error) {
 
 int bitrun_evaluate(bitrun_context *c, const int *ids, int count, Error *error) {
     error = OR_UNSEEN(error);
-    if (!context_admit_ids(c, ids, count, error))
+    if (!context_check_ids(c, ids, count, error) || !context_grow(c, count, error))
         return -1;
     int reused = context_set_ids(c, ids, count, true);
     return catch_up(c, c->progress, error) ? reused : -1;

@@ -10,8 +10,9 @@
 // The threads and scratch memory of a context, and of those made from it by bitrun_context_share.
 typedef struct {
     Runner runner;
-    int users;            // contexts
-    uint64_t fingerprint; // of the model file; 0 until it is needed
+    int users;             // contexts
+    bitrun_context *first; // of them; each links to the next
+    uint64_t fingerprint;  // of the model file; 0 until it is needed
     // Scratch: the spans of one pass, and for each the index of its context in bitrun_step's list.
     Span *spans;
     int *indexes;
@@ -39,6 +40,8 @@ enum { AFTER_SYSTEM, LAST_DIVERGENCE, REPLY_START, LAST_TOKEN, BEFORE_QUESTION, 
 struct bitrun_context {
     const bitrun_model *owner;
     SharedRunner *shared;
+    bitrun_context *next;
+    bool keeps_cache; // during a step: it has the memory that it needs, and no other may take that
     Progress progress;
     Demand demand;         // the sizes that were asked of the memory budget
     Plan plan;             // the sizes that it has granted
@@ -62,13 +65,10 @@ struct bitrun_context {
 
 #define EMPTY_SEQUENCE "the sequence is empty; evaluate a prompt first"
 
-// Makes room in the KV cache for this many positions, or as many as the context can have.
-bool context_grow(bitrun_context *context, int positions, Error *error);
 // `subject` is "prompt" or "text", for the message.
 bool context_check_length(const bitrun_context *context, const char *subject, size_t count,
                           Error *error);
-// Checks a prompt, and makes room for it.
-bool context_admit_ids(bitrun_context *context, const int *ids, int count, Error *error);
+bool context_check_ids(const bitrun_context *context, const int *ids, int count, Error *error);
 // Makes checked ids the context's tokens, and returns how many of them need not be computed again.
 int context_set_ids(bitrun_context *context, const int *ids, int count, bool reuses);
 // Forgets the generation, as when the sequence is replaced.
@@ -78,6 +78,13 @@ void context_reset_generation(bitrun_context *context);
 Span context_next_span(bitrun_context *context, int most);
 // Copies the final hidden state from a pass in which the context's span had an output.
 void context_take_hidden(bitrun_context *context, const float *hidden);
+
+// ---- growth.c
+
+// Whether the KV cache could grow to hold this many positions, if it took the others' memory.
+bool context_can_grow(const bitrun_context *context, int positions, Error *error);
+// Grows it that far, or as far as the context goes.
+bool context_grow(bitrun_context *context, int positions, Error *error);
 
 // ---- generate.c
 

@@ -181,7 +181,8 @@ static bool deliver_logits(Runner *runner, const float *hidden, int position, in
 int bitrun_evaluate_logits(bitrun_context *c, const int *ids, int count, int first,
                            LogitsCallback *callback, void *user, Error *error) {
     error = OR_UNSEEN(error);
-    if (!check_writes_text(c->owner, error) || !context_admit_ids(c, ids, count, error))
+    if (!check_writes_text(c->owner, error) || !context_check_ids(c, ids, count, error) ||
+        !context_grow(c, count, error))
         return -1;
     if (first < 0 || first >= count) {
         set_error(error, "there is no position %d in %d tokens", first, count);

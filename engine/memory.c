@@ -1,6 +1,6 @@
 #include "memory.h"
 
-enum { MEGABYTE = 1000000, SMALLEST_MARGIN = 4 * MEGABYTE };
+enum { SMALLEST_MARGIN = 4 * MEGABYTE };
 
 // ---- The model
 
@@ -182,30 +182,8 @@ bool budget_plan(const Budget *budget, const Demand *demand, Plan *plan, Error *
            too_little_memory(needed, " with the smallest context", budget->system.limit, error);
 }
 
-// ---- A growing KV cache
-
 // Linux grants memory that it does not have, and kills the process when that is written.
-static bool is_free(const Budget *budget, uint64_t bytes) {
-    return budget->is_given || bytes + SMALLEST_MARGIN <= system_memory().free;
-}
-
-bool budget_grow(const Budget *budget, const Config *config, KvCache *cache, int positions,
-                 Error *error) {
-    uint64_t growth = kv_cache_growth(cache, positions);
-    if (growth == 0 || (is_free(budget, growth) && kv_cache_grow(cache, positions)))
-        return true;
-    KvCache int8 = {.page_bytes = (size_t)kv_cache_bytes(config, KV_INT8, KV_BLOCK),
-                    .page_limit = cache->page_limit};
-    uint64_t held = (uint64_t)cache->page_count * cache->page_bytes,
-             as_int8 = kv_cache_growth(&int8, positions);
-    bool fits_as_int8 =
-        !kv_types_equal(cache->types, KV_INT8) &&
-        (as_int8 <= held || (is_free(budget, as_int8 - held) && can_reserve(as_int8 - held)));
-    set_error_as(BITRUN_ERROR_MEMORY, error,
-                 "out of memory: the KV cache needs %llu MB more to hold %d tokens%s",
-                 (unsigned long long)DIVIDE_UP(growth, MEGABYTE), positions,
-                 fits_as_int8 ? FITS_AS_INT8 : "");
-    if (fits_as_int8)
-        set_remedy(error, BITRUN_REMEDY_INT8_CACHE);
-    return false;
+bool budget_has_room(const Budget *budget, uint64_t bytes) {
+    return (budget->is_given || bytes + SMALLEST_MARGIN <= system_memory().free) &&
+           can_reserve(bytes);
 }

@@ -6,6 +6,8 @@
 
 #include "forward/sequence.h"
 
+enum { MEGABYTE = 1000000 };
+
 // In bytes.
 typedef struct {
     SystemMemory system; // as it was before the model was opened, or what the user allows
@@ -56,9 +58,8 @@ uint64_t budget_needed(const Budget *budget, const Demand *demand, Plan plan);
 bool budget_plan(const Budget *budget, const Demand *demand, Plan *plan, Error *warning,
                  Error *error);
 
-// Grows a KV cache to hold this many positions, if the memory for them is free now.
-bool budget_grow(const Budget *budget, const Config *config, KvCache *cache, int positions,
-                 Error *error);
+// Whether the process can take this many more bytes now.
+bool budget_has_room(const Budget *budget, uint64_t bytes);
 
 enum { SMALLEST_CONTEXT = 256 }; // tokens, down to which a default context shrinks
 

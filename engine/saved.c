@@ -57,7 +57,7 @@ static int pieces_in(const Header *header, int part) {
 static const void *piece_at(const Saved *saved, int part, int piece, size_t size) {
     if (part == KV_CACHE && saved->pages && size > 0)
         return saved->pages[piece];
-    return piece == 0 ? saved->parts[part] : saved->parts[part] + piece * size;
+    return size == 0 ? saved->parts[part] : saved->parts[part] + piece * size;
 }
 
 typedef int Write(void *user, const void *bytes, size_t size);
@@ -202,21 +202,25 @@ static void copy_state(Sequence *s, const Saved *saved) {
         memcpy(cache->pages[i], piece_at(saved, KV_CACHE, i, cache->page_bytes), cache->page_bytes);
 }
 
-// A state that was computed with other cache types would give other bits, converted or not.
-static bool take_sequence(bitrun_context *c, const Saved *saved, Error *error) {
+// A state that was computed with other cache types would give other bits, converted or not. The
+// error of context_grow might advise those.
+static bool grow_for(bitrun_context *c, KvTypes types, int positions, Error *error) {
+    return !kv_types_equal(types, c->sequence.kv_cache.types) ||
+           context_grow(c, positions, error) ||
+           FAIL_AS(MEMORY, error, "out of memory for a KV cache of %d tokens", positions);
+}
+
+static void take_sequence(bitrun_context *c, const Saved *saved) {
     Sequence *s = &c->sequence;
-    if (!kv_types_equal(types_of(&saved->header), s->kv_cache.types))
-        sequence_rewind(s, 0);
-    else if (context_grow(c, (int)saved->header.position, error))
+    if (kv_types_equal(types_of(&saved->header), s->kv_cache.types))
         copy_state(s, saved);
     else
-        return false;
+        sequence_rewind(s, 0);
     c->count = MIN((int)saved->header.count, s->capacity);
     memcpy(c->ids, saved->parts[IDS], c->count * sizeof *c->ids);
     c->has_hidden = false;
     memset(c->checkpoint_at, 0, sizeof c->checkpoint_at);
     context_reset_generation(c);
-    return true;
 }
 
 int bitrun_restore(bitrun_context *c, const void *bytes, size_t size, Error *error) {
@@ -226,7 +230,9 @@ int bitrun_restore(bitrun_context *c, const void *bytes, size_t size, Error *err
     bool ok = read_header(c, (Text){bytes, size}, &saved.header, error) &&
               find_parts(config, (Text){bytes, size}, &saved, error) &&
               check_saved_ids(config, saved.parts[IDS], saved.header.count, error) &&
-              take_sequence(c, &saved, error);
+              grow_for(c, types_of(&saved.header), (int)saved.header.position, error);
+    if (ok)
+        take_sequence(c, &saved);
     return ok ? c->count : -1;
 }
 
@@ -236,7 +242,11 @@ int bitrun_copy(bitrun_context *to, const bitrun_context *from, Error *error) {
         set_error(error, "a sequence is copied to another context over the same model");
         return -1;
     }
+    // Growing comes first, since it may take the other's cache.
+    if (!grow_for(to, from->sequence.kv_cache.types, from->sequence.position, error))
+        return -1;
     Saved saved;
     describe(from, &saved);
-    return take_sequence(to, &saved, error) ? to->count : -1;
+    take_sequence(to, &saved);
+    return to->count;
 }

@@ -64,11 +64,26 @@ static SpanKind kind_of(const bitrun_context *c) {
     return c->count - c->sequence.position <= 1 ? DECODE : PREFILL;
 }
 
+// A context that lacks memory waits if an earlier one has it, and will give it back when it ends.
+static void grow_caches(const Step *step) {
+    bool is_first = true;
+    for (int index = 0; index < step->count; index++) {
+        bitrun_context *c = step->contexts[index];
+        Error error;
+        if (!is_running(c))
+            continue;
+        c->keeps_cache = context_grow(c, c->count, &error);
+        if (!c->keeps_cache && (is_first || !context_can_grow(c, c->count, &error)))
+            fail(step, index, &error);
+        is_first &= !c->keeps_cache;
+    }
+}
+
 // Adds the spans of one kind to the `*count` that the pass has, as far as `*room` tokens go.
 static void add_spans(const Step *step, SpanKind kind, int *count, int *room) {
     for (int index = 0; *room > 0 && index < step->count; index++) {
         bitrun_context *c = step->contexts[index];
-        if (!is_running(c) || c->has_hidden)
+        if (!is_running(c) || c->has_hidden || !c->keeps_cache)
             continue;
         Span span = context_next_span(c, *room);
         if (kind_of(c) != kind)
@@ -216,11 +231,9 @@ int bitrun_step(bitrun_context *const *contexts, int count, int *reasons, Error 
             errors[i] = error;
         return -1;
     }
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < count; i++)
         stop_at_limits(contexts[i]);
-        if (is_running(contexts[i]) && !context_grow(contexts[i], contexts[i]->count, &error))
-            fail(&step, i, &error);
-    }
+    grow_caches(&step);
     int lone = find_drafting_context(&step);
     if (lone < 0) {
         run_pass(&step);
@@ -233,6 +246,7 @@ int bitrun_step(bitrun_context *const *contexts, int count, int *reasons, Error 
     for (int i = 0; i < count; i++) {
         reasons[i] = contexts[i]->generation.reason;
         running += is_running(contexts[i]);
+        contexts[i]->keeps_cache = false;
     }
     return running;
 }

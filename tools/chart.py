@@ -35,6 +35,7 @@ def draw_depths(axes: Any, rows: list[dict[str, Any]], peer: str) -> None:
     axes.set(xlabel=f"tokens in the context, {rows[0]['model']}", yscale="log")
     axes.set(ylabel=f"tokens a second on {rows[0]['threads']} threads")
     axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:e}"[0] in "25" else "")
     axes.grid(which="both", color="0.92")
     axes.legend(frameon=False)
 

@@ -52,7 +52,6 @@ void prompt_cache_read(Session *s) {
         return;
     // The file is sound, and will serve a run that has more memory.
     s->options.cache_is_read_only |= bitrun_error_kind(&error) == BITRUN_ERROR_MEMORY;
-    add_flag_hint(&error);
     warn("warning: the prompt cache %s is not used: %s", path, error.message);
 }
 

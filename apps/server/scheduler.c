@@ -128,33 +128,17 @@ static void embed(Scheduler *s, EngineJob *job) {
     end_job(s, slot, tokens < 0 ? BITRUN_FAILED : BITRUN_END_OF_TEXT);
 }
 
-// Running jobs need the memory more than the clients that may return to a cached sequence.
-static void clear_free_slots(Scheduler *s) {
-    for (Slot *slot = s->slots; slot < s->slots + s->slot_count; slot++)
-        if (!slot->job)
-            bitrun_clear(slot->context);
-}
-
-static bool begin_in_slot(const Slot *slot, EngineJob *job) {
+static void begin_generation(Scheduler *s, EngineJob *job) {
     bitrun_options options = job->options;
     options.reasoning_callback = output_add_reasoning;
     options.tool_callback = output_add_call;
+    Slot *slot = choose_slot(s, job);
     options.no_reuse |= !is_same_owner(slot->owner, job->owner);
+    *slot = (Slot){slot->context, slot->owner, job, .prompt_count = job->count};
     job->usage = usage_start(job->count);
     job->usage.cached = bitrun_begin(slot->context, job->ids, job->count, &options,
                                      output_add_content, &job->pending, &job->error);
-    return job->usage.cached >= 0;
-}
-
-static void begin_generation(Scheduler *s, EngineJob *job) {
-    Slot *slot = choose_slot(s, job);
-    *slot = (Slot){slot->context, slot->owner, job, .prompt_count = job->count};
-    bool has_begun = begin_in_slot(slot, job);
-    if (!has_begun && bitrun_error_kind(&job->error) == BITRUN_ERROR_MEMORY) {
-        clear_free_slots(s);
-        has_begun = begin_in_slot(slot, job);
-    }
-    if (!has_begun) { // the old sequence stays, and so must its owner
+    if (job->usage.cached < 0) { // the old sequence stays, and so must its owner
         end_job(s, slot, BITRUN_FAILED);
         return;
     }
@@ -191,17 +175,14 @@ static void step(Scheduler *s) {
     bitrun_step(contexts, count, reasons, s->errors);
 
     double now = clock_seconds();
-    bool lacks_memory = false;
     s->running_count = 0;
     for (int i = 0; i < count; i++) {
         Slot *slot = s->running[i];
         int length;
         bitrun_tokens(slot->context, &length);
         usage_update(&slot->job->usage, length - slot->job->count);
-        if (reasons[i] == BITRUN_FAILED) {
+        if (reasons[i] == BITRUN_FAILED)
             slot->job->error = s->errors[i];
-            lacks_memory |= bitrun_error_kind(&s->errors[i]) == BITRUN_ERROR_MEMORY;
-        }
         if (reasons[i] != BITRUN_RUNNING || slot->job->cancelled) {
             end_job(s, slot, reasons[i] == BITRUN_RUNNING ? BITRUN_CANCELLED : reasons[i]);
         } else {
@@ -209,8 +190,6 @@ static void step(Scheduler *s) {
             s->running[s->running_count++] = slot;
         }
     }
-    if (lacks_memory)
-        clear_free_slots(s);
 }
 
 // Sleeps while there is nothing to do, and takes the first queued job if a slot is free. Returns

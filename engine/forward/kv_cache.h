@@ -49,6 +49,10 @@ void kv_cache_init(KvCache *cache, const Config *config, KvTypes types, int capa
 // Frees the pages. The cache can then grow again.
 void kv_cache_free(KvCache *cache);
 
+static inline uint64_t kv_cache_held(const KvCache *cache) {
+    return (uint64_t)cache->page_count * cache->page_bytes;
+}
+
 // The bytes that kv_cache_grow would allocate.
 uint64_t kv_cache_growth(const KvCache *cache, int positions);
 // Makes room for this many positions in all. If memory runs out, it returns false and changes

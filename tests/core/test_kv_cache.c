@@ -208,18 +208,11 @@ static void a_cache_grows_by_chunks_up_to_its_capacity(void) {
 }
 
 static void memory_that_is_not_free_is_not_taken(void) {
-    Config config = {.layers = 1024, .kv_heads = 64, .head_dim = 512}; // 134 MB a token
-    Arena arena = {0};
-    KvCache cache;
-    kv_cache_init(&cache, &config, (KvTypes){0}, BITRUN_MAX_CONTEXT, &arena);
-    if (arena.failed || system_memory().free == UINT64_MAX) {
-        skip("this needs a 64-bit system that tells its free memory");
-    } else {
-        int positions = (int)(system_memory().limit / 134000000) + 1;
-        CHECK(!budget_grow(&(Budget){0}, &config, &cache, positions, &error));
-        CHECK(cache.page_count == 0 && bitrun_error_kind(&error) == BITRUN_ERROR_MEMORY);
-    }
-    arena_free(&arena);
+    uint64_t limit = system_memory().limit;
+    if (limit == UINT64_MAX)
+        skip("this system does not tell its memory");
+    else
+        CHECK(budget_has_room(&(Budget){0}, 1 << 20) && !budget_has_room(&(Budget){0}, limit));
 }
 
 // Lets the process take this many more bytes of address space, or any number for 0.
@@ -250,62 +243,74 @@ static bitrun_context *context_with_large_pages(bitrun_context *other,
     return context;
 }
 
-static void check_generation_to_the_limit(bitrun_context *const contexts[2],
-                                          bitrun_options options) {
-    int reasons[2], count;
-    Error errors[2];
-    CHECK(bitrun_begin(contexts[0], ids, 2 * KV_BLOCK - 5, &options, NULL, NULL, NULL) > 0);
-    options.max_tokens = 20;
-    CHECK(bitrun_begin(contexts[1], ids, 10, &options, NULL, NULL, NULL) >= 0);
-    while (bitrun_step(contexts, 2, reasons, errors) > 0)
+static void check_generation_to_the_limit(bitrun_context *context, bitrun_options options) {
+    int reason, count;
+    CHECK(bitrun_begin(context, ids, 2 * KV_BLOCK - 5, &options, NULL, NULL, NULL) > 0);
+    while (bitrun_step(&context, 1, &reason, &error) > 0)
         continue;
-    CHECK(reasons[0] == BITRUN_FAILED && strstr(errors[0].message, "to hold 129 tokens"));
-    CHECK(reasons[1] == BITRUN_MAX_TOKENS);
-    CHECK(bitrun_tokens(contexts[0], &count) && count == 2 * KV_BLOCK + 1);
-    CHECK(!bitrun_logits(contexts[0], &error) && bitrun_error_kind(&error) == BITRUN_ERROR_MEMORY);
+    CHECK(reason == BITRUN_FAILED && strstr(error.message, "to hold 129 tokens"));
+    CHECK(bitrun_tokens(context, &count) && count == 2 * KV_BLOCK + 1);
+    CHECK(!bitrun_logits(context, &error) && bitrun_error_kind(&error) == BITRUN_ERROR_MEMORY);
 }
 
 static void a_sequence_outlives_the_end_of_memory(void) {
     open_model(BONSAI);
     bitrun_options options = options_with(BITRUN_CACHE_INT16, 1, 0);
     float *expected = all_logits(options);
-    bitrun_context *contexts[2] = {context_with_large_pages(NULL, &options)};
-    contexts[1] = context_with_large_pages(contexts[0], &options);
-    CHECK(bitrun_evaluate(contexts[0], ids, 50, NULL) == 0);
-    if (limit_address_space(5 << 23)) { // two and a half pages
-        CHECK(bitrun_evaluate(contexts[0], ids, TOKENS, &error) < 0);
+    bitrun_context *context = context_with_large_pages(NULL, &options);
+    CHECK(bitrun_evaluate(context, ids, 50, NULL) == 0);
+    if (limit_address_space(3 << 23)) { // one and a half pages
+        CHECK(bitrun_evaluate(context, ids, TOKENS, &error) < 0);
         CHECKF(
             strstr(error.message, "needs 51 MB more to hold 200 tokens; it would fit with an int8"),
             "%s", error.message);
         CHECK(bitrun_error_remedy(&error) == BITRUN_REMEDY_INT8_CACHE);
-        CHECK(has_logits_at(contexts[0], expected, 49));
-        check_generation_to_the_limit(contexts, options);
+        CHECK(has_logits_at(context, expected, 49));
+        check_generation_to_the_limit(context, options);
         CHECK(limit_address_space(0) &&
-              bitrun_evaluate(contexts[0], ids, TOKENS, NULL) >= 2 * KV_BLOCK - 5);
-        CHECK(has_logits_at(contexts[0], expected, TOKENS - 1));
+              bitrun_evaluate(context, ids, TOKENS, NULL) >= 2 * KV_BLOCK - 5);
+        CHECK(has_logits_at(context, expected, TOKENS - 1));
     } else {
         limit_address_space(0);
         skip("this build or system cannot limit the address space");
     }
-    bitrun_context_free(contexts[0]);
-    bitrun_context_free(contexts[1]);
+    bitrun_context_free(context);
     free(expected);
 }
 
-static void a_cleared_context_holds_nothing_and_starts_afresh(void) {
-    open_model(RECURRENT_MODEL);
+// Returns a hash of the tokens of three texts, each of which needs two pages in the end.
+static uint64_t generate_together(uint64_t address_space) {
     bitrun_options options = options_with(BITRUN_CACHE_INT16, 1, 0);
-    float *expected = all_logits(options);
-    bitrun_context *context = bitrun_context_new(model, &options, NULL);
-    const Sequence *s = &context->sequence;
-    CHECK(bitrun_evaluate(context, ids, 100, NULL) == 0 && s->checkpoints[0].recurrent);
-    bitrun_clear(context);
-    CHECK(s->kv_cache.page_count == 0 && !s->checkpoints[0].recurrent &&
-          !bitrun_logits(context, NULL));
-    CHECK(bitrun_evaluate(context, ids, TOKENS, NULL) == 0 &&
-          has_logits_at(context, expected, TOKENS - 1));
-    bitrun_context_free(context);
-    free(expected);
+    options.max_tokens = 20;
+    bitrun_context *contexts[3] = {0};
+    int reasons[3], count;
+    for (int i = 0; i < 3; i++)
+        contexts[i] = context_with_large_pages(contexts[0], &options);
+    if (!limit_address_space(address_space))
+        skip("this build or system cannot limit the address space");
+    for (int i = 0; i < 3; i++)
+        CHECK(bitrun_begin(contexts[i], ids, KV_BLOCK - 12 + 5 * i, &options, NULL, NULL, NULL) ==
+              0);
+    while (bitrun_step(contexts, 3, reasons, NULL) > 0)
+        continue;
+    limit_address_space(0);
+    uint64_t hash = 0;
+    for (int i = 0; i < 3; i++) {
+        const int *tokens = bitrun_tokens(contexts[i], &count);
+        CHECK(reasons[i] == BITRUN_MAX_TOKENS);
+        hash = hash_bytes(hash, tokens, count * sizeof *tokens);
+        bitrun_context_free(contexts[i]);
+    }
+    return hash;
+}
+
+static void texts_that_fit_alone_take_turns(void) {
+    const char *const paths[] = {BONSAI, RECURRENT_MODEL};
+    for (size_t i = 0; i < COUNT(paths); i++) {
+        open_model(paths[i]);
+        uint64_t expected = generate_together(0);
+        CHECK(generate_together(5 << 23) == expected && generate_together(7 << 23) == expected);
+    }
 }
 
 // ---- Progress
@@ -341,7 +346,7 @@ int main(void) {
     RUN(a_cache_grows_by_chunks_up_to_its_capacity);
     RUN(memory_that_is_not_free_is_not_taken);
     RUN(a_sequence_outlives_the_end_of_memory);
-    RUN(a_cleared_context_holds_nothing_and_starts_afresh);
+    RUN(texts_that_fit_alone_take_turns);
     RUN(progress_allows_for_the_depth);
     bitrun_close(model);
     return failed_tests > 0;

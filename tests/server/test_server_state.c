@@ -225,7 +225,7 @@ static void a_lack_of_memory_fails_only_its_request(void) {
         return;
     Client *other = begin_asking(TEXT, STREAMED, SHORT);
     Reply head = read_head(other);
-    CHECK(strlen(check_stream_lacks_memory(prompt_of(4090))) == 7);
+    CHECK(ask(TEXT, PLAIN, prompt_of(4090)).tokens == 20); // it needs the other's memory
     CHECK_SAME(read_answer(other, head, TEXT, STREAMED).content, expected);
     CHECK_SAME(check_stream_lacks_memory(prompt_of(9000)), "");
     CHECK_ERROR(post(TEXT, print("{%s}", prompt_of(19000))), 500, "out of memory: the KV cache");
@@ -233,11 +233,10 @@ static void a_lack_of_memory_fails_only_its_request(void) {
         CHECK_SAME(ask(TEXT, PLAIN, SHORT).content, expected);
 }
 
-static void free_slots_give_their_memory_to_a_second_try(void) {
+static void free_slots_give_up_their_memory(void) {
     if (!start_with_two_steps())
         return;
     ask(TEXT, PLAIN, SHORT);
-    check_stream_lacks_memory(prompt_of(4090));
     CHECK(ask(TEXT, PLAIN, prompt_of(4090)).tokens == 20);
 }
 
@@ -250,7 +249,7 @@ int main(void) {
     RUN_SERVED(idle_slots_keep_no_schema);
     RUN_SERVED(int8_is_advised_only_if_the_prompt_would_fit);
     RUN_SERVED(a_lack_of_memory_fails_only_its_request);
-    RUN_SERVED(free_slots_give_their_memory_to_a_second_try);
+    RUN_SERVED(free_slots_give_up_their_memory);
     return failed_tests != 0;
 }
 #endif

@@ -67,23 +67,77 @@ static bool evaluate_prefix(Session *s, Error *error) {
     return session_evaluate(s, error);
 }
 
-// ---- The contexts
-
 // If there is no address space for another context, fewer lines share a pass.
-static void add_contexts(Queue *q, int count) {
+static void add_contexts(Queue *q) {
     const Session *s = q->session;
-    while (q->slot_count < count && (q->contexts[q->slot_count] = bitrun_context_share(
-                                         s->run.context, &s->options.library, NULL)))
+    while (q->slot_count < bitrun_context_sequences(s->run.context) &&
+           (q->contexts[q->slot_count] =
+                bitrun_context_share(s->run.context, &s->options.library, NULL)))
         q->slot_count++;
 }
 
-static void free_added_contexts(Queue *q) {
-    while (q->slot_count > 1)
-        bitrun_context_free(q->contexts[--q->slot_count]);
+// ---- Starting a line
+
+_Static_assert(offsetof(Answer, output) == 0, "the output_add_* callbacks get an Answer");
+
+static bool begin_answer(Queue *q, bitrun_context *context, Answer *answer, Error *error) {
+    Session *s = q->session;
+    if (!format_line(s, q->input.line, error))
+        return false;
+    const int *ids = s->run.tokens.ids;
+    int count = (int)s->run.tokens.count;
+    if (count > bitrun_context_size(context))
+        return session_too_long(s, "the prompt has", count, error);
+    // The prefix is copied only if that saves more than two tokens. Even a context that has it may
+    // lose two: the line can change the prefix's last token, and a recurrent state redoes one more.
+    if (bitrun_reusable(context, ids, count) + 2 < bitrun_reusable(s->run.context, ids, count) &&
+        bitrun_copy(context, s->run.context, error) < 0)
+        return false;
+
+    bitrun_options options = s->options.library;
+    options.reasoning_callback = output_add_reasoning;
+    options.logprobs_callback = s->options.logprobs >= 0 ? output_add_logprobs : NULL;
+    Usage *usage = &answer->result.usage;
+    *usage = usage_start(count);
+    usage->cached = bitrun_begin(context, ids, count, &options, output_add_content, answer, error);
+    return usage->cached >= 0;
 }
 
-// Returns false if no answer is in progress.
-static bool step(Queue *q) {
+static bool has_more_lines(const Queue *q) {
+    return q->last_read != LINE_END && q->last_read != LINE_FAILED;
+}
+
+// Every line gets a row, so that row N of the output belongs to line N of the input.
+static void start_line(Queue *q, int slot) {
+    q->last_read = lines_read(&q->input, &q->read_error);
+    if (!has_more_lines(q))
+        return;
+    Answer *answer = &q->answers[q->started++ % MAX_PENDING];
+    *answer = (Answer){.result = {BITRUN_FAILED, .line = q->input.count}};
+    if (q->last_read == LINE_BAD) {
+        answer->cause = q->read_error;
+    } else if (is_blank(q->input.line.data)) {
+        answer->result.reason = BITRUN_END_OF_TEXT;
+    } else if (begin_answer(q, q->contexts[slot], answer, &answer->cause)) {
+        answer->result.reason = BITRUN_RUNNING;
+        q->in_progress[slot] = answer;
+    }
+}
+
+// This waits for a line only if there is nothing else to do.
+static void start_lines(Queue *q) {
+    for (int slot = 0; slot < q->slot_count && has_more_lines(q); slot++) {
+        unsigned long long pending = q->started - q->printed;
+        if (pending == MAX_PENDING || (pending > 0 && !lines_are_waiting(&q->input)))
+            return;
+        if (!q->in_progress[slot])
+            start_line(q, slot);
+    }
+}
+
+// ---- Generating and printing
+
+static void step(Queue *q) {
     static Error errors[MAX_PARALLEL];
     bitrun_context *running[MAX_PARALLEL];
     int reasons[MAX_PARALLEL], count = 0;
@@ -106,85 +160,7 @@ static bool step(Queue *q) {
         if (reasons[i++] != BITRUN_RUNNING)
             q->in_progress[slot] = NULL;
     }
-    return count > 0;
 }
-
-// ---- Starting a line
-
-_Static_assert(offsetof(Answer, output) == 0, "the output_add_* callbacks get an Answer");
-
-static bool begin_answer(Queue *q, int slot, Answer *answer, Error *error) {
-    bitrun_context *context = q->contexts[slot];
-    Session *s = q->session;
-    if (!format_line(s, q->input.line, error))
-        return false;
-    const int *ids = s->run.tokens.ids;
-    int count = (int)s->run.tokens.count;
-    if (count > bitrun_context_size(context))
-        return session_too_long(s, "the prompt has", count, error);
-    // The prefix is copied only if that saves more than two tokens. Even a context that has it may
-    // lose two: the line can change the prefix's last token, and a recurrent state redoes one more.
-    if (bitrun_reusable(context, ids, count) + 2 < bitrun_reusable(s->run.context, ids, count) &&
-        bitrun_copy(context, s->run.context, error) < 0)
-        return false;
-
-    bitrun_options options = s->options.library;
-    options.reasoning_callback = output_add_reasoning;
-    options.logprobs_callback = s->options.logprobs >= 0 ? output_add_logprobs : NULL;
-    Usage *usage = &answer->result.usage;
-    *usage = usage_start(count);
-    usage->cached = bitrun_begin(context, ids, count, &options, output_add_content, answer, error);
-    if (usage->cached < 0)
-        return false;
-    answer->result.reason = BITRUN_RUNNING;
-    q->in_progress[slot] = answer;
-    return true;
-}
-
-// The memory that a line lacks may be in the other contexts. So their lines are finished, and they
-// are made anew. If that helps, one line fewer shares a pass from then on.
-static void begin_with_all_memory(Queue *q, Answer *answer) {
-    int count = q->slot_count;
-    while (step(q))
-        continue;
-    free_added_contexts(q);
-    bool has_begun = begin_answer(q, 0, answer, &answer->cause);
-    add_contexts(q, count - has_begun);
-}
-
-static bool has_more_lines(const Queue *q) {
-    return q->last_read != LINE_END && q->last_read != LINE_FAILED;
-}
-
-// Every line gets a row, so that row N of the output belongs to line N of the input.
-static void start_line(Queue *q, int slot) {
-    q->last_read = lines_read(&q->input, &q->read_error);
-    if (!has_more_lines(q))
-        return;
-    Answer *answer = &q->answers[q->started++ % MAX_PENDING];
-    *answer = (Answer){.result = {BITRUN_FAILED, .line = q->input.count}};
-    if (q->last_read == LINE_BAD) {
-        answer->cause = q->read_error;
-    } else if (is_blank(q->input.line.data)) {
-        answer->result.reason = BITRUN_END_OF_TEXT;
-    } else if (!begin_answer(q, slot, answer, &answer->cause) && q->slot_count > 1 &&
-               bitrun_error_kind(&answer->cause) == BITRUN_ERROR_MEMORY) {
-        begin_with_all_memory(q, answer);
-    }
-}
-
-// This waits for a line only if there is nothing else to do.
-static void start_lines(Queue *q) {
-    for (int slot = 0; slot < q->slot_count && has_more_lines(q); slot++) {
-        unsigned long long pending = q->started - q->printed;
-        if (pending == MAX_PENDING || (pending > 0 && !lines_are_waiting(&q->input)))
-            return;
-        if (!q->in_progress[slot])
-            start_line(q, slot);
-    }
-}
-
-// ---- Printing
 
 static bool print_answer(Queue *q, Answer *answer, Error *error) {
     const Options *o = &q->session->options;
@@ -224,7 +200,7 @@ static bool print_finished(Queue *q, Error *error) {
 }
 
 static bool answer_lines(Queue *q, Error *error) {
-    add_contexts(q, bitrun_context_sequences(q->contexts[0]));
+    add_contexts(q);
     while (has_more_lines(q) || q->printed < q->started) {
         start_lines(q);
         step(q);
@@ -258,7 +234,8 @@ bool answer_each_line(Session *s, Error *error) {
     bool ok = bitrun_check_options(s->run.model, &s->options.library, error) == 0 &&
               lines_open(&q->input, s, error) && evaluate_prefix(s, error) &&
               answer_lines(q, error);
-    free_added_contexts(q);
+    for (int slot = 1; slot < q->slot_count; slot++)
+        bitrun_context_free(q->contexts[slot]);
     for (int i = 0; i < MAX_PENDING; i++)
         output_free(&q->answers[i].output);
     lines_close(&q->input);

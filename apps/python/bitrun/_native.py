@@ -31,7 +31,7 @@ ADD_BOS, SPECIAL_TOKENS = 1, 2
 FAILED, END_OF_TEXT, STOP_STRING, MAX_TOKENS, CONTEXT_FULL, CANCELLED, RUNNING = range(-1, 6)
 AUTO = -1000
 CACHE_TYPES = {"int16": 0, "f16": 0, "q8_0": 1, "int8": 1}
-REMEDY_INT8_CACHE = 3
+REMEDY_INT8_CACHE = 2
 INT8_SETTINGS = 'cache_type_k="q8_0", cache_type_v="q8_0"'
 EXCEPTIONS = {1: ArgumentError, 2: ModelError, 3: MemoryError, 4: TooLongError}  # by kind
 
