@@ -18,6 +18,7 @@ class Type(IntEnum):
 
     F32 = 0
     F16 = 1
+    Q4_0 = 2
     Q8_0 = 8
     Q4_K = 12
     Q6_K = 14
@@ -38,7 +39,7 @@ class Tensor(NamedTuple):
     data: np.ndarray  # as the file holds it
 
 
-# The types that `pack` writes, with their general.file_type. Two forks happened to pick 40.
+# The types that convert.py offers, with their general.file_type. Two forks happened to pick 40.
 FILE_TYPES = {
     Type.F32: 0,
     Type.F16: 1,
@@ -51,8 +52,8 @@ FILE_TYPES = {
     Type.TQ2_0: 37,
 }
 # The low-bit types with an f16 scale for each group of weights, and the size of that group.
-GROUPS = {Type.Q1_0: 128, Type.Q2_0: 64, Type.TQ1_0: 256, Type.TQ2_0: 256}
-ROW_MULTIPLES = GROUPS | {Type.I2_S: 128, Type.Q8_0: 32}
+GROUPS = {Type.Q1_0: 128, Type.Q2_0: 64, Type.TQ1_0: 256, Type.TQ2_0: 256, Type.PTQ1_0: 128}
+ROW_MULTIPLES = GROUPS | {Type.I2_S: 128, Type.Q4_0: 32, Type.Q8_0: 32}
 
 # By model type and activation.
 ARCHITECTURES = {
@@ -143,6 +144,16 @@ def pack_q2_0(levels: np.ndarray, scales: np.ndarray) -> np.ndarray:
     return np.hstack([scales.astype("<f2").view(np.uint8), packed])
 
 
+def pack_ptq1_0(levels: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """Pack groups of 128 values from -1 to 1 as three runs of base-3 fractions, then the scale."""
+    runs = []
+    for digits, count in zip(np.hsplit(levels + 1, [80, 120]), (5, 5, 4), strict=True):
+        # Byte i of a run of n bytes holds weights i, i + n and so on, the first as its top digit.
+        numbers = 3 ** np.arange(4, 4 - count, -1) @ digits.reshape(len(levels), count, -1)
+        runs.append(np.ceil(numbers * 256 / 3**5).astype(np.uint8))
+    return np.hstack([*runs, scales.astype("<f2").view(np.uint8)])
+
+
 def pack_groups(weights: np.ndarray, kind: Type) -> np.ndarray:
     groups = weights.reshape(-1, GROUPS[kind])
     scales = np.abs(groups).max(1, keepdims=True).astype("<f2")
@@ -154,6 +165,8 @@ def pack_groups(weights: np.ndarray, kind: Type) -> np.ndarray:
         return np.hstack([scales.view(np.uint8), np.packbits(levels > 0, 1, bitorder="little")])
     if kind == Type.Q2_0:
         return pack_q2_0(levels, scales)
+    if kind == Type.PTQ1_0:
+        return pack_ptq1_0(levels, scales)
     return gguf.quantize(weights, gguf.GGMLQuantizationType(kind))
 
 
