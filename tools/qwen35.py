@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import gguf
 import numpy as np
 import torch
 from transformers import Qwen3_5TextConfig
 
-from export import tensor_name
+from draft import DraftLayer, model_key
+from export_qwen35 import tensor_name, tensor_part
 from model_file import ModelFile
 
 
@@ -41,7 +41,7 @@ def group_heads(file: ModelFile, values: np.ndarray) -> np.ndarray:
 
 def original_values(file: ModelFile, name: str) -> np.ndarray:
     values = file.unrotated(name)
-    part = name.split(".")[2 if name.startswith("blk.") else 0]
+    part = tensor_part(name)
     if part in ("attn_qkv", "ssm_conv1d"):
         start = len(values) - file.setting("ssm.inner_size")
         return np.concatenate([values[:start], group_heads(file, values[start:])])
@@ -51,13 +51,29 @@ def original_values(file: ModelFile, name: str) -> np.ndarray:
         return group_heads(file, np.log(-values))
     if part == "ssm_out" and not file.rotation("gdn_v_grouped"):
         return group_heads(file, values.T).T
-    if part.endswith("_norm") and part != "ssm_norm":
+    if part.endswith("norm") and part != "ssm_norm":
         return values - 1  # transformers multiplies by 1 + weight
     return values
 
 
-def load_weight(model: Any, file: ModelFile, key: str) -> None:
-    name = tensor_name(key.replace("dt_bias", "dt_proj.bias"), gguf.MODEL_ARCH.QWEN35)
+def load_tensor(model: Any, file: ModelFile, key: str, name: str) -> None:
     values = original_values(file, name).reshape(model.get_parameter(key).shape)
     module, _, attribute = key.rpartition(".")
     setattr(model.get_submodule(module), attribute, torch.nn.Parameter(torch.tensor(values)))
+
+
+def load_weight(model: Any, file: ModelFile, key: str) -> None:
+    load_tensor(model, file, key, tensor_name(key))
+
+
+def load_draft_layer(file: ModelFile, config: Any) -> DraftLayer:
+    if not file.setting("nextn_predict_layers", 0):
+        raise ValueError("the file has no draft layer")
+    with torch.device("meta"):
+        layer = DraftLayer(config)
+    for key, _ in list(layer.named_parameters()):
+        name = tensor_name(model_key(key, config.num_hidden_layers))
+        if tensor_part(name) == "shared_head_norm" and name not in file.tensors:
+            name = "output_norm.weight"
+        load_tensor(layer, file, key, name)
+    return layer.eval()

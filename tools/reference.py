@@ -107,13 +107,27 @@ def load_model(file: ModelFile) -> Any:
     return model.eval()
 
 
+def check_ids(file: ModelFile, ids: list[int], fewest: int) -> None:
+    if len(ids) < fewest or not all(0 <= token < file.vocabulary_size for token in ids):
+        raise ValueError(f"need {fewest} or more token ids from 0 to {file.vocabulary_size - 1}")
+
+
 def compute_logits(file: ModelFile, ids: list[int]) -> np.ndarray:
-    if not ids or not all(0 <= token < file.vocabulary_size for token in ids):
-        raise ValueError(f"need one or more token ids from 0 to {file.vocabulary_size - 1}")
+    check_ids(file, ids, 1)
     model = load_model(file)
     # BitLinear asks for torch.compile, which needs a C++ compiler and gains nothing here.
     with torch.no_grad(), torch.compiler.set_stance("force_eager"):
         return model(torch.tensor([ids]), use_cache=False).logits[0].numpy()
+
+
+def compute_draft_logits(file: ModelFile, ids: list[int]) -> np.ndarray:
+    """Row p guesses token p + 2, from the pairs (hidden state at i, token i + 1) up to i = p."""
+    check_ids(file, ids, 2)
+    model, batch = load_model(file), torch.tensor([ids])
+    layer = qwen35.load_draft_layer(file, model.config)
+    with torch.no_grad():
+        hidden = model.model(batch[:, :-1], use_cache=False).last_hidden_state
+        return layer(model, hidden, batch[:, 1:])[0].numpy()
 
 
 def load_tokenizer(file: ModelFile) -> Tokenizer:
@@ -150,6 +164,11 @@ def write_logits(file: ModelFile, ids: Path, output: Path) -> None:
     compute_logits(file, read_ids(ids)).astype("<f4").tofile(output)
 
 
+def write_draft_logits(file: ModelFile, ids: Path, output: Path) -> None:
+    """Write the draft layer's logits for a file of token ids. The last position has none."""
+    compute_draft_logits(file, read_ids(ids)).astype("<f4").tofile(output)
+
+
 def write_fixture(file: ModelFile, text: Path, output: Path) -> None:
     """Write a text's ids on one line, then a line of best `id logit` pairs for each position."""
     write_top_logits(file, tokenize(file, text), output)
@@ -160,9 +179,19 @@ def write_id_fixture(file: ModelFile, ids: Path, output: Path) -> None:
     write_top_logits(file, read_ids(ids), output)
 
 
+def write_draft_fixture(file: ModelFile, text: Path, output: Path) -> None:
+    """Write a fixture of the draft layer's logits for a text. The last position has none."""
+    ids = tokenize(file, text)
+    write_best_pairs(ids, compute_draft_logits(file, ids), output)
+
+
 def write_top_logits(file: ModelFile, ids: list[int], output: Path) -> None:
+    write_best_pairs(ids, compute_logits(file, ids), output)
+
+
+def write_best_pairs(ids: list[int], rows: np.ndarray, output: Path) -> None:
     lines = [" ".join(map(str, ids))]
-    for logits in compute_logits(file, ids):
+    for logits in rows:
         best = np.argsort(-logits, kind="stable")[:FIXTURE_TOP]
         lines.append(" ".join(f"{token} {logits[token]:.4f}" for token in best))
     output.write_text("\n".join(lines) + "\n")
@@ -198,6 +227,8 @@ COMMANDS: dict[str, tuple[Any, list[str]]] = {
     "logits": (write_logits, ["ids", "output"]),
     "fixture": (write_fixture, ["text", "output"]),
     "fixture-ids": (write_id_fixture, ["ids", "output"]),
+    "draft-logits": (write_draft_logits, ["ids", "output"]),
+    "draft-fixture": (write_draft_fixture, ["text", "output"]),
     "compare": (compare, ["reference", "other"]),
 }
 
