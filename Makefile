@@ -1,7 +1,7 @@
 # make                   builds ./run and ./serve
 # make core              builds a ./run that only continues a prompt; it needs neither chat/ nor apps/
 # make serve             builds the server alone
-# make demo              writes some Shakespeare with the two small models in models/
+# make demo              writes some Shakespeare with the three small models in models/
 # make models/NAME.gguf  downloads a model that models.txt lists
 # make test              runs the tests
 # make test-published    checks the downloaded models against known answers
@@ -200,7 +200,7 @@ $(BUILD)/$(SHARED): $(LIBRARY) $(BUILD)/shared_flags $(if $(EXE),$(BUILD)/bitrun
 library: $(BUILD)/libbitrun.a $(BUILD)/$(SHARED)
 
 TO = $(DESTDIR)$(PREFIX)
-DEMOS = demo-bitnet.gguf demo-bonsai.gguf
+DEMOS = demo-bitnet.gguf demo-bonsai.gguf demo-bonsai2.gguf
 
 install: $(RUN) $(SERVE) library
 	mkdir -p "$(TO)/bin" "$(TO)/include" "$(TO)/lib/pkgconfig" "$(TO)/share/man/man1" "$(TO)/share/bitrun"
@@ -237,6 +237,8 @@ demo:
 	@$(RUN) models/demo-bitnet.gguf -p "ROMEO:" -n 160 --seed 1
 	@echo
 	@$(RUN) models/demo-bonsai.gguf -p "JULIET:" -n 160 --seed 1
+	@echo
+	@$(RUN) models/demo-bonsai2.gguf -p "MERCUTIO:" -n 160 --seed 1
 
 program: $(RUN)
 	@:

@@ -81,6 +81,11 @@ static void check_format(const char *path, const char *name, const char *expecte
     "<|im_start|>assistant\nHello!<|im_end|>\n<|im_start|>user\n 2 + 2?\n<|im_end|>\n"             \
     "<|im_start|>assistant\n4.<|im_end|>\n<|im_start|>user\nThanks<|im_end|>\n"                    \
     "<|im_start|>assistant\n"
+#define QWEN35_TALK                                                                                \
+    "<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\nHi<|im_end|>\n"                    \
+    "<|im_start|>assistant\nHello!<|im_end|>\n<|im_start|>user\n2 + 2?<|im_end|>\n"                \
+    "<|im_start|>assistant\n4.<|im_end|>\n<|im_start|>user\nThanks<|im_end|>\n"                    \
+    "<|im_start|>assistant\n<think>\n\n</think>\n\n"
 #define FALCON3_TALK                                                                               \
     "<|system|>\nBe brief.\n<|user|>\nHi\n<|assistant|>\nHello!<|endoftext|>\n"                    \
     "<|user|>\n 2 + 2?\n\n<|assistant|>\n4.<|endoftext|>\n<|user|>\nThanks\n<|assistant|>\n"
@@ -91,6 +96,7 @@ static void the_demo_models_formats_are_recognised(void) {
     check_format("models/demo-bonsai.gguf", NULL, CHATML_TALK "<think>\n\n</think>\n\n");
     check_format("models/demo-bonsai.gguf", "chatml", CHATML_TALK);
     check_format("models/demo-bonsai.gguf", "falcon3", FALCON3_TALK);
+    check_format("models/demo-bonsai2.gguf", NULL, QWEN35_TALK);
 }
 
 static void formats_on_the_real_vocabularies(void) {

@@ -32,6 +32,7 @@ use_names() {
     [ "$("$TMP/linked" demo-bitnet -p ROMEO: -n 60 | wc -w)" -gt 15 ]
     "$TMP/linked" list | grep '^bonsai2-2b  *429 MB  *[0-9]* MB  *yes  *no '
     "$TMP/linked" list | grep '^demo-bonsai .* yes  *MIT$'
+    [ "$("$TMP/linked" demo-bonsai2 -p ROMEO: -n 60 -s 1 | wc -w)" -gt 15 ]
     echo "mine.gguf https://huggingface.co/file $(wc -c <"$model") $(sha256sum <"$model" | cut -c 1-64) MIT" \
         >>"$prefix/share/bitrun/models.txt"
     rm -f "$TMP/port"

@@ -34,6 +34,7 @@ check_same_logits() {
 
 same_logits_demo_bitnet() { check_same_logits $bitnet 1024; }
 same_logits_demo_bonsai() { check_same_logits $bonsai 1021; }
+same_logits_demo_bonsai2() { check_same_logits $demo_bonsai2 1024; }
 same_logits_tiny_bitnet_25() { check_same_logits "$TMP/tiny-bitnet-25.gguf" 608; }
 same_logits_tiny_bonsai() { check_same_logits "$TMP/tiny-bonsai.gguf" 613; }
 same_logits_tiny_float() { check_same_logits "$TMP/tiny-float.gguf" 613; }
@@ -100,6 +101,7 @@ check_readable() {
 
 demo_bitnet_is_readable() { check_readable $bitnet ROMEO:; }
 demo_bonsai_is_readable() { check_readable $bonsai JULIET:; }
+demo_bonsai2_is_readable() { check_readable $demo_bonsai2 MERCUTIO:; }
 
 a_seed_repeats_the_text() {
     run "$tiny" -p A -n 40
@@ -211,6 +213,8 @@ tokenize_gives_the_ids_of_transformers() {
     printed "$(head -n 1 tests/fixtures/demo-bitnet.ref)"
     run $bonsai -f $prompt --tokenize
     printed "$(head -n 1 tests/fixtures/demo-bonsai.ref)"
+    run $demo_bonsai2 -f $prompt --tokenize
+    printed "$(head -n 1 tests/fixtures/demo-bonsai2.ref)"
     [ ! -s "$TMP/err" ]
 }
 
@@ -458,6 +462,7 @@ the_readmes_first_command_prints_what_it_shows() {
 
 check same_logits_demo_bitnet
 check same_logits_demo_bonsai
+check same_logits_demo_bonsai2
 check same_logits_tiny_bitnet_25
 check same_logits_tiny_bonsai
 check same_logits_tiny_float
@@ -468,6 +473,7 @@ check the_best_kernels_are_the_default
 check bitnet_cpp_command_lines_work
 check demo_bitnet_is_readable
 check demo_bonsai_is_readable
+check demo_bonsai2_is_readable
 check a_seed_repeats_the_text
 check each_sampling_flag_has_its_effect
 check the_full_head_gives_the_same_text

@@ -150,6 +150,10 @@ static void bonsai_agrees_with_transformers(void) {
     check_fixture("models/demo-bonsai.gguf", "tests/fixtures/demo-bonsai.ref", 0.025, 0.15);
 }
 
+static void bonsai2_agrees_with_transformers(void) {
+    check_fixture("models/demo-bonsai2.gguf", "tests/fixtures/demo-bonsai2.ref", 0.025, 0.15);
+}
+
 // Random weights in every other format and architecture; tools/fixtures.py says what each covers.
 static void other_formats_agree_with_transformers(void) {
     static const char *const names[] = {"bitnet-scaled", "llama-i2_s", "llama-mixed",
@@ -644,6 +648,7 @@ int main(void) {
         return 1;
     RUN(bitnet_agrees_with_transformers);
     RUN(bonsai_agrees_with_transformers);
+    RUN(bonsai2_agrees_with_transformers);
     RUN(other_formats_agree_with_transformers);
     RUN(attention_agrees_with_doubles);
     RUN(yarn_has_the_ramps_of_the_bonsai_models);

@@ -43,7 +43,7 @@ patched() {
 
 the_demo_models_give_the_same_logits() {
     text=$(head -n 5 $prompt)
-    for model in $bitnet $bonsai; do
+    for model in $bitnet $bonsai $demo_bonsai2; do
         [ "$(engine "$model" -p "$text" --tokenize | wc -w)" -gt 64 ] # two blocks of attention
         same_logits "$model" "$text"
     done
@@ -115,6 +115,8 @@ greedy_text_is_the_same() {
     same_text $bitnet -p ROMEO: -n 24
     [ "$(wc -c <"$TMP/out")" -gt 30 ]
     same_text $bonsai -p JULIET: -n 24
+    [ "$(wc -c <"$TMP/out")" -gt 30 ]
+    same_text $demo_bonsai2 -p MERCUTIO: -n 24
     [ "$(wc -c <"$TMP/out")" -gt 30 ]
     same_text $bonsai -p JULIET: -n 0
 }

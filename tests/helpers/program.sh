@@ -6,6 +6,7 @@ export LC_ALL=C
 exec </dev/null # the program reads or mentions whatever is waiting there
 bitnet=models/demo-bitnet.gguf
 bonsai=models/demo-bonsai.gguf
+demo_bonsai2=models/demo-bonsai2.gguf
 prompt=tests/fixtures/prompt.txt
 for name in tiny-bitnet-25 tiny-bonsai tiny-float; do
     ${EMULATOR:-} "$BUILD/tools/random_model" $name "$TMP/$name.gguf"

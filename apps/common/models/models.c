@@ -8,6 +8,7 @@
 static const Listing demos[] = {
     {"demo-bitnet", .licence = "MIT", .bytes = 1270656, .memory = 30000000},
     {"demo-bonsai", .licence = "MIT", .bytes = 522048, .memory = 31000000},
+    {"demo-bonsai2", .licence = "MIT", .bytes = 1232480, .memory = 36000000},
 };
 
 // The file is mapped whole, beside what the program allocates. A 32-bit process has 3 GB of
