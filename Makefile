@@ -108,8 +108,9 @@ CORE_RUN = $(BUILD)/core_run$(EXE)
 REFERENCE = $(BUILD)/reference$(EXE)
 RANDOM_MODEL = $(BUILD)/tools/random_model$(EXE)
 SIMULATOR = $(BUILD)/tools/simulate_threads$(EXE)
+DRAFT_BENCH = $(BUILD)/tools/bench_draft
 KNOWN_ANSWERS = $(patsubst %.c,$(BUILD)/%$(EXE),$(wildcard tests/published/known_answers.c))
-HELPERS = $(CORE_RUN) $(RANDOM_MODEL) $(SIMULATOR) $(KNOWN_ANSWERS) $(if $(EXE),,$(BUILD)/tests/helpers/http_server) $(if $(GLIBC),$(BUILD)/tests/helpers/faulty_run)
+HELPERS = $(CORE_RUN) $(RANDOM_MODEL) $(SIMULATOR) $(KNOWN_ANSWERS) $(if $(EXE),,$(BUILD)/tests/helpers/http_server) $(if $(GLIBC),$(BUILD)/tests/helpers/faulty_run $(DRAFT_BENCH))
 FUZZERS = $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
 OBJECTS = $(BUILD)/run.o $(CLI) $(COMMON) $(LIBRARY)
 
@@ -180,6 +181,9 @@ $(BUILD)/tests/helpers/http_server$(EXE) $(RANDOM_MODEL) $(REFERENCE): %$(EXE): 
 
 $(SIMULATOR): %$(EXE): %.o $(filter-out %/pool.o,$(LIBRARY))
 	$(LINK)
+
+$(DRAFT_BENCH): %: %.o $(LIBRARY)
+	$(LINK) -Wl,--wrap=sampler_guess
 
 # One object in which all but the bitrun_* symbols are local. Apple's linker does that by itself.
 # Under -flto, gcc must be told to write machine code, whose symbols objcopy can see.

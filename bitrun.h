@@ -118,8 +118,9 @@ typedef struct { // NOLINT(*.Padding): the order of the fields is part of the AB
     int special;              // if not 0, the callback gets the text of control tokens too
     const bitrun_logit_bias *logit_bias;
     size_t logit_bias_count;
-    // Speculative decoding drafts tokens from the earlier text, and verifies several in one pass.
-    // That changes the speed, never a token. If this is not 0, nothing is drafted.
+    // Speculative decoding drafts tokens, from the earlier text or with the model's draft layer,
+    // and verifies several in one pass. That changes the speed, never a token. If this is not 0,
+    // nothing is drafted, and bitrun_open does not load that layer.
     int no_draft;
     int reserved; // stays 0; without it, 32-bit ARM would pad the end of these options
 
@@ -213,6 +214,7 @@ int bitrun_token_flags(const bitrun_model *model, int id);
 //   "tool_format"        "qwen3" or "qwen3.5", if it was trained for tools; others get "qwen3"
 //   "kernels"            the set in use
 //   "memory_warning"     a line for the user, if the weights have to be paged from the file
+//   "draft_warning"      likewise, if its draft layer is damaged or does not fit, and is left out
 //   "faulty_kernels"     the set that was wanted, if it failed the self-test and was replaced
 //   "missing_kernels"    the CPU's fastest set, if the compiler could not build it
 const char *bitrun_model_info(const bitrun_model *model, const char *key);

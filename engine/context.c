@@ -55,7 +55,7 @@ static bool plan_context(bitrun_context *c, const bitrun_context *other, Error *
     if (other)
         demand->wanted.sequences = demand->least.sequences = 1;
     demand->runner = runner_bytes(&c->shared->runner, demand->wanted.sequences);
-    demand->context = c->arena.bytes;
+    demand->context = c->arena.bytes + draft_state_bytes(&c->owner->model, demand->wanted.capacity);
     return budget_plan(&c->owner->budget, demand, &c->plan, &c->warning, error);
 }
 
@@ -92,6 +92,7 @@ static bool init_context(bitrun_context *c, const bitrun_context *other,
     c->hidden = arena_alloc(&c->arena, config->dim, sizeof *c->hidden);
     c->logits = arena_reserve(&c->arena, config->vocabulary, sizeof *c->logits);
     drafter_init(&c->drafter);
+    draft_state_init(&c->draft_state, &c->owner->model, most, &c->arena);
     sampler_init(&c->sampler, config->vocabulary, &c->arena);
     return c->arena.failed ? out_of_memory(error)
                            : plan_context(c, other, error) && create_sequence(c, error);
@@ -149,6 +150,7 @@ void bitrun_context_free(bitrun_context *context) {
         leave_runner(context);
     context_reset_generation(context);
     sequence_free(&context->sequence);
+    draft_state_free(&context->draft_state);
     arena_free(&context->arena);
     free(context);
 }
@@ -241,6 +243,7 @@ int bitrun_reusable(const bitrun_context *c, const int *ids, int count) {
 int context_set_ids(bitrun_context *c, const int *ids, int count, bool reuses) {
     int same = reuses ? count_same(c, ids, count) : 0;
     c->has_hidden = keeps_hidden(c, same, count);
+    draft_state_rewind(&c->draft_state, same < c->count ? same - 1 : same);
     memmove(c->ids, ids, count * sizeof *ids);
     c->count = count;
     context_reset_generation(c);
@@ -257,12 +260,23 @@ Span context_next_span(bitrun_context *c, int most) {
     int position = sequence_rewind(&c->sequence, c->count - 1);
     int count = MIN(most, c->count - position);
     for (int i = 0; i < CHECKPOINT_PLACES; i++) {
-        if (c->checkpoint_at[i] == position)
+        if (c->checkpoint_at[i] == position) {
+            settle_draft(&c->shared->runner, &c->sequence);
             sequence_save_checkpoint(&c->sequence);
+        }
         if (c->checkpoint_at[i] > position)
             count = MIN(count, c->checkpoint_at[i] - position);
     }
-    return (Span){&c->sequence, c->ids + position, count, .outputs = position + count == c->count};
+    int wanted = c->owner->model.draft.is_loaded ? WAITING_PAIRS : 1; // final hidden states
+    int outputs = MIN(MAX(position + count - (c->count - wanted), 0), count);
+    return (Span){&c->sequence, c->ids + position, count, .outputs = outputs};
+}
+
+void context_take_outputs(bitrun_context *c, const Span *span, const float *hidden) {
+    int dim = c->owner->model.config.dim, end = c->sequence.position;
+    draft_state_add(&c->draft_state, hidden, end - span->outputs, span->outputs, dim);
+    if (end == c->count)
+        context_take_hidden(c, hidden + (size_t)(span->outputs - 1) * dim);
 }
 
 void context_take_hidden(bitrun_context *c, const float *hidden) {
@@ -289,8 +303,7 @@ static bool catch_up(bitrun_context *c, Progress progress, Error *error) {
         const float *hidden = forward(runner, &span, 1, error);
         if (!hidden)
             return false;
-        if (span.outputs > 0)
-            context_take_hidden(c, hidden);
+        context_take_outputs(c, &span, hidden);
     }
     return keep_going(progress, 1, error);
 }

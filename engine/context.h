@@ -4,7 +4,7 @@
 #define CONTEXT_H
 
 #include "library.h"
-#include "sampling/draft.h"
+#include "sampling/draft_layer.h"
 #include "text/stream.h"
 
 // The threads and scratch memory of a context, and of those made from it by bitrun_context_share.
@@ -57,6 +57,7 @@ struct bitrun_context {
 
     Sampler sampler;
     Drafter drafter;
+    DraftState draft_state;
     Generation generation;
     Arena arena;
 };
@@ -76,7 +77,9 @@ void context_reset_generation(bitrun_context *context);
 // The next tokens to run, at most `most`, for a context that lacks its final hidden state. This may
 // rewind the sequence or save a checkpoint.
 Span context_next_span(bitrun_context *context, int most);
-// Copies the final hidden state from a pass in which the context's span had an output.
+// Takes the outputs of such a span after its pass.
+void context_take_outputs(bitrun_context *context, const Span *span, const float *hidden);
+// Copies the final hidden state of the context's last token.
 void context_take_hidden(bitrun_context *context, const float *hidden);
 
 // ---- growth.c

@@ -59,7 +59,7 @@ static int plan_pass(const Embedder *e, int *positions) {
         e->sequences[spans].kv_cache.pages += start / KV_BLOCK;
         int count = MIN(length - position, room);
         int outputs = c->owner->mean_pooling ? count : position + count == length;
-        c->shared->spans[spans] = (Span){&e->sequences[spans], ids, count, outputs};
+        c->shared->spans[spans] = (Span){&e->sequences[spans], ids, count, .outputs = outputs};
         ids += count;
         room -= count;
         start += ROUND_UP(length, KV_BLOCK);

@@ -54,7 +54,8 @@ static void report_shape(Report to, const bitrun_model *m) {
     if (model->architecture->delta_layers) {
         char mtp[64] = "";
         if (model->mtp_layers > 0)
-            snprintf(mtp, sizeof mtp, "; %d more for drafts, not loaded", model->mtp_layers);
+            snprintf(mtp, sizeof mtp, "; %d more for drafts%s", model->mtp_layers,
+                     model->draft.is_loaded ? "" : ", not loaded");
         report(to, "layer kinds", "%d delta-net, %d attention%s", c->delta_layers,
                c->layers - c->delta_layers, mtp);
         report(to, "delta heads", "%d of size %d, sharing %d for queries and keys",
@@ -90,7 +91,7 @@ static void report_memory(Report to, const bitrun_model *m, const bitrun_options
            (double)kv_cache_bytes(c, kv_types_of(options), KV_BLOCK) / KV_BLOCK / 1e3);
     if (c->delta_layers > 0)
         report(to, "state", "%.1f MB more, and as much for each of up to %d checkpoints",
-               (double)recurrent_state_bytes(c) / 1e6, CHECKPOINTS + 1);
+               (double)recurrent_state_bytes(c) / 1e6, CHECKPOINTS);
     Error error;
     bitrun_context *context =
         budget_check_model(&m->budget, &error) ? bitrun_context_new(m, options, &error) : NULL;
@@ -106,6 +107,8 @@ static void report_memory(Report to, const bitrun_model *m, const bitrun_options
            megabytes_needed(context, context->plan), context->plan.capacity);
     if (!budget_check_resident(&m->budget, &error))
         report(to, "fits", "by paging: %s", error.message);
+    if (*m->draft_warning.message)
+        report(to, "drafts", "%s", m->draft_warning.message);
     if (bitrun_context_warning(context))
         report(to, "budget", "%s", bitrun_context_warning(context));
     bitrun_context_free(context);
@@ -195,7 +198,7 @@ int bitrun_evaluate_logits(bitrun_context *c, const int *ids, int count, int fir
     for (int start = reused, end; start < count; start = end) {
         end = MIN(start + runner->batch, count);
         int outputs = MAX(end - MAX(start, first), 0);
-        Span span = {&c->sequence, c->ids + start, end - start, outputs};
+        Span span = {&c->sequence, c->ids + start, end - start, .outputs = outputs};
         const float *hidden = forward(runner, &span, 1, error);
         if (!hidden ||
             !deliver_logits(runner, hidden, end - outputs, outputs, callback, user, error))

@@ -112,8 +112,28 @@ static bool load_matrices(bitrun_model *m, Pool *pool, const bitrun_options *opt
     return true;
 }
 
+static void add_draft_layer(bitrun_model *m, Pool *pool, const bitrun_options *options) {
+    Model *model = &m->model;
+    if (options->no_draft)
+        return;
+    model_load_draft_layer(model, pool,
+                           budget_spare(&m->budget, &model->config, pool_threads(pool)));
+    budget_add_model(&m->budget, model, m->budget.shortlist, tokenizer_bytes(m->tokenizer));
+    if (*model->draft.fault.message)
+        set_error(&m->draft_warning, "the draft layer is left out, so generation is slower: %s",
+                  model->draft.fault.message);
+}
+
+static bool load_all_matrices(bitrun_model *m, Pool *pool, const bitrun_options *options,
+                              Error *error) {
+    if (!load_matrices(m, pool, options, error))
+        return false;
+    add_draft_layer(m, pool, options);
+    return true;
+}
+
 bool prepare_weights(bitrun_model *m, Pool *pool, const bitrun_options *options, Error *error) {
-    return read_model(m, error) && load_matrices(m, pool, options, error);
+    return read_model(m, error) && load_all_matrices(m, pool, options, error);
 }
 
 // Refuses a model before any time is spent on it. No weight is read, so a matrix that proves to
@@ -139,7 +159,7 @@ bool load_weights(bitrun_model *m, const Kernels *wanted, const bitrun_options *
         return false;
     model->weights = (Arena){.limit = m->budget.system.limit};
     Pool *pool = pool_create(threads, error);
-    bool ok = pool && load_matrices(m, pool, options, error) &&
+    bool ok = pool && load_all_matrices(m, pool, options, error) &&
               file_unchanged(&model->file, error) &&
               keep_going((Progress){options->progress, options->progress_user}, 1, error);
     pool_destroy(pool);
@@ -211,6 +231,7 @@ const char *bitrun_model_info(const bitrun_model *m, const char *key) {
         {"kernels", has_weights ? m->kernels->name : NULL},
         {"missing_kernels", kernels_missing()},
         {"memory_warning", m->memory_warning.message[0] ? m->memory_warning.message : NULL},
+        {"draft_warning", m->draft_warning.message[0] ? m->draft_warning.message : NULL},
         {"faulty_kernels",
          has_weights && m->kernels != m->wanted_kernels ? m->wanted_kernels->name : NULL},
     };

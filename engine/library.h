@@ -20,6 +20,7 @@ struct bitrun_model {
     // These are set when the weights are loaded.
     const Kernels *kernels, *wanted_kernels;
     Error memory_warning; // empty unless the weights have to be paged from the file
+    Error draft_warning;  // empty unless the file's draft layer had to be left out
     Shortlist shortlist;
     Sampling sampling; // what the file recommends
     int pooled_token;  // an embedding model appends it to a text, and gives its final hidden state

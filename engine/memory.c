@@ -2,6 +2,8 @@
 
 enum { SMALLEST_MARGIN = 4 * MEGABYTE };
 
+enum { DOCUMENT = 8192, CHAT = 2048 }; // tokens
+
 // ---- The model
 
 Budget budget_start(const bitrun_options *options) {
@@ -18,7 +20,8 @@ void budget_add_model(Budget *budget, const Model *model, uint64_t shortlist, ui
     uint64_t in_place = model->bytes_in_place;
     if (head->layout == LAYOUT_FLOATS && (shortlist > 0 || model->gives_vectors))
         in_place -= (uint64_t)head->rows * head->stride;
-    budget->allocated = model->weights.bytes + model->arena.bytes + tokenizer;
+    budget->allocated =
+        model->weights.bytes + model->draft.weights.bytes + model->arena.bytes + tokenizer;
     budget->shortlist = shortlist;
     budget->in_file =
         budget->mapped ? in_place : model->file.size - MIN(model->bytes_released, model->file.size);
@@ -61,7 +64,7 @@ static uint64_t bytes_of_sequences(const Demand *demand, Plan plan) {
 uint64_t budget_needed(const Budget *budget, const Demand *demand, Plan plan) {
     uint64_t bytes =
         budget->allocated + budget->in_file + demand->runner + bytes_of_sequences(demand, plan);
-    return bytes + SMALLEST_MARGIN + MIN(bytes / 16, 256ULL * MEGABYTE);
+    return bytes + SMALLEST_MARGIN + MIN(bytes / 32, 256ULL * MEGABYTE);
 }
 
 // The memory that is free for the model and a new context. Other programs and contexts may have
@@ -99,7 +102,6 @@ static void fit(PlanSearch *s, int *field, int least, int most) {
 // Cuts first what users miss least. A context that holds a long document is worth more than
 // checkpoints, which only save time, and than sequences side by side, which can take turns.
 static void shrink(PlanSearch *s) {
-    enum { DOCUMENT = 8192, CHAT = 2048 }; // tokens
     Plan *plan = &s->plan, wanted = s->demand->wanted, least = s->demand->least;
     *plan = wanted;
     fit(s, &plan->capacity, MAX(least.capacity, DOCUMENT), wanted.capacity);
@@ -180,6 +182,17 @@ bool budget_plan(const Budget *budget, const Demand *demand, Plan *plan, Error *
     uint64_t needed = budget_needed(budget, demand, smallest) - pageable(budget);
     return needed <= budget->system.limit ||
            too_little_memory(needed, " with the smallest context", budget->system.limit, error);
+}
+
+// There is no runner yet, so its size is estimated.
+uint64_t budget_spare(const Budget *budget, const Config *config, int threads) {
+    uint64_t activations = (uint64_t)MANY_TOKENS * (10 * config->dim + 4 * config->hidden_dim);
+    Demand demand = {config, .runner = (uint64_t)threads * THREAD_SCRATCH +
+                                       sizeof(float) *
+                                           (activations + 2ULL * FEW_TOKENS * config->vocabulary)};
+    uint64_t needed =
+        budget_needed(budget, &demand, (Plan){MIN(CHAT, config->context), 2, .sequences = 1});
+    return budget->system.free - MIN(needed, budget->system.free);
 }
 
 // Linux grants memory that it does not have, and kills the process when that is written.

@@ -58,6 +58,10 @@ uint64_t budget_needed(const Budget *budget, const Demand *demand, Plan plan);
 bool budget_plan(const Budget *budget, const Demand *demand, Plan *plan, Error *warning,
                  Error *error);
 
+// The memory that is left for a draft layer, beside the model and a context that is long enough to
+// chat. Without the layer the text is the same, so it must not cut that short.
+uint64_t budget_spare(const Budget *budget, const Config *config, int threads);
+
 // Whether the process can take this many more bytes now.
 bool budget_has_room(const Budget *budget, uint64_t bytes);
 

@@ -114,6 +114,7 @@ int bitrun_save(bitrun_context *c, Write *write, void *user, Error *error) {
     error = OR_UNSEEN(error);
     if (!find_fingerprint(c, error))
         return -1;
+    settle_draft(&c->shared->runner, &c->sequence);
     Saved saved;
     describe(c, &saved);
     uint64_t checksum = 0;
@@ -189,7 +190,7 @@ static bool check_saved_ids(const Config *config, const char *ids, uint32_t coun
 static void copy_state(Sequence *s, const Saved *saved) {
     const Header *header = &saved->header;
     s->position = (int)header->position;
-    s->checkpoint_count = 0;
+    s->checkpoint_count = s->accepted = 0;
     if (s->recurrent)
         memcpy(s->recurrent, saved->parts[RECURRENT], s->recurrent_bytes);
     for (uint32_t i = 0; i < header->checkpoint_count; i++)
@@ -219,6 +220,7 @@ static void take_sequence(bitrun_context *c, const Saved *saved) {
     c->count = MIN((int)saved->header.count, s->capacity);
     memcpy(c->ids, saved->parts[IDS], c->count * sizeof *c->ids);
     c->has_hidden = false;
+    draft_state_rewind(&c->draft_state, 0);
     memset(c->checkpoint_at, 0, sizeof c->checkpoint_at);
     context_reset_generation(c);
 }
@@ -248,5 +250,8 @@ int bitrun_copy(bitrun_context *to, const bitrun_context *from, Error *error) {
     Saved saved;
     describe(from, &saved);
     take_sequence(to, &saved);
+    Sequence *s = &to->sequence;
+    if (s->position == from->sequence.position && (s->accepted = from->sequence.accepted) > 0)
+        memcpy(s->draft_log, from->sequence.draft_log, s->log_bytes);
     return to->count;
 }

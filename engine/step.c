@@ -104,9 +104,9 @@ static void run_pass(const Step *step) {
     for (int i = 0; i < count; i++) {
         if (!hidden) {
             fail(step, shared->indexes[i], &error);
-        } else if (shared->spans[i].outputs > 0) {
-            context_take_hidden(step->contexts[shared->indexes[i]], hidden);
-            hidden += shared->runner.model->config.dim;
+        } else {
+            context_take_outputs(step->contexts[shared->indexes[i]], &shared->spans[i], hidden);
+            hidden += (size_t)shared->spans[i].outputs * shared->runner.model->config.dim;
         }
     }
 }
@@ -170,38 +170,60 @@ static int room_for_draft(const bitrun_context *c) {
     return c->generation.tokens_left < 0 ? room : MIN(room, c->generation.tokens_left - 1);
 }
 
-// Picks tokens until one differs from the draft. Returns how many were equal, or -1 on failure.
-static int verify_draft(bitrun_context *c, const Draft *draft, const float *hidden, Error *error) {
-    for (int row = 0;; row++) {
+enum { LOOKED_UP, FROM_LAYER, SOURCES };
+
+// Makes a draft from each source, and returns the one to run.
+static const Draft *make_drafts(bitrun_context *c, Draft drafts[SOURCES]) {
+    int room = room_for_draft(c);
+    Draft *looked_up = &drafts[LOOKED_UP], *from_layer = &drafts[FROM_LAYER];
+    *looked_up = drafter_look_up(&c->drafter, c->ids, c->count, room);
+    *from_layer = c->owner->model.draft.is_loaded ? drafter_plan_layer(&c->drafter, looked_up, room)
+                                                  : (Draft){0};
+    if (from_layer->guessed > 0) {
+        Guesser guesser = {&c->shared->runner, &c->sampler, &c->drafter, c->ids, c->count};
+        draft_layer_guess(&c->draft_state, guesser, from_layer);
+    } else if (from_layer->gain == 1) {
+        c->draft_state.waiting = 0; // the layer does not pay, so its cache is not worth filling
+    }
+    return from_layer->guessed > 0 && from_layer->gain > looked_up->gain ? from_layer : looked_up;
+}
+
+// Picks tokens until one differs from the draft that was run. Both drafts learn from each. Returns
+// how many were equal, or -1 on failure.
+static int verify_draft(bitrun_context *c, Draft drafts[SOURCES], const Draft *run,
+                        const float *hidden, Error *error) {
+    int dim = c->owner->model.config.dim;
+    for (int row = 0;; row++, hidden += dim) {
         int count = c->count;
-        context_take_hidden(c, hidden + (size_t)row * c->owner->model.config.dim);
+        context_take_hidden(c, hidden);
+        draft_state_add(&c->draft_state, hidden, count - 1, 1, dim);
         if (!steer(c) && !pick_token(c, row, error))
             return -1;
-        bool is_hit = c->count > count && drafter_score(&c->drafter, draft, row, c->ids[count]);
-        if (!is_hit || row == draft->count || !is_running(c))
+        for (int i = 0; c->count > count && i < SOURCES; i++)
+            drafter_score(&c->drafter, &drafts[i], row, c->ids[count]);
+        if (c->count == count || row == run->count || c->ids[count] != run->ids[row] ||
+            !is_running(c))
             return row;
     }
 }
 
 static bool step_with_draft(bitrun_context *c, Error *error) {
     Span span = context_next_span(c, 1);
-    Draft draft = drafter_guess(&c->drafter, c->ids, c->count, room_for_draft(c),
-                                c->sequence.recurrent != NULL);
-    memcpy(c->ids + c->count, draft.ids, draft.count * sizeof *c->ids);
-    span.outputs = span.count += draft.count;
+    Draft drafts[SOURCES];
+    const Draft *draft = make_drafts(c, drafts);
+    memcpy(c->ids + c->count, draft->ids, draft->count * sizeof *c->ids);
+    span.outputs = span.count += span.drafted = draft->count;
 
     double start = clock_seconds();
-    if (draft.count > 0)
-        sequence_begin_draft(&c->sequence);
     const float *hidden = forward(&c->shared->runner, &span, 1, error);
     if (!hidden)
         return false;
     bool started = start_logits(c, hidden, span.count, error);
-    drafter_time(&c->drafter, draft.count, clock_seconds() - start);
+    drafter_time(&c->drafter, draft->count, clock_seconds() - start);
 
-    int accepted = started ? verify_draft(c, &draft, hidden, error) : -1;
-    sequence_drop_draft(&c->sequence, draft.count - MAX(accepted, 0));
-    c->generation.drafted += draft.count;
+    int accepted = started ? verify_draft(c, drafts, draft, hidden, error) : -1;
+    sequence_drop_draft(&c->sequence, draft->count - MAX(accepted, 0));
+    c->generation.drafted += draft->count;
     c->generation.accepted += MAX(accepted, 0);
     return accepted >= 0;
 }

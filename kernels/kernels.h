@@ -84,7 +84,7 @@ typedef struct {
     const float *gate; // as in Product
 } Panel;
 
-// Returns the panel's first SignBlock or CodeBlock.
+// Returns the panel's first SignBlock, CodeBlock or NibbleBlock.
 static inline const uint8_t *panel_blocks(const Panel *panel) {
     return panel->matrix->data + panel->row / PANEL * panel->matrix->stride;
 }
@@ -172,10 +172,13 @@ typedef struct {
     // memory is THREAD_SCRATCH / 2 bytes.
     void (*matmul_codes)(float *out, const CodeBlock *blocks, int groups, const ByteGroup *x,
                          int tokens, void *scratch);
+    // Likewise for LAYOUT_NIBBLES.
+    void (*matmul_nibbles)(float *out, const NibbleBlock *blocks, int groups, const ByteGroup *x,
+                           int tokens);
 
     // The kernels for many tokens need a matrix without a code 3. They are used from
     // many_from[layout] tokens on; where that is 0, they may be NULL.
-    int many_from[LAYOUT_COLUMNS + 1];
+    int many_from[LAYOUTS];
     void (*matmul_lut)(const LutTask *task, void *scratch);
     // For LAYOUT_COLUMNS. The first sorts the listed columns by one token's q. The second computes
     // that token's sums, as matvec_columns does, for the 64 bytes at `line` of the first column:

@@ -95,12 +95,16 @@ static const float *transform(const MatmulJob *job, int token, float *out) {
     return out;
 }
 
+static bool takes_bytes(const MatmulJob *job) {
+    return job->layout == LAYOUT_CODES || job->layout == LAYOUT_NIBBLES;
+}
+
 // Quantizes one token's activations. BitNet was trained with one scale for each token. Bonsai was
 // not, and its activations have outliers, so the other layouts have smaller input groups.
 static void quantize_task(void *argument, int token, int thread) {
     const MatmulJob *job = argument;
     const float *in = transform(job, token, (float *)scratch_of(job, thread));
-    if (job->layout == LAYOUT_CODES) {
+    if (takes_bytes(job)) {
         ByteGroup *bytes = (ByteGroup *)job->workspace->prepared + token;
         for (size_t g = 0; g < (size_t)job->columns / GROUP; g++)
             job->kernels->quantize_bytes(&bytes[g * job->tokens], in + g * GROUP);
@@ -112,15 +116,18 @@ static void quantize_task(void *argument, int token, int thread) {
                            ternary ? TERNARY_LIMIT : SIGN_LIMIT);
 }
 
-// ---- LAYOUT_CODES by dot products: a task is one panel.
+// ---- LAYOUT_CODES and LAYOUT_NIBBLES by dot products: a task is one panel.
 
-static void codes_task(void *argument, int index, int thread) {
+static void bytes_task(void *argument, int index, int thread) {
     const MatmulJob *job = argument;
     Panel panel = panel_at(job, index);
     float *results = (float *)scratch_of(job, thread);
-    job->kernels->matmul_codes(results, (const CodeBlock *)panel_blocks(&panel),
-                               job->columns / GROUP, (const ByteGroup *)job->workspace->prepared,
-                               job->tokens, results + job->tokens * PANEL);
+    const void *blocks = panel_blocks(&panel), *x = job->workspace->prepared;
+    if (job->layout == LAYOUT_NIBBLES)
+        job->kernels->matmul_nibbles(results, blocks, job->columns / GROUP, x, job->tokens);
+    else
+        job->kernels->matmul_codes(results, blocks, job->columns / GROUP, x, job->tokens,
+                                   results + job->tokens * PANEL);
     store_results(job, panel, results);
 }
 
@@ -443,9 +450,9 @@ static int multiply_round(MatmulJob job) {
         // A last tile with too few tokens is left to the next round.
         quantize_round(&job, tokens - (tokens % LUT_TOKENS < from ? tokens % LUT_TOKENS : 0));
         multiply_by_lut(job);
-    } else if (job.layout == LAYOUT_CODES) {
+    } else if (takes_bytes(&job)) {
         quantize_round(&job, tokens);
-        pool_for(pool, job.panels, codes_task, &job);
+        pool_for(pool, job.panels, bytes_task, &job);
     } else {
         // The tokens are divided evenly, so that no read of the matrix serves only a few of them.
         int most = (int)MIN(FEW_TOKENS, THREAD_SCRATCH / PREPARED_SIGNS_SIZE(job.columns));
@@ -458,7 +465,7 @@ static int multiply_round(MatmulJob job) {
 // Returns the bytes of weights that the product has just read for a single token.
 static uint64_t bytes_of(const Workspace *workspace, const Product *product) {
     const Matrix *matrix = product->matrix;
-    bool in_panels = matrix->layout >= LAYOUT_SIGNS && matrix->layout <= LAYOUT_FINE_CODES;
+    bool in_panels = matrix->layout >= LAYOUT_SIGNS && matrix->layout != LAYOUT_COLUMNS;
     int lines = in_panels ? panels_in(product) : matrix->rows;
     if (matrix->layout == LAYOUT_COLUMNS) {
         lines = 0;

@@ -1,6 +1,8 @@
 // Turns a GGUF tensor into a Matrix at load time, rearranging low-bit weights on all threads.
 #include "matrix.h"
 
+#include "base/maths.h"
+
 #include <inttypes.h>
 #include <stdatomic.h>
 
@@ -54,7 +56,7 @@ typedef struct {
     const Matrix *source; // as it is in the file
     const Matrix *matrix; // as it will be
     uint8_t *target;      // its data
-    atomic_bool found;    // a code 3, or what a search looks for
+    atomic_bool found;    // a code 3, a scale that is not finite, or what a search looks for
 } Load;
 
 // ---- Searches that decide the layout. Each task takes one panel of the source.
@@ -288,12 +290,76 @@ static void codes_to_code_blocks(void *job, int panel, int thread) {
     }
 }
 
+// As in Q4_0, the weight that is furthest from 0 becomes the nibble 0. The scale's f16 is cut short
+// and not rounded, and one that would be subnormal is 0.
+static void round_to_nibbles(NibbleBlock *block, int row, const float weights[32]) {
+    float lowest = 0, highest = 0;
+    for (int c = 0; c < 32; c++) {
+        lowest = MIN(lowest, weights[c]);
+        highest = MAX(highest, weights[c]);
+    }
+    uint32_t bits = float_bits((highest > -lowest ? highest : lowest) / -8);
+    int32_t size = (int32_t)(bits << 1 >> 14) - ((127 - 15) << 10);
+    block->scales[row] = (uint16_t)(size < 0x400 ? 0 : bits >> 31 << 15 | MIN(size, 0x7c00));
+    float factor = block->scales[row] ? 1 / half_to_float(block->scales[row]) : 0;
+    uint8_t nibbles[32], bytes[16];
+    for (int c = 0; c < 32; c++)
+        nibbles[c] = (uint8_t)MIN((uint32_t)round_to_int(weights[c] * factor) + 8, 15);
+    for (int c = 0; c < 16; c++)
+        bytes[c] = (uint8_t)(nibbles[c] | nibbles[16 + c] << 4);
+    for (size_t w = 0; w < 4; w++)
+        memcpy(&block->words[w][row], bytes + 4 * w, 4);
+}
+
+// Fills the NibbleBlocks of `width` columns, which are whole blocks of the source.
+static void fill_nibbles(NibbleBlock *blocks, int width, const Matrix *source, const uint8_t *from,
+                         int rows) {
+    if (source->format->type == TENSOR_Q4_0) {
+        for (int r = 0; r < rows; r++)
+            blocks->scales[r] = half_at(from + r * source->stride);
+        gather_words(blocks->words, 4, source, from + 2, rows);
+        return;
+    }
+    for (int r = 0; r < rows; r++) {
+        float weights[MAX_BLOCK];
+        format_decode(source->format, weights, from + r * source->stride, width);
+        for (int c = 0; c < width; c += 32)
+            round_to_nibbles(&blocks[c / 32], r, weights + c);
+    }
+}
+
+static void to_nibble_blocks(void *job, int panel, int thread) {
+    (void)thread;
+    Load *load = job;
+    const Matrix *source = load->source;
+    const Format *format = source->format;
+    int rows = MIN(PANEL, source->rows - panel * PANEL), width = MAX(format->weights, 32);
+    NibbleBlock *blocks = (NibbleBlock *)(load->target + panel * load->matrix->stride);
+    for (size_t column = 0; column < (size_t)source->columns; column += width) {
+        prefetch_share(source, panel + 1, column, width);
+        fill_nibbles(blocks + column / 32, width, source,
+                     panel_start(source, panel) + column / format->weights * format->bytes, rows);
+    }
+    bool is_finite = true;
+    for (int i = 0; i < source->columns / 32 * PANEL; i++)
+        is_finite &= (blocks[i / PANEL].scales[i % PANEL] & 0x7c00) != 0x7c00;
+    if (!is_finite)
+        atomic_store(&load->found, true);
+}
+
 // ---- Loading
 
-// Gives a low-bit matrix the layout and the sizes that it will have in memory. Returns the task
+// Gives a matrix the layout and the sizes that it will have in memory. Returns the task
 // that rearranges its weights, or NULL if they are used in place.
 static Task *choose_layout(Matrix *matrix, const Matrix *source, Use use, const Loader *loader) {
     uint32_t type = source->format->type;
+    if (!source->format->to_codes && type != TENSOR_Q1_0) {
+        if (use != USE_DRAFT || source->columns % GROUP != 0)
+            return NULL;
+        matrix->layout = LAYOUT_NIBBLES;
+        matrix->stride = matrix->columns / 32 * sizeof(NibbleBlock);
+        return to_nibble_blocks;
+    }
     if (type == TENSOR_Q1_0) {
         matrix->layout = LAYOUT_SIGNS;
         matrix->stride = matrix->columns / GROUP * sizeof(SignBlock);
@@ -332,8 +398,7 @@ bool matrix_load(Matrix *matrix, const GgufTensor *tensor, Use use, const Loader
         .format = format_of(tensor->type),
     };
     *matrix = source;
-    bool low_bit = source.format->to_codes || tensor->type == TENSOR_Q1_0;
-    Task *rearrange = low_bit ? choose_layout(matrix, &source, use, loader) : NULL;
+    Task *rearrange = choose_layout(matrix, &source, use, loader);
     if (!rearrange)
         return true;
 
@@ -345,6 +410,8 @@ bool matrix_load(Matrix *matrix, const GgufTensor *tensor, Use use, const Loader
     matrix->data = load.target;
     if (load.target)
         pool_for(loader->pool, by_columns ? lines / GROUP : lines, rearrange, &load);
+    if (matrix->layout == LAYOUT_NIBBLES && atomic_load(&load.found))
+        return FAIL(error, NOT_FINITE, TEXT_ARGS(tensor->name));
     matrix->has_code_3 |= atomic_load(&load.found);
     if (matrix->layout == LAYOUT_FINE_CODES)
         matrix->input_group = matrix->has_code_3 ? 32 : 64;

@@ -1,4 +1,4 @@
-// A weight matrix as the kernels see it. matrix_load turns every file format into one of six
+// A weight matrix as the kernels see it. matrix_load turns every file format into one of seven
 // layouts, so that a new format needs no new kernel. A row belongs to an output, and a column to an
 // input. The low-bit layouts use these terms:
 //
@@ -88,6 +88,10 @@ typedef enum {
     //     bits   7-6              5-4              3-2          1-0
     //     row    j + 3 * stride   j + 2 * stride   j + stride   j
     LAYOUT_COLUMNS,
+    // A draft layer's weights in four bits, as NibbleBlock[panels][columns / 32]. Q4_0 is kept
+    // exactly, and finer types are rounded. Their inputs are ByteGroups.
+    LAYOUT_NIBBLES,
+    LAYOUTS,
 } Layout;
 
 // One group of one panel. Field f of byte b of words[j][r] is column 16j + 4f + b of row r, and the
@@ -97,6 +101,13 @@ typedef struct {
     uint16_t scales[PANEL]; // f16
     uint32_t words[GROUP / SUBGROUP][PANEL];
 } CodeBlock;
+
+// 32 columns of one panel. Byte b of words[w][r] holds the columns 4w + b and, in its high nibble,
+// 16 + 4w + b of row r. A weight is (nibble - 8) * scale.
+typedef struct {
+    uint16_t scales[PANEL]; // f16
+    uint32_t words[4][PANEL];
+} NibbleBlock;
 
 // One group of one panel. Bit b of signs[j][sign_place(r)] is column 8j + b of row r: 1 means plus
 // the row's scale, and 0 minus. One vector load thus gives the same 8 columns of many rows.
@@ -143,6 +154,7 @@ typedef enum {
     USE_DENSE,
     USE_SPARSE_INPUT, // most activations are zero, as after squared ReLU
     USE_EMBEDDING,    // its rows are also read with tensor_row
+    USE_DRAFT,        // it only guesses, and so may be rounded
 } Use;
 
 typedef struct {
@@ -153,6 +165,8 @@ typedef struct {
     Pool *pool;
     bool prefers_codes; // two-bit weights get LAYOUT_CODES where their scales allow it
 } Loader;
+
+#define NOT_FINITE "tensor %.*s has weights that are not finite"
 
 // Checks that the tensor's type is supported, and that its row length suits the type.
 bool tensor_check(const GgufTensor *tensor, Error *error);

@@ -104,6 +104,27 @@ static void matmul_codes(float *out, const CodeBlock *blocks, int groups, const 
         }
 }
 
+// x has the block's columns in its subgroups j and j + 1.
+static void add_nibbles(float *out, const NibbleBlock *block, const ByteGroup *x, int j) {
+    for (int r = 0; r < PANEL; r++) {
+        int32_t sum = 0;
+        for (int c = 0; c < 2 * SUBGROUP; c++) {
+            int nibble = (int)(block->words[c % 16 / 4][r] >> (c % 4 * 8 + c / 16 * 4) & 15);
+            sum += (nibble - 8) * x->q[j * SUBGROUP + c] * x->multipliers[j + c / 16].value;
+        }
+        out[r] += (float)sum * (half_to_float(block->scales[r]) * x->scale);
+    }
+}
+
+static void matmul_nibbles(float *out, const NibbleBlock *blocks, int groups, const ByteGroup *x,
+                           int tokens) {
+    memset(out, 0, sizeof *out * tokens * PANEL);
+    for (int g = 0; g < groups; g++, x += tokens)
+        for (int j = 0; j < GROUP / SUBGROUP; j += 2, blocks++)
+            for (int t = 0; t < tokens; t++)
+                add_nibbles(out + t * PANEL, blocks, &x[t], j);
+}
+
 static void dot_pairs(int32_t *restrict out, const int16_t *a, int m, const PairMatrix *b) {
     size_t n = b->n, k = b->k;
     memset(out, 0, m * n * sizeof *out);
@@ -126,6 +147,7 @@ const Kernels kernels_scalar = {
     .convolve = convolve,
     .delta_rule = plain_delta_rule,
     .matmul_codes = matmul_codes,
+    .matmul_nibbles = matmul_nibbles,
     .dot_four = plain_dot_four,
     .widen = widen,
     .dot_f16 = plain_dot_f16,

@@ -153,6 +153,9 @@ void warn_of_model(const bitrun_model *model, const char *path, const char *self
     const char *paging = bitrun_model_info(model, "memory_warning");
     const char *faulty = bitrun_model_info(model, "faulty_kernels");
     const char *missing = bitrun_model_info(model, "missing_kernels");
+    const char *draft = bitrun_model_info(model, "draft_warning");
+    if (draft)
+        warn("warning: %s", draft);
     if (paging)
         warn("warning: %s: %s", path, paging);
     if (faulty)

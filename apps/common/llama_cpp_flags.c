@@ -27,6 +27,10 @@ const Flag llama_cpp_flags[] = {
     {{"--mlock", "-dio", "--direct-io", "-ndio", "--no-direct-io", "--swa-full"}, ALONE},
     {{"--warmup", "--no-warmup", "--repack", "-nr", "--no-repack", "--prompt-cache-all"}, ALONE},
 
+    // Drafts change no text, and bitrun chooses their source and length by itself.
+    {{"--spec-type", "--spec-draft-p-min", "--draft-p-min"}, VALUE},
+    {{"--spec-draft-n-max", "--spec-draft-n-min", "--draft", "--draft-max", "--draft-min"}, VALUE},
+
     // The terminal and the log
     {{"-co", "--color", "--log-colors"}, SWITCH},
     {{"--simple-io", "--perf", "--no-perf", "--show-timings", "--no-show-timings"}, ALONE},
@@ -44,8 +48,7 @@ const Flag llama_cpp_flags[] = {
     {{"--top-nsigma", "--top-n-sigma", "--adaptive-target"}, .neutral = "-1"},
     {{"-gan", "--grp-attn-n"}, .neutral = "1"},
     {{"--rope-freq-base", "--rope-freq-scale"}, .neutral = "0"}, // which means the model's own
-    {{"--spec-type"}, .neutral = "none"},
-    {{"--embd-normalize"}, .neutral = "2"}, // which means unit length
+    {{"--embd-normalize"}, .neutral = "2"},                      // which means unit length
     {{"--samplers"},
      .neutral = "penalties;dry;top_n_sigma;top_k;typ_p;top_p;min_p;xtc;temperature"},
     {{"--sampler-seq", "--sampling-seq"}, .neutral = "edskypmxt"}, // the same, by letters
@@ -62,8 +65,6 @@ const Flag llama_cpp_flags[] = {
     {{"-mm", "--mmproj", "-mmu", "--mmproj-url", "--image"}, .lacking = "vision"},
     {{"--mmproj-offload", "--no-mmproj-offload"}, .lacking = "vision"},
     {{"-md", "--model-draft", "--spec-draft-model", "-ngld", "--spec-draft-ngl"},
-     .lacking = "draft models"},
-    {{"--spec-draft-n-max", "--spec-draft-n-min", "--draft", "--draft-max", "--draft-min"},
      .lacking = "draft models"},
     {{"--kv-mean-center"}, .lacking = "4-bit KV cache"},
     {{"--chat-template-file"}, .lacking = "Jinja"},

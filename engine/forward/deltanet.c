@@ -11,6 +11,10 @@
 // The functions below follow that order; the kernels for the convolution and for S are in
 // kernels/delta.h. Tokens go through the rule one by one, in prefill too. The paper's chunked form
 // would round differently, and the bits must not depend on the batch.
+//
+// A token cannot be taken out of S. So a draft's tokens run on a copy of each head's S while that
+// is in the cache, and those that are accepted are replayed at the start of the next pass. Then
+// neither a draft nor its rejection reads the state from memory a second time.
 #include "mixers.h"
 
 #include "base/maths.h"
@@ -34,12 +38,51 @@ size_t deltanet_state_size(const Config *config) {
            (size_t)delta_channels(config) / DELTA_HEAD * HISTORY_FLOATS;
 }
 
-// The heads of qkv are the queries, then the keys, then the values.
-static float *qkv_head(const DeltaJob *job, int token, int head) {
-    return job->rows.qkv + (size_t)token * delta_channels(&job->model->config) + head * DELTA_HEAD;
+// A row of the log is a token's qkv, alpha and beta.
+static size_t log_row_size(const Config *config) {
+    return delta_channels(config) + 2 * (size_t)config->delta_value_heads;
 }
 
-// Convolves one head of qkv. Keys are then scaled to a length of 1, and queries to 1 / sqrt(128).
+size_t deltanet_log_size(const Config *config) {
+    return (FEW_TOKENS - 1) * log_row_size(config);
+}
+
+typedef struct {
+    float *qkv;
+    const float *alpha, *beta;
+} TokenInputs;
+
+// The replayed tokens have the numbers below 0.
+static TokenInputs inputs_of(const DeltaJob *job, int token) {
+    const Config *c = &job->model->config;
+    const DeltaRows *rows = &job->rows;
+    size_t channels = delta_channels(c), heads = c->delta_value_heads;
+    if (token >= 0)
+        return (TokenInputs){rows->qkv + token * channels, rows->alpha + token * heads,
+                             rows->beta + token * heads};
+    float *row = rows->replayed + (rows->accepted + token) * log_row_size(c);
+    return (TokenInputs){row, row + channels, row + channels + heads};
+}
+
+static int first_drafted(const DeltaJob *job) {
+    return job->rows.tokens - job->rows.drafted;
+}
+
+static void log_draft(const DeltaJob *job) {
+    const Config *c = &job->model->config;
+    size_t channels = delta_channels(c), heads = c->delta_value_heads;
+    float *row = job->rows.log;
+    for (int token = first_drafted(job); token < job->rows.tokens;
+         token++, row += log_row_size(c)) {
+        TokenInputs inputs = inputs_of(job, token);
+        memcpy(row, inputs.qkv, channels * sizeof *row);
+        memcpy(row + channels, inputs.alpha, heads * sizeof *row);
+        memcpy(row + channels + heads, inputs.beta, heads * sizeof *row);
+    }
+}
+
+// Convolves one head of qkv, whose heads are the queries, then the keys, then the values. Keys are
+// then scaled to a length of 1, and queries to 1 / sqrt(128).
 static void convolve_task(void *argument, int head, int thread) {
     (void)thread;
     const DeltaJob *job = argument;
@@ -47,9 +90,13 @@ static void convolve_task(void *argument, int head, int thread) {
     float *history = job->rows.state + c->delta_value_heads * MATRIX_FLOATS + head * HISTORY_FLOATS;
     const float *taps = job->weights->taps + head * CONV_TAPS * DELTA_HEAD;
     float lengths[] = {1 / sqrtf(DELTA_HEAD), 1, 0},
-          length = lengths[MIN(head / c->delta_key_heads, 2)];
-    for (int token = 0; token < job->rows.tokens; token++)
-        job->kernels->convolve(qkv_head(job, token, head), history, taps, length);
+          length = lengths[MIN(head / c->delta_key_heads, 2)], copy[HISTORY_FLOATS];
+    for (int token = -job->rows.accepted; token < job->rows.tokens; token++) {
+        if (token == first_drafted(job))
+            history = memcpy(copy, history, sizeof copy);
+        job->kernels->convolve(inputs_of(job, token).qkv + head * DELTA_HEAD, history, taps,
+                               length);
+    }
 }
 
 // ln(1 + e^x). A NaN stays a NaN.
@@ -59,15 +106,15 @@ static float softplus(float x) {
 
 // The inputs of the delta rule for one token and value head.
 static DeltaInput input_of(const DeltaJob *job, int token, int head) {
-    const Config *c = &job->model->config;
-    int key_heads = c->delta_key_heads, index = token * c->delta_value_heads + head;
-    float dt = softplus(job->rows.alpha[index] + job->weights->dt_bias[head]);
+    int key_heads = job->model->config.delta_key_heads;
+    TokenInputs in = inputs_of(job, token);
+    float dt = softplus(in.alpha[head] + job->weights->dt_bias[head]);
     return (DeltaInput){
-        .query = qkv_head(job, token, head % key_heads),
-        .key = qkv_head(job, token, key_heads + head % key_heads),
-        .value = qkv_head(job, token, 2 * key_heads + head),
+        .query = in.qkv + head % key_heads * DELTA_HEAD,
+        .key = in.qkv + (key_heads + head % key_heads) * DELTA_HEAD,
+        .value = in.qkv + (2 * key_heads + head) * DELTA_HEAD,
         .decay = exp_float(job->weights->rates[head] * dt),
-        .beta = 1 / (1 + exp_float(-job->rows.beta[index])),
+        .beta = 1 / (1 + exp_float(-in.beta[head])),
     };
 }
 
@@ -92,24 +139,35 @@ static void finish_head(const DeltaJob *job, int token, int head, float *readout
            DELTA_HEAD * sizeof *gate);
 }
 
-// Takes one value head's S through all the tokens.
-static void delta_rule_task(void *argument, int head, int thread) {
-    (void)thread;
-    const DeltaJob *job = argument;
-    for (int first = 0; first < job->rows.tokens; first += TOKENS_AT_ONCE) {
-        int count = MIN(TOKENS_AT_ONCE, job->rows.tokens - first);
+// Takes one value head's S through the tokens from `first` to `end`.
+static void advance(const DeltaJob *job, int head, float *state, int first, int end) {
+    for (; first < end; first += TOKENS_AT_ONCE) {
+        int count = MIN(TOKENS_AT_ONCE, end - first);
         DeltaInput inputs[TOKENS_AT_ONCE];
         float readout[TOKENS_AT_ONCE][DELTA_HEAD];
         for (int t = 0; t < count; t++)
             inputs[t] = input_of(job, first + t, head);
-        job->kernels->delta_rule(readout[0], job->rows.state + head * MATRIX_FLOATS, inputs, count);
-        for (int t = 0; t < count; t++)
+        job->kernels->delta_rule(readout[0], state, inputs, count);
+        for (int t = MAX(-first, 0); t < count; t++)
             finish_head(job, first + t, head, readout[t]);
     }
 }
 
+static void delta_rule_task(void *argument, int head, int thread) {
+    const DeltaJob *job = argument;
+    float *state = job->rows.state + head * MATRIX_FLOATS;
+    advance(job, head, state, -job->rows.accepted, first_drafted(job));
+    if (job->rows.drafted == 0)
+        return;
+    float *copy = (float *)(job->rows.scratch + (size_t)thread * THREAD_SCRATCH);
+    advance(job, head, memcpy(copy, state, MATRIX_FLOATS * sizeof *state), first_drafted(job),
+            job->rows.tokens);
+}
+
 void deltanet_apply(Cpu cpu, const Model *model, const DeltaWeights *weights, DeltaRows rows) {
     DeltaJob job = {cpu.kernels, model, weights, rows};
+    memcpy(rows.replayed, rows.log, rows.accepted * log_row_size(&model->config) * sizeof(float));
+    log_draft(&job);
     pool_for(cpu.pool, delta_channels(&model->config) / DELTA_HEAD, convolve_task, &job);
     pool_for(cpu.pool, model->config.delta_value_heads, delta_rule_task, &job);
 }

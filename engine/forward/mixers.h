@@ -47,11 +47,20 @@ typedef struct {
     float *gate;               // value heads x DELTA_HEAD; it is overwritten
     const float *alpha, *beta; // value heads
     float *out;                // value heads x DELTA_HEAD
+
+    // The last `drafted` tokens leave the state as it is, and only write their inputs to `log`. The
+    // next call first replays as many of those as were `accepted`, in the scratch memory
+    // `replayed`.
+    int drafted, accepted;
+    float *log, *replayed; // deltanet_log_size
+    uint8_t *scratch;      // THREAD_SCRATCH bytes for each thread
 } DeltaRows;
 
 // The floats of recurrent state in one layer. They start as zeros, and do not grow with the
 // sequence.
 size_t deltanet_state_size(const Config *config);
+// The floats of one layer's inputs for the longest draft.
+size_t deltanet_log_size(const Config *config);
 
 // Computes `out`, the input of ssm_out, from the tokens' projections, and advances `state`.
 void deltanet_apply(Cpu cpu, const Model *model, const DeltaWeights *weights, DeltaRows rows);

@@ -18,15 +18,16 @@ bool runner_init(Runner *r, const Model *model, const Kernels *kernels, int thre
     int mixed_width = MAX(c->heads * c->head_dim, c->delta_value_heads * DELTA_HEAD);
     r->mixed = allocate_rows(r, mixed_width);
     // The mixer and the feed-forward network take turns, so they share their widest arrays.
-    int qkv_width = 0, gate_width = 0;
+    int qkv_width = 0, gate_width = 0, pair_width = model->draft.is_loaded ? 2 * c->dim : 0;
     if (model->architecture->attention_gate || c->delta_layers > 0) {
         qkv_width = MAX(2 * c->heads * c->head_dim, delta_channels(c));
         gate_width = mixed_width;
     }
-    r->qkv = r->up = allocate_rows(r, MAX(qkv_width, c->hidden_dim));
+    r->qkv = r->up = allocate_rows(r, MAX(MAX(qkv_width, pair_width), c->hidden_dim));
     r->mixer_gate = r->gate = allocate_rows(r, MAX(gate_width, c->hidden_dim));
     r->alpha = allocate_rows(r, c->delta_value_heads);
     r->beta = allocate_rows(r, c->delta_value_heads);
+    r->replayed = arena_reserve(&r->arena, deltanet_log_size(c), sizeof(float));
     r->k = allocate_rows(r, c->kv_heads * c->head_dim);
     r->v = allocate_rows(r, c->kv_heads * c->head_dim);
     r->logits = arena_reserve(&r->arena, MIN(batch, LOGIT_ROWS), c->vocabulary * sizeof(float));

@@ -1,6 +1,6 @@
 // Checks a kernel set against scalar. Each trial makes up a small model of each family, and takes
 // each through a prompt and some greedy tokens. With the shortlist's two kernels, that calls every
-// kernel.
+// kernel that can change a result.
 #include "transformer.h"
 
 #include "base/hash.h"
@@ -183,7 +183,8 @@ static bool run_model(MadeUp *m, Runner *runner, Sequence *sequence, uint64_t *h
     for (int i = 0; i < count; i++)
         ids[i] = (int)(next_random(&m->random) % VOCABULARY);
     // The last five tokens get a pass of their own, to run the matvec kernels on several tokens.
-    Span spans[] = {{sequence, ids, count - 5, count - 5}, {sequence, ids + count - 5, 5, 5}};
+    Span spans[] = {{sequence, ids, count - 5, .outputs = count - 5},
+                    {sequence, ids + count - 5, 5, .outputs = 5}};
     for (size_t i = 0; i < COUNT(spans); i++) {
         const float *hidden = forward(runner, &spans[i], 1, error);
         if (!hidden)
@@ -192,7 +193,7 @@ static bool run_model(MadeUp *m, Runner *runner, Sequence *sequence, uint64_t *h
     }
     float *logits = runner->logits;
     for (int i = 0, next = ids[0]; i < m->trial->generated; i++) {
-        const float *hidden = forward(runner, &(Span){sequence, &next, 1, 1}, 1, error);
+        const float *hidden = forward(runner, &(Span){sequence, &next, 1, .outputs = 1}, 1, error);
         if (!hidden || !compute_logits(runner, hidden, 1, logits, error))
             return false;
         *hash = add_to_hash(*hash, logits, VOCABULARY);

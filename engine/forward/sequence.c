@@ -6,22 +6,26 @@ uint64_t recurrent_state_bytes(const Config *config) {
     return (uint64_t)config->delta_layers * deltanet_state_size(config) * sizeof(float);
 }
 
-// Beside the checkpoints there are the present state and the one from before a draft.
+static uint64_t draft_log_bytes(const Config *config) {
+    return (uint64_t)config->delta_layers * deltanet_log_size(config) * sizeof(float);
+}
+
 uint64_t sequence_bytes(const Config *config, KvTypes types, int capacity, int checkpoints) {
-    return (2 + checkpoints) * recurrent_state_bytes(config) +
+    return (1 + checkpoints) * recurrent_state_bytes(config) + draft_log_bytes(config) +
            kv_cache_bytes(config, types, capacity);
 }
 
 bool sequence_init(Sequence *s, const Config *config, KvTypes types, int capacity,
                    int checkpoints) {
     uint64_t bytes = recurrent_state_bytes(config);
-    *s = (Sequence){
-        .capacity = capacity, .recurrent_bytes = (size_t)bytes, .checkpoint_limit = checkpoints};
+    *s = (Sequence){.capacity = capacity,
+                    .recurrent_bytes = (size_t)bytes,
+                    .checkpoint_limit = checkpoints,
+                    .log_bytes = (size_t)draft_log_bytes(config)};
     kv_cache_init(&s->kv_cache, config, types, capacity, &s->arena);
-    if (s->arena.failed || bytes > PTRDIFF_MAX)
-        return false;
-    return bytes == 0 || ((s->recurrent = huge_pages_alloc(s->recurrent_bytes)) &&
-                          (s->before_draft.recurrent = huge_pages_alloc(s->recurrent_bytes)));
+    s->draft_log = arena_reserve(&s->arena, draft_log_bytes(config), 1);
+    return !s->arena.failed && bytes <= PTRDIFF_MAX &&
+           (bytes == 0 || (s->recurrent = huge_pages_alloc(s->recurrent_bytes)));
 }
 
 static void free_state(const Sequence *s, float *state) {
@@ -39,7 +43,6 @@ static void free_growth(Sequence *s) {
 void sequence_free(Sequence *s) {
     free_growth(s);
     free_state(s, s->recurrent);
-    free_state(s, s->before_draft.recurrent);
     arena_free(&s->arena);
 }
 
@@ -67,6 +70,7 @@ int sequence_rewind(Sequence *s, int wanted) {
     if (wanted >= s->position)
         return s->position;
     s->position = sequence_rewound_position(s, wanted);
+    s->accepted = 0;
     if (!s->recurrent)
         return s->position;
     s->checkpoint_count = checkpoints_up_to(s, wanted);
@@ -108,18 +112,7 @@ void sequence_save_checkpoint(Sequence *s) {
         sequence_add_checkpoint(s, s->position, s->recurrent);
 }
 
-void sequence_begin_draft(Sequence *s) {
-    s->before_draft.position = s->position;
-    if (s->recurrent)
-        memcpy(s->before_draft.recurrent, s->recurrent, s->recurrent_bytes);
-}
-
 void sequence_drop_draft(Sequence *s, int count) {
     s->position -= count;
-    if (!s->recurrent || count == 0)
-        return;
-    float *rejected = s->recurrent;
-    s->recurrent = s->before_draft.recurrent;
-    s->position = s->before_draft.position;
-    s->before_draft.recurrent = rejected;
+    s->accepted -= count;
 }

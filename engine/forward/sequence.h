@@ -24,7 +24,10 @@ typedef struct {
     size_t recurrent_bytes;
     Checkpoint checkpoints[CHECKPOINTS]; // the first `checkpoint_count`, by rising position
     int checkpoint_count, checkpoint_limit;
-    Checkpoint before_draft;
+    // The last `accepted` tokens, of a draft, are not in `recurrent` yet. The log has their inputs.
+    float *draft_log;
+    size_t log_bytes;
+    int accepted;
     Arena arena;
 } Sequence;
 
@@ -45,15 +48,13 @@ int sequence_rewound_position(const Sequence *sequence, int wanted);
 // Forgets the tokens from position `wanted` on, and returns the new position. With a recurrent
 // state, that is the last checkpoint up to `wanted`, or 0.
 int sequence_rewind(Sequence *sequence, int wanted);
-// Lets the sequence be rewound to its present position, if there is memory for that.
+// Lets the sequence be rewound to its present position, if there is memory for that. Call
+// settle_draft first.
 void sequence_save_checkpoint(Sequence *sequence);
 // Copies a recurrent state into a checkpoint. `position` must lie after those of the others.
 void sequence_add_checkpoint(Sequence *sequence, int position, const void *recurrent);
 
-// Call these before and after a pass with a draft. sequence_drop_draft forgets the last `count`
-// tokens, which were rejected. A recurrent state cannot lose single tokens, so then the sequence
-// goes back to before the pass.
-void sequence_begin_draft(Sequence *sequence);
+// After a pass with a draft, forgets its last `count` tokens, which were rejected.
 void sequence_drop_draft(Sequence *sequence, int count);
 
 #endif

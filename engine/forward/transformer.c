@@ -32,7 +32,7 @@ static bool embed(Runner *r, Span span, Error *error) {
     const Model *model = r->model;
     int position = span.sequence->position;
     r->segments[r->segment_count++] =
-        (Segment){span.sequence, position, r->tokens, span.count, span.outputs};
+        (Segment){span.sequence, position, r->tokens, span.count, span.outputs, span.drafted};
     for (int i = 0; i < span.count; i++) {
         size_t row = r->tokens++;
         float *x = r->x + row * model->config.dim;
@@ -79,7 +79,8 @@ static void keep_outputs(Runner *r, float *const *rows, int count, size_t width)
         for (int i = 0; i < count; i++)
             memmove(rows[i] + to * width, rows[i] + from * width,
                     s->outputs * width * sizeof(float));
-        *s = (Segment){s->sequence, s->position + skipped, (int)to, s->outputs, s->outputs};
+        *s = (Segment){s->sequence, s->position + skipped, (int)to, s->outputs, s->outputs,
+                       s->drafted};
         to += s->outputs;
     }
     r->tokens = (int)to;
@@ -138,6 +139,18 @@ static void mix_by_attention(Runner *r, const Layer *layer, bool is_last) {
     norm_in_place(r, r->mixed, q_dim, layer->attn_sub_norm, q_dim);
 }
 
+// A sequence's part of a delta-net layer, as yet without any new tokens.
+static DeltaRows delta_rows_of(const Runner *r, const Sequence *sequence, const Layer *layer) {
+    const Config *c = &r->model->config;
+    return (DeltaRows){
+        .state = sequence->recurrent + layer->slot * deltanet_state_size(c),
+        .log = sequence->draft_log + layer->slot * deltanet_log_size(c),
+        .accepted = sequence->accepted,
+        .replayed = r->replayed,
+        .scratch = r->workspace.scratch,
+    };
+}
+
 // mixed = the output of the delta-net, which deltanet.c explains
 static void mix_by_delta_net(Runner *r, const Layer *layer, bool is_last) {
     const Config *c = &r->model->config;
@@ -151,15 +164,14 @@ static void mix_by_delta_net(Runner *r, const Layer *layer, bool is_last) {
     matmul(&r->workspace, r->branch, r->tokens, all, 4);
     for (const Segment *s = r->segments; s < r->segments + r->segment_count; s++) {
         size_t row = s->row;
-        DeltaRows rows = {
-            .state = s->sequence->recurrent + layer->slot * deltanet_state_size(c),
-            .tokens = s->tokens,
-            .qkv = r->qkv + row * delta_channels(c),
-            .gate = r->mixer_gate + row * width,
-            .alpha = r->alpha + row * heads,
-            .beta = r->beta + row * heads,
-            .out = r->mixed + row * width,
-        };
+        DeltaRows rows = delta_rows_of(r, s->sequence, layer);
+        rows.tokens = s->tokens;
+        rows.drafted = s->drafted;
+        rows.qkv = r->qkv + row * delta_channels(c);
+        rows.gate = r->mixer_gate + row * width;
+        rows.alpha = r->alpha + row * heads;
+        rows.beta = r->beta + row * heads;
+        rows.out = r->mixed + row * width;
         deltanet_apply(r->cpu, r->model, w, rows);
     }
     if (is_last)
@@ -216,8 +228,10 @@ const float *forward(Runner *r, const Span *spans, int count, Error *error) {
 
     if (!file_unchanged(&model->file, error))
         return NULL;
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
         spans[i].sequence->position += spans[i].count;
+        spans[i].sequence->accepted = spans[i].drafted;
+    }
     return r->branch;
 }
 
@@ -234,4 +248,36 @@ bool check_logits(const Model *model, const float *logits, Error *error) {
         broken |= !(fabsf(logits[id]) < INFINITY);
     return !broken ||
            FAIL_AS(MODEL, error, "the logits are not finite: the model's weights are damaged");
+}
+
+// ---- For drafts
+
+void settle_draft(Runner *r, Sequence *sequence) {
+    const Model *model = r->model;
+    for (const Layer *layer = model->layers; layer < model->layers + model->config.layers; layer++)
+        if (sequence->accepted > 0 && layer->mixer == MIXER_DELTA_NET)
+            deltanet_apply(r->cpu, model, &layer->delta, delta_rows_of(r, sequence, layer));
+    sequence->accepted = 0;
+}
+
+// x = join * (RMSNorm(embedding), RMSNorm(hidden)), and then one layer like the model's own.
+const float *forward_draft_layer(Runner *r, Span span, const float *hidden) {
+    const DraftLayer *draft = &r->model->draft;
+    size_t dim = r->model->config.dim;
+    float *pairs = r->up, epsilon = r->model->config.epsilon;
+    for (size_t i = 0; i < (size_t)span.count; i++) // first, since `hidden` may be r->branch
+        r->cpu.kernels->rms_norm(pairs + (2 * i + 1) * dim, hidden + i * dim, draft->hidden_norm,
+                                 (int)dim, epsilon);
+    r->segment_count = r->tokens = 0;
+    if (!file_unchanged(&r->model->file, &(Error){""}) || !embed(r, span, &(Error){""}))
+        return NULL;
+    for (size_t i = 0; i < (size_t)span.count; i++)
+        r->cpu.kernels->rms_norm(pairs + 2 * i * dim, r->x + i * dim, draft->embedding_norm,
+                                 (int)dim, epsilon);
+    matmul(&r->workspace, pairs, span.count, &(Product){&draft->join, r->x, NULL}, 1);
+    mix_tokens(r, &draft->layer, true);
+    feed_forward(r, &draft->layer);
+    enter_branch(r, draft->output_norm);
+    span.sequence->position += span.count;
+    return r->branch;
 }

@@ -18,6 +18,7 @@ typedef struct {
     int position; // of the first token
     int row, tokens;
     int outputs; // the last tokens, whose final hidden states are wanted
+    int drafted;
 } Segment;
 
 typedef struct {
@@ -40,6 +41,7 @@ typedef struct {
     float *mixer_gate; // as wide as `mixed`
     float *mixed;      // attn_output's columns: the result of attention or of a delta-net
     float *gate, *up;  // hidden_dim
+    float *replayed;   // scratch for deltanet_apply
     float *logits;     // vocabulary, for up to LOGIT_ROWS tokens
 
     Attention attention;
@@ -64,6 +66,7 @@ typedef struct {
     const int *ids;
     int count;   // at least 1, and the KV cache must have grown to hold them
     int outputs; // how many of the last tokens' final hidden states are wanted
+    int drafted; // how many of the last tokens sequence_drop_draft may take back
 } Span;
 
 // Appends each span to its sequence, in one pass over the weights. No two spans may have the same
@@ -71,6 +74,14 @@ typedef struct {
 // Returns the wanted final hidden states, `dim` floats each and span after span, or NULL. They last
 // until the next pass.
 const float *forward(Runner *runner, const Span *spans, int count, Error *error);
+
+// Lets the recurrent state take in the accepted tokens of a draft now, and not in the next pass.
+void settle_draft(Runner *runner, Sequence *sequence);
+
+// Takes pairs through the draft layer: each of the span's tokens, with a row of `hidden`, the final
+// hidden state before it. The span's sequence is the layer's own. Returns the wanted outputs, as
+// `forward` does, or NULL.
+const float *forward_draft_layer(Runner *runner, Span span, const float *hidden);
 
 // Multiplies final hidden states by the LM head: `logits` gets count x vocabulary.
 bool compute_logits(Runner *runner, const float *hidden, int count, float *logits, Error *error);

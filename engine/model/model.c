@@ -57,6 +57,7 @@ void model_close(Model *model) {
     arena_free(&model->weights);
     arena_free(&model->arena);
     gguf_close(&model->gguf);
+    arena_free(&model->draft.weights);
     file_close(&model->file);
     *model = (Model){0};
 }
@@ -143,8 +144,8 @@ static bool read_config(Model *model, Error *error) {
 }
 
 // A file may end in multi-token prediction (MTP) layers, which guess the token after the next one.
-// They are not run.
-static bool skip_mtp_layers(Model *model, Error *error) {
+// They are no part of the forward pass.
+static bool count_mtp_layers(Model *model, Error *error) {
     const char *key = KEY(model->architecture->name, "nextn_predict_layers");
     int64_t count = 0;
     if (!gguf_int(&model->gguf, key, &count, error))
@@ -166,7 +167,7 @@ static bool require_size(const Model *model, const char *name, int wanted, Error
 static bool read_delta_config(Model *model, Error *error) {
     Config *c = &model->config;
     int most = MAX_COLUMNS / DELTA_HEAD;
-    if (!skip_mtp_layers(model, error) ||
+    if (!count_mtp_layers(model, error) ||
         !read_size(model, "ssm.group_count", &c->delta_key_heads, 0, most, error) ||
         !read_size(model, "ssm.time_step_rank", &c->delta_value_heads, 0, most, error))
         return false;

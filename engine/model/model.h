@@ -90,6 +90,19 @@ typedef struct {
     InputTransform input;
 } MatrixSource;
 
+// The first of the multi-token prediction (MTP) layers that a file may end in. It guesses the token
+// after the next one, for speculative decoding, and never changes a result.
+typedef struct {
+    bool is_loaded;
+    Error fault; // why the file's layer is left out; empty if it is not, or if there is none
+    const float *embedding_norm, *hidden_norm; // of its two inputs
+    Matrix join;                               // eh_proj: from both inputs to its residual stream
+    Layer layer;
+    const float *output_norm;
+    int source_count; // these follow the model's own sources
+    Arena weights;
+} DraftLayer;
+
 typedef struct {
     File file;
     Gguf gguf;
@@ -102,10 +115,11 @@ typedef struct {
     const GgufTensor *embedding;
     const float *embedding_signs; // if set, the rows are stored rotated, with these signs
     Layer *layers;
-    int mtp_layers; // multi-token prediction layers at the end of the file, which are skipped
+    int mtp_layers; // at the end of the file
+    DraftLayer draft;
     const float *output_norm;
     Matrix lm_head;        // one row for each token
-    MatrixSource *sources; // one for each Matrix above
+    MatrixSource *sources; // one for each Matrix above, and then the draft layer's
     int source_count;
     Arena arena; // the layers, the norms and other small arrays
 
@@ -126,9 +140,14 @@ bool model_read(Model *model, Error *error);
 // Rearranges the matrices into model->weights. With weights.counts_only, it only finds the memory
 // that they would take, and can then be called again; see Loader.
 bool model_load_matrices(Model *model, Pool *pool, Progress progress, Error *error);
+// Optional, after those: rearranges the draft layer's matrices into draft.weights, if that takes no
+// more than `room` bytes. It only counts them if model->weights does. It cannot fail, but may leave
+// the layer out and say why in draft.fault.
+void model_load_draft_layer(Model *model, Pool *pool, uint64_t room);
 void model_close(Model *model);
 
 // The parts of model_read.
+bool is_in_mtp_layer(const Model *model, Text tensor_name);
 bool model_read_tensors(Model *model, Error *error);
 bool rope_load(Rope *rope, const Gguf *gguf, const char *architecture, int head_dim, int context,
                Error *error);

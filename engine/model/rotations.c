@@ -140,7 +140,7 @@ static bool read_signs(Model *model, const GgufKey *widths, const GgufKey *value
 static bool may_be_rotated(const char *name) {
     const char *dot = strncmp(name, "blk.", 4) == 0 ? strchr(name + 4, '.') : NULL;
     Text kind = text_of(dot ? dot + 1 : "");
-    // A .nextn. tensor belongs to an MTP layer, which is not run.
+    // A .nextn. tensor belongs to a draft layer.
     return strcmp(name, "output.weight") == 0 || text_starts_with(kind, "nextn.") ||
            text_is_among(kind, "attn_q.weight attn_k.weight attn_v.weight attn_qkv.weight "
                                "attn_gate.weight attn_output.weight ffn_gate.weight "
@@ -148,8 +148,9 @@ static bool may_be_rotated(const char *name) {
 }
 
 // Marks the tensors of a list, which may be NULL. The inverse list may name only the embedding.
-static bool read_names(Rotations *r, const Gguf *gguf, const GgufKey *list, bool inverse,
-                       Error *error) {
+static bool read_names(Model *model, const GgufKey *list, bool inverse, Error *error) {
+    const Gguf *gguf = &model->gguf;
+    Rotations *r = &model->rotations;
     const uint8_t *cursor = list ? list->data : NULL;
     for (size_t i = 0; list && i < list->count; i++) {
         char name[KEY_SIZE];
@@ -157,6 +158,8 @@ static bool read_names(Rotations *r, const Gguf *gguf, const GgufKey *list, bool
         snprintf(name, sizeof name, "%.*s", TEXT_ARGS(text));
         const GgufTensor *tensor = text_is(text, name) ? gguf_tensor(gguf, name) : NULL;
         const char *fault = NULL;
+        if (!tensor && is_in_mtp_layer(model, text)) // which is then left out
+            continue;
         if (inverse ? strcmp(name, "token_embd.weight") != 0 : !may_be_rotated(name))
             fault = "cannot be rotated in that way";
         else if (!tensor)
@@ -199,8 +202,8 @@ bool rotations_load(Model *model, Error *error) {
                      .is_rotated = arena_alloc(&model->arena, gguf->tensor_count, sizeof(bool))};
     return (r->is_rotated || out_of_memory(error)) &&
            (k.identity || read_signs(model, k.widths, k.signs, error)) &&
-           read_names(r, gguf, k.names, false, error) &&
-           read_names(r, gguf, k.inverse_names, true, error) &&
+           read_names(model, k.names, false, error) &&
+           read_names(model, k.inverse_names, true, error) &&
            check_tied_output(r, gguf, k.version, k.tied != 0, error);
 }
 

@@ -74,6 +74,10 @@ static bool read_rope_factors(Reader *reader) {
     return true;
 }
 
+static bool is_draft_layer(const Reader *reader) {
+    return reader->layer == reader->model->config.layers;
+}
+
 static bool read_norm(Reader *reader, const char *name, int size, const float **norm) {
     const GgufTensor *tensor = find_tensor(reader, name, size, 1);
     if (!tensor)
@@ -82,8 +86,13 @@ static bool read_norm(Reader *reader, const char *name, int size, const float **
     *norm = weights;
     if (!weights)
         return out_of_memory(reader->error);
-    return tensor_row(&reader->model->file, tensor, 0, weights, weights + size) ||
-           FAIL(reader->error, "cannot read tensor %.*s", TEXT_ARGS(tensor->name));
+    if (!tensor_row(&reader->model->file, tensor, 0, weights, weights + size))
+        return FAIL(reader->error, "cannot read tensor %.*s", TEXT_ARGS(tensor->name));
+    // Any other layer's fault shows in the logits.
+    for (int i = 0; is_draft_layer(reader) && i < size; i++)
+        if (!isfinite(weights[i]))
+            return FAIL(reader->error, NOT_FINITE, TEXT_ARGS(tensor->name));
+    return true;
 }
 
 // In BitNet's embedding models, each projection has an RMSNorm of its own.
@@ -107,6 +116,8 @@ static bool read_matrix(Reader *reader, const char *name, int columns, int rows,
         !read_input_norm(reader, name, columns, &input) ||
         !rotations_find(reader->model, tensor, &input, reader->error))
         return false;
+    if (is_draft_layer(reader))
+        use = USE_DRAFT;
     reader->model->sources[reader->model->source_count++] =
         (MatrixSource){matrix, tensor, use, reader->layer, *scale, input};
     return isfinite(tensor_scale(tensor) * *scale) ||
@@ -217,7 +228,7 @@ static bool read_embedding_and_head(Reader *r) {
                        tied ? USE_EMBEDDING : USE_DENSE, &model->lm_head);
 }
 
-static bool is_in_mtp_layer(const Model *model, Text name) {
+bool is_in_mtp_layer(const Model *model, Text name) {
     for (int i = 0; i < model->mtp_layers; i++) {
         char prefix[KEY_SIZE];
         snprintf(prefix, sizeof prefix, "blk.%d.", model->config.layers + i);
@@ -237,6 +248,29 @@ static bool check_all_used(const Reader *reader) {
     return true;
 }
 
+static bool read_draft_tensors(Reader *r, DraftLayer *draft) {
+    int dim = r->model->config.dim;
+    draft->output_norm = r->model->output_norm;
+    return read_norm(r, "nextn.enorm", dim, &draft->embedding_norm) &&
+           read_norm(r, "nextn.hnorm", dim, &draft->hidden_norm) &&
+           read_matrix(r, "nextn.eh_proj", 2 * dim, dim, USE_DRAFT, &draft->join) &&
+           read_layer(r, &draft->layer) &&
+           (!gguf_tensor(&r->model->gguf, NAME(r, "nextn.shared_head_norm.weight")) ||
+            read_norm(r, "nextn.shared_head_norm", dim, &draft->output_norm));
+}
+
+// A fault of this layer is no fault of the model. The layer uses the model's embedding and LM head,
+// even if it has copies of its own.
+static void read_draft_layer(Reader reader) {
+    Model *model = reader.model;
+    int own_sources = model->source_count;
+    reader.layer = model->config.layers;
+    reader.error = &model->draft.fault;
+    if (model->mtp_layers > 0 && read_draft_tensors(&reader, &model->draft))
+        model->draft.source_count = model->source_count - own_sources;
+    model->source_count = own_sources;
+}
+
 bool model_read_tensors(Model *model, Error *error) {
     size_t tensors = model->gguf.tensor_count;
     Reader reader = {model, -1, arena_alloc(&model->arena, tensors, sizeof(bool)), error};
@@ -248,6 +282,7 @@ bool model_read_tensors(Model *model, Error *error) {
     for (reader.layer = 0; reader.layer < model->config.layers; reader.layer++)
         if (!read_layer(&reader, &model->layers[reader.layer]))
             return false;
+    read_draft_layer(reader);
     return check_all_used(&reader);
 }
 
@@ -263,6 +298,19 @@ static double estimate_attention_share(const Model *model) {
     return 2.0 * (c->layers - c->delta_layers) * c->heads * c->head_dim / weights;
 }
 
+static bool load_source(Model *model, const MatrixSource *s, const Loader *loader, Error *error) {
+    if (!matrix_load(s->matrix, s->tensor, s->use, loader, error))
+        return false;
+    s->matrix->scale *= s->scale;
+    s->matrix->input = s->input;
+    if (s->matrix->data == s->tensor->data)
+        model->bytes_in_place += tensor_weight_bytes(s->tensor);
+    else if (s->use != USE_EMBEDDING)
+        model->bytes_released += tensor_weight_bytes(s->tensor);
+    model->widest = MAX(model->widest, s->matrix->columns);
+    return true;
+}
+
 bool model_load_matrices(Model *model, Pool *pool, Progress progress, Error *error) {
     // LAYOUT_CODES is the fastest for two-bit weights, but would round the activations of
     // first-generation Ternary Bonsai more coarsely, and BitNet's otherwise than in its training.
@@ -274,16 +322,23 @@ bool model_load_matrices(Model *model, Pool *pool, Progress progress, Error *err
         bool starts_layer = s->layer >= 0 && s->layer != s[-1].layer; // the LM head comes first
         if ((starts_layer &&
              !keep_going(progress, (double)s->layer / model->config.layers, error)) ||
-            !matrix_load(s->matrix, s->tensor, s->use, &loader, error))
+            !load_source(model, s, &loader, error))
             return false;
-        s->matrix->scale *= s->scale;
-        s->matrix->input = s->input;
-        if (s->matrix->data == s->tensor->data)
-            model->bytes_in_place += tensor_weight_bytes(s->tensor);
-        else if (s->use != USE_EMBEDDING)
-            model->bytes_released += tensor_weight_bytes(s->tensor);
-        model->widest = MAX(model->widest, s->matrix->columns);
     }
     model->attention_share = estimate_attention_share(model);
     return true;
+}
+
+void model_load_draft_layer(Model *model, Pool *pool, uint64_t room) {
+    DraftLayer *draft = &model->draft;
+    const MatrixSource *sources = model->sources + model->source_count;
+    draft->weights = (Arena){.limit = MAX(room, 1), .counts_only = model->weights.counts_only};
+    Loader loader = {&model->file, &draft->weights, pool, .prefers_codes = true};
+    draft->is_loaded = draft->source_count > 0;
+    for (int i = 0; draft->is_loaded && i < draft->source_count; i++)
+        draft->is_loaded = load_source(model, &sources[i], &loader, &draft->fault);
+    if (draft->weights.failed)
+        set_error(&draft->fault, "it does not fit the memory");
+    if (!draft->is_loaded)
+        arena_free(&draft->weights);
 }

@@ -263,6 +263,16 @@ int sampler_pick(Sampler *sampler, float *logits) {
     return candidates[0].id;
 }
 
+int sampler_guess(const Sampler *sampler, float *logits, int count, uint64_t *random) {
+    Sampler copy = *sampler;
+    copy.vocabulary = count;
+    copy.random = *random;
+    copy.mask = (Mask){0};
+    int id = sampler_pick(&copy, logits);
+    *random = copy.random;
+    return id;
+}
+
 double log_sum_exp(const float *logits, int n) {
     Candidate best = {0};
     select_best(&best, 1, logits, n);

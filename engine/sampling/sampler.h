@@ -81,6 +81,10 @@ void sampler_set_history(Sampler *sampler, const int *ids, int count);
 CandidateRange sampler_candidate_range(const Sampler *sampler);
 // Changes the logits. Returns -1 if every token is banned.
 int sampler_pick(Sampler *sampler, float *logits);
+// Foresees a pick from estimates of the first `count` logits. It uses *random and not its own
+// random numbers, and ignores the mask. With the same random number, similar logits give the same
+// token.
+int sampler_guess(const Sampler *sampler, float *logits, int count, uint64_t *random);
 
 // Finds the `count` highest of n values, best first, and the lower index first among equals.
 // Values of minus infinity are left out. Returns how many were found.

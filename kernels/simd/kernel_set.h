@@ -9,6 +9,7 @@
 #include "kernels/softmax.h"
 #include "matmul_codes.h"
 #include "matmul_lut.h"
+#include "matmul_nibbles.h"
 #include "matvec_columns.h"
 #include "matvec_fine.h"
 #include "matvec_rows.h"
@@ -117,8 +118,8 @@ static void vector_delta_rule(float *out, float *state, const DeltaInput *inputs
         .prepare_signs = prepare_signs, .prepare_fine = prepare_fine, .matvec_rows = matvec_rows,  \
         .matvec_columns = matvec_columns, .matvec_signs = matvec_signs,                            \
         .matvec_fine = matvec_fine, .matmul_codes = MATMUL_CODES, .matmul_lut = MATMUL_LUT,        \
-        .prepare_columns = prepare_columns, .matvec_sorted = matvec_sorted,                        \
-        .many_from = {MANY_FROM}, .dot_pairs = dot_pairs, .softmax = softmax,                      \
-        .merge_softmax = merge_softmax
+        .matmul_nibbles = matmul_nibbles, .prepare_columns = prepare_columns,                      \
+        .matvec_sorted = matvec_sorted, .many_from = {MANY_FROM}, .dot_pairs = dot_pairs,          \
+        .softmax = softmax, .merge_softmax = merge_softmax
 
 #endif

@@ -2,7 +2,7 @@
 //
 // A kernel set defines WIDTH, the bytes in a vector, and includes this file. Then it defines the
 // few operations that C cannot express, as x86.h and arm.h do, and includes kernel_set.h, which
-// builds the kernels from them. Below, `codes` are bytes of at most 12, and `q` are int8
+// builds the kernels from them. Below, `codes` are bytes of at most 15, and `q` are int8
 // activations.
 //
 //   U8 shuffle(U8 tables, U8 indices), U8 lookup(const uint8_t table[16], U8 indices)

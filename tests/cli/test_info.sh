@@ -16,7 +16,7 @@ info_describes_delta_nets_and_rotations() {
     shows 'layer kinds' '4 delta-net, 1 attention$'
     shows 'delta heads' '6 of size 128, sharing 2 '
     shows rotation 'Hadamard, in blocks of 256, on 32 tensors'
-    shows state '1.6 MB more, and as much for each of up to 5 checkpoints'
+    shows state '1.6 MB more, and as much for each of up to 4 checkpoints'
     lacks fits
     run "$TMP/tiny-bonsai2-untied-mtp-q2_0.gguf" --info
     shows 'layer kinds' '4 delta-net, 1 attention; 1 more for drafts'

@@ -12,7 +12,9 @@ static const Config config = {.layers = 24,
                               .delta_layers = 18,
                               .delta_key_heads = 16,
                               .delta_value_heads = 16};
-static const uint64_t state = 20201472, token = 12384, model_bytes = 500 * MB;
+// The log of a draft has 7 tokens of 6,144 channels and 32 gates for each delta-net.
+static const uint64_t draft_log = 18 * 7 * 6176 * 4, state = 20201472, token = 12384,
+                      model_bytes = 500 * MB;
 
 static Budget budget;
 static Demand demand;
@@ -27,9 +29,9 @@ static void ask_for(int capacity, bool is_default, int sequences) {
 
 // What docs/models.md says that a plan needs.
 static uint64_t needed(int capacity, int checkpoints, int sequences) {
-    uint64_t sequence = (2 + checkpoints) * state + capacity * token;
+    uint64_t sequence = (1 + checkpoints) * state + draft_log + capacity * token;
     uint64_t bytes = model_bytes + sequences * ROUND_UP(sequence, PAGE);
-    return bytes + bytes / 16 + 4ULL * MB;
+    return bytes + bytes / 32 + 4ULL * MB;
 }
 
 // Up to a huge page of further tokens comes for free.
@@ -65,14 +67,14 @@ static void what_is_missed_least_shrinks_first(void) {
     CHECK(!plans(needed(256, 1, 1) - 1, 0, 0, 0));
     CHECK(bitrun_error_kind(&error) == BITRUN_ERROR_MEMORY);
     CHECKF(
-        strstr(error.message, "605 MB of memory with the smallest context, but there are only 604"),
+        strstr(error.message, "570 MB of memory with the smallest context, but there are only 569"),
         "%s", error.message);
 }
 
 static void sizes_that_were_named_stay(void) {
     ask_for(16384, false, 3);
     CHECK(plans_just(16384, 2, 2) && !strstr(warning.message, "tokens"));
-    CHECK(plans(needed(4096, 1, 1), 16384, 1, 1) && warned("context of 16384 tokens needs 817 MB"));
+    CHECK(plans(needed(4096, 1, 1), 16384, 1, 1) && warned("context of 16384 tokens needs 775 MB"));
     CHECK(warned("; one of 4"));
     ask_for(16384, true, 3);
     demand.least.sequences = 3;
@@ -137,7 +139,7 @@ static void a_prompt_that_would_fit_in_int8_is_told_so(void) {
     static int ids[8192];
     bitrun_options options;
     bitrun_model *model = open_within(24, &options);
-    options.sequences = options.fewest_sequences = 6;
+    options.sequences = options.fewest_sequences = 7;
     bitrun_context *context = bitrun_context_new(model, &options, NULL);
     int size = bitrun_context_size(context), int8_size = bitrun_context_int8_size(context);
     CHECKF(size < int8_size && int8_size < 8192, "%d and %d", size, int8_size);

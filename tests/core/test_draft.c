@@ -6,10 +6,9 @@
 enum { CONTEXT = 200, PROMPT = 24, MOST_LOGITS = 1024 };
 
 static const char *const paths[] = {
-    "models/demo-bitnet.gguf",
-    "models/demo-bonsai.gguf",
-    "tests/fixtures/llama-i2_s.gguf",
-    "tests/fixtures/qwen35/tiniest-bonsai2.gguf",
+    "models/demo-bitnet.gguf",        "models/demo-bonsai.gguf",
+    "tests/fixtures/llama-i2_s.gguf", "tests/fixtures/qwen35/tiniest-bonsai2.gguf",
+    "models/demo-bonsai2.gguf",
 };
 
 typedef struct {
@@ -29,7 +28,7 @@ typedef struct {
 static int collect(void *user, const char *text, size_t size) {
     Run *run = user;
     strncat(run->result.text, text, size);
-    run->context->drafter.token_cost = 0.01;
+    run->context->drafter.token_cost = run->context->drafter.guess_cost = 0.01;
     return ++run->result.calls == run->cancel_at;
 }
 
@@ -113,6 +112,7 @@ static void one_step_gives_several_tokens_by_default(void) {
     int ids[PROMPT], reason, count, accepted;
     for (int i = 0; i < PROMPT; i++)
         ids[i] = 300;
+    context->drafter.token_cost = 0.1;
     bitrun_begin(context, ids, PROMPT, &options, NULL, NULL, NULL);
     for (int step = 0; step < 2; step++)
         bitrun_step(&context, 1, &reason, NULL);
@@ -126,8 +126,8 @@ static void one_step_gives_several_tokens_by_default(void) {
 // The end, 1 2 3 4 5 6, occurs whole at the start, and in part later.
 static const int text[] = {1, 2, 3, 4, 5, 6, 70, 71, 72, 5, 6, 80, 1, 2, 3, 4, 5, 6};
 
-static Draft guess(const Drafter *drafter) {
-    return drafter_guess(drafter, text, COUNT(text), FEW_TOKENS - 1, false);
+static Draft guess(Drafter *drafter) {
+    return drafter_look_up(drafter, text, COUNT(text), FEW_TOKENS - 1);
 }
 
 static void the_longest_match_is_followed(void) {
@@ -135,19 +135,18 @@ static void the_longest_match_is_followed(void) {
     drafter_init(&drafter);
     Draft draft = guess(&drafter);
     CHECK(draft.match == 6 && draft.count >= 2 && draft.ids[0] == 70 && draft.ids[1] == 71);
-    CHECK(drafter_guess(&drafter, text, COUNT(text), 1, false).count == 1);
-    CHECK(drafter_guess(&drafter, text, 9, FEW_TOKENS - 1, false).count == 0);
+    CHECK(drafter_look_up(&drafter, text, COUNT(text), 1).count == 1);
+    CHECK(drafter_look_up(&drafter, text, 9, FEW_TOKENS - 1).count == 0);
 }
 
 static void wrong_guesses_end_drafting_and_right_ones_bring_it_back(void) {
     Drafter drafter;
     drafter_init(&drafter);
-    Draft draft = guess(&drafter);
-    for (int i = 0; i < 20; i++)
-        CHECK(!drafter_score(&drafter, &draft, 0, 99));
-    CHECK(guess(&drafter).count == 0);
-    for (int i = 0; i < 20; i++)
-        CHECK(drafter_score(&drafter, &draft, 0, 70));
+    for (int i = 0; i < 40; i++) {
+        Draft draft = guess(&drafter);
+        CHECK(i != 20 || draft.count == 0);
+        drafter_score(&drafter, &draft, 0, i < 20 ? 99 : 70);
+    }
     CHECK(guess(&drafter).count > 0);
 }
 
@@ -161,11 +160,65 @@ static void a_machine_that_gains_nothing_does_not_draft(void) {
     CHECK(guess(&drafter).count == 0);
 }
 
+// ---- Weighing the draft layer, with a made-up clock
+
+// Returns the speed over that without drafts, for 200 tokens. A pass takes 1, and a guess 0.1.
+static double speed_with_layer(Drafter *drafter, unsigned percent_right, double token_cost) {
+    double time = 0;
+    int tokens = 0;
+    while (tokens < 200) {
+        Draft draft = drafter_plan_layer(drafter, &(Draft){.gain = 1}, FEW_TOKENS - 1);
+        if (draft.guessed > 0)
+            drafter_time_guess(drafter, 0.1);
+        drafter_time(drafter, draft.count, 1 + token_cost * draft.count);
+        time += 1 + token_cost * draft.count + 0.1 * draft.guessed;
+        for (int row = 0, is_right = 1; is_right && row <= draft.count; row++, tokens++) {
+            is_right = random_bits() % 100 < percent_right;
+            drafter_score(drafter, &draft, row, draft.ids[row] + !is_right);
+        }
+    }
+    return tokens / time;
+}
+
+static double speed_at_first(unsigned percent_right, double token_cost) {
+    Drafter drafter;
+    drafter_init(&drafter);
+    return speed_with_layer(&drafter, percent_right, token_cost);
+}
+
+// At best, three guesses give (1 + 0.8 + 0.64 + 0.51) / (1 + 3 x 0.3) = 1.55.
+static void a_good_layer_is_used_and_a_bad_one_costs_little(void) {
+    CHECK(speed_at_first(80, 0.2) > 1.35);
+    for (int tenths = 1; tenths <= 12; tenths++)
+        CHECKF(speed_at_first(0, tenths / 10.0) > 0.97, "%d tenths", tenths);
+    CHECK(speed_at_first(80, 1) > 0.97);
+}
+
+static void a_layer_that_gets_better_is_used_again(void) {
+    Drafter drafter;
+    drafter_init(&drafter);
+    CHECK(speed_with_layer(&drafter, 0, 0.2) < 1);
+    speed_with_layer(&drafter, 90, 0.2);
+    CHECK(speed_with_layer(&drafter, 90, 0.2) > 1.3);
+}
+
+static void a_long_match_beats_the_layer(void) {
+    Drafter drafter;
+    drafter_init(&drafter);
+    drafter_time(&drafter, 0, 1);
+    Draft looked_up = guess(&drafter);
+    CHECK(drafter_plan_layer(&drafter, &looked_up, FEW_TOKENS - 1).guessed == 0);
+    CHECK(drafter_plan_layer(&drafter, &(Draft){.gain = 1}, FEW_TOKENS - 1).guessed > 0);
+}
+
 int main(void) {
     RUN(drafts_change_no_token);
     RUN(one_step_gives_several_tokens_by_default);
     RUN(the_longest_match_is_followed);
     RUN(wrong_guesses_end_drafting_and_right_ones_bring_it_back);
     RUN(a_machine_that_gains_nothing_does_not_draft);
+    RUN(a_good_layer_is_used_and_a_bad_one_costs_little);
+    RUN(a_layer_that_gets_better_is_used_again);
+    RUN(a_long_match_beats_the_layer);
     return failed_tests > 0;
 }

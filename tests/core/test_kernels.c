@@ -356,6 +356,16 @@ static void try_matmul_codes(const Kernels *kernels, Trial *trial) {
     kernels->matmul_codes(out, blocks, groups, x, tokens, buffer(trial, SCRATCH, PANEL, GROUP));
 }
 
+static void try_matmul_nibbles(const Kernels *kernels, Trial *trial) {
+    int groups = between(trial, 1, 3), tokens = between(trial, 1, 3);
+    NibbleBlock *blocks = (NibbleBlock *)codes(trial, 4 * groups * sizeof *blocks);
+    for (int b = 0; b < 4 * groups; b++)
+        fill_halves(trial, blocks[b].scales, PANEL);
+    const ByteGroup *x = byte_groups(trial, groups * tokens);
+    kernels->matmul_nibbles(buffer(trial, FLOATS, (size_t)tokens * PANEL, sizeof(float)), blocks,
+                            groups, x, tokens);
+}
+
 static void try_take_codes(const Kernels *kernels, Trial *trial) {
     int n = GROUP * between(trial, 1, 5);
     float *x = floats(trial, FLOATS, n, trial->values), scale = *scales(trial, 1, 1);
@@ -536,6 +546,7 @@ static const Comparison comparisons[] = {
     {"convolve", try_convolve, 1},
     {"delta_rule", try_delta_rule, 1},
     {"matmul_codes", try_matmul_codes, 3},
+    {"matmul_nibbles", try_matmul_nibbles, 2},
     {"take_codes", try_take_codes, 2},
     {"dot_f32", try_dot_f32, 16},
     {"dot_f16", try_dot_f16, 16},

@@ -76,7 +76,7 @@ static void finish(Stepper *t) {
 static bool feed(Stepper *t, const int *ids, int count, int outputs, float *logits) {
     const Model *model = t->runner.model;
     const float *states =
-        forward(&t->runner, &(Span){&t->sequence, ids, count, outputs}, 1, &error);
+        forward(&t->runner, &(Span){&t->sequence, ids, count, .outputs = outputs}, 1, &error);
     bool ok = states && compute_logits(&t->runner, states, outputs, logits, &error);
     for (size_t i = 0; ok && i < (size_t)outputs; i++)
         ok = check_logits(model, logits + i * model->config.vocabulary, &error);

@@ -104,8 +104,6 @@ static void its_optional_flags_are_refused_by_name(void) {
         "--mmproj (bitrun has no vision)",
         "--no-mmproj-offload",
         "-md ",
-        "--spec-type",
-        "--spec-draft-n-max",
         "-ngld",
         "--cache-type-k",
         "--cache-type-v",

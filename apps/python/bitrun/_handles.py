@@ -24,7 +24,8 @@ class Handles:
         self.model = checked(library.bitrun_open, path, self.options)
         self.idle = checked(library.bitrun_context_new, self.model, self.options)
         self.contexts.append(self.idle)
-        warnings = [self.info("memory_warning"), describe_shortage(self.idle)]
+        warnings = [self.info("memory_warning"), self.info("draft_warning")]
+        warnings.append(describe_shortage(self.idle))
         if faulty := self.info("faulty_kernels"):
             warnings.append(f"the kernel set {faulty} computes wrongly here, so it is not used")
         if missing := self.info("missing_kernels"):
