@@ -44,8 +44,9 @@ static double error_of_product(uint32_t type) {
     float x[2][COLUMNS], out[2][ROWS], row[COLUMNS];
     const Format *format = format_of(type);
     for (size_t i = 0; i < sizeof bytes; i++) // each block begins with an f16 near 1
-        bytes[i] =
-            (uint8_t)(i % format->bytes == 1 ? (random_bits() & 0x83) + 0x3b : random_bits());
+        bytes[i] = (uint8_t)(i % (type == TENSOR_F16 ? 2 : format->bytes) == 1
+                                 ? (random_bits() & 0x83) + 0x3b
+                                 : random_bits());
     for (int i = 0; i < 2 * COLUMNS; i++)
         x[i % 2][i / 2] = (float)(random_bits() % 201) - 100;
     Arena arena = {0};

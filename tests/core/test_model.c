@@ -97,6 +97,30 @@ static float *all_logits(const Model *model, const int *ids, int count, int batc
     return ok ? logits : NULL;
 }
 
+// Row p is for the hidden state at p and the id after it. The layer runs in two passes.
+static float *all_draft_logits(Model *model, const int *ids, int count) {
+    size_t dim = model->config.dim;
+    float *hidden = allocate(count, dim * sizeof *hidden),
+          *outputs = allocate(count, dim * sizeof *outputs);
+    float *logits = allocate(count, model->config.vocabulary * sizeof *logits);
+    model_load_draft_layer(model, cpu.pool, UINT64_MAX);
+    Stepper t;
+    if (!model->draft.is_loaded || !start(&t, model, count, count))
+        return NULL;
+    memcpy(hidden,
+           forward(&t.runner, &(Span){&t.sequence, ids, count, .outputs = count}, 1, &error),
+           count * dim * sizeof *hidden);
+    sequence_rewind(&t.sequence, 0);
+    for (int done = 0, pairs = count - 4; done < count - 1; done += pairs, pairs = 3) {
+        Span span = {&t.sequence, ids + done + 1, pairs, .outputs = pairs};
+        memcpy(outputs + done * dim, forward_draft_layer(&t.runner, span, hidden + done * dim),
+               pairs * dim * sizeof *outputs);
+    }
+    bool ok = compute_logits(&t.runner, outputs, count - 1, logits, &error);
+    finish(&t);
+    return ok ? logits : NULL;
+}
+
 // ---- The demo models against transformers. tools/reference.py writes the fixtures.
 
 enum {
@@ -126,7 +150,10 @@ static void check_fixture(const char *model_path, const char *path, double typic
     if (!CHECKF(count > LUT_TOKENS, "%s is missing or short", path))
         return;
     Model model;
-    const float *logits = load(&model, model_path) ? all_logits(&model, ids, count, 256) : NULL;
+    const float *logits = NULL;
+    if (load(&model, model_path))
+        logits = strstr(path, "-draft") ? all_draft_logits(&model, ids, count--)
+                                        : all_logits(&model, ids, count, 256);
     if (succeeded(logits != NULL)) {
         double squares = 0;
         for (int i = 0; i < count * FIXTURE_TOP; i++) {
@@ -152,6 +179,10 @@ static void bonsai_agrees_with_transformers(void) {
 
 static void bonsai2_agrees_with_transformers(void) {
     check_fixture("models/demo-bonsai2.gguf", "tests/fixtures/demo-bonsai2.ref", 0.025, 0.15);
+}
+
+static void the_draft_layer_agrees_with_floats(void) {
+    check_fixture("models/demo-bonsai2.gguf", "tests/fixtures/demo-bonsai2-draft.ref", 0.025, 0.15);
 }
 
 // Random weights in every other format and architecture; tools/fixtures.py says what each covers.
@@ -649,6 +680,7 @@ int main(void) {
     RUN(bitnet_agrees_with_transformers);
     RUN(bonsai_agrees_with_transformers);
     RUN(bonsai2_agrees_with_transformers);
+    RUN(the_draft_layer_agrees_with_floats);
     RUN(other_formats_agree_with_transformers);
     RUN(attention_agrees_with_doubles);
     RUN(yarn_has_the_ramps_of_the_bonsai_models);
