@@ -3,8 +3,8 @@
 #ifndef CONTEXT_H
 #define CONTEXT_H
 
+#include "draft_layer.h"
 #include "library.h"
-#include "sampling/draft_layer.h"
 #include "text/stream.h"
 
 // The threads and scratch memory of a context, and of those made from it by bitrun_context_share.

@@ -1,6 +1,7 @@
 #include "draft.h"
 
 #define USUAL_TOKEN_COST 0.4
+#define CAUTION 1.1 // raises the layer's measured cost, so that it is not used where it breaks even
 #define PROBING_SHARE 0.005 // of the time, for finding out whether the layer has got better
 
 enum { LONGEST_COMPARED = 32 }; // tokens; this bounds the search in a text that repeats
@@ -67,7 +68,7 @@ Draft drafter_plan_layer(Drafter *d, const Draft *looked_up, int most) {
     Draft draft = {0};
     if (most == 0 || d->untimed >= d->timing_interval)
         return draft;
-    weigh(d, &draft, d->token_cost + d->guess_cost, most);
+    weigh(d, &draft, (d->token_cost + d->guess_cost) * CAUTION, most);
     if (draft.gain > looked_up->gain) {
         draft.guessed = draft.count;
     } else if (draft.count == 0 && (d->allowance += PROBING_SHARE) >= d->guess_cost) {

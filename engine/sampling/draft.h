@@ -3,7 +3,7 @@
 //
 // - Prompt look-up: where the text's last tokens occurred before, what followed them then is likely
 //   to follow again.
-// - The model's own draft layer, if it has one. draft_layer.c runs that.
+// - The model's own draft layer, if it has one. engine/draft_layer.c runs that.
 #ifndef DRAFT_H
 #define DRAFT_H
 

@@ -138,8 +138,8 @@ static void the_default_context_is_the_trained_one(void) {
 static void a_prompt_that_would_fit_in_int8_is_told_so(void) {
     static int ids[8192];
     bitrun_options options;
-    bitrun_model *model = open_within(24, &options);
-    options.sequences = options.fewest_sequences = 7;
+    bitrun_model *model = open_within(23, &options);
+    options.sequences = options.fewest_sequences = 6;
     bitrun_context *context = bitrun_context_new(model, &options, NULL);
     int size = bitrun_context_size(context), int8_size = bitrun_context_int8_size(context);
     CHECKF(size < int8_size && int8_size < 8192, "%d and %d", size, int8_size);

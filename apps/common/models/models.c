@@ -6,8 +6,8 @@
 
 // These come with the program.
 static const Listing demos[] = {
-    {"demo-bitnet", .licence = "MIT", .bytes = 1270656, .memory = 30000000},
-    {"demo-bonsai", .licence = "MIT", .bytes = 522048, .memory = 31000000},
+    {"demo-bitnet", .licence = "MIT", .bytes = 1270656, .memory = 31000000},
+    {"demo-bonsai", .licence = "MIT", .bytes = 522048, .memory = 33000000},
     {"demo-bonsai2", .licence = "MIT", .bytes = 1232480, .memory = 36000000},
 };
 

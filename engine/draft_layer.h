@@ -7,9 +7,9 @@
 #ifndef DRAFT_LAYER_H
 #define DRAFT_LAYER_H
 
-#include "draft.h"
-#include "engine/forward/transformer.h"
-#include "sampler.h"
+#include "forward/transformer.h"
+#include "sampling/draft.h"
+#include "sampling/sampler.h"
 
 enum {
     WAITING_PAIRS = 128, // the most that have yet to go through the layer
