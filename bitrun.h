@@ -174,13 +174,18 @@ typedef struct { // NOLINT(*.Padding): the order of the fields is part of the AB
     int sequences;                  // below 1 is 1
     int fewest_sequences;           // below 1 is 1
     int cache_type_k, cache_type_v; // of the keys and of the values: BITRUN_CACHE_INT16
+
+    // bitrun_begin. If this is not 0, all the ids are computed, and `logprobs_callback` first gets
+    // each of them from the second on. `max_tokens` may then be 0.
+    int prompt_logprobs;
+    int reserved_2; // stays 0, like `reserved`
 } bitrun_options;
 
 // clang-format off
 #define BITRUN_DEFAULTS \
     {sizeof(bitrun_options), -1, -1, -1, -1, -1, -1, -1, NULL, 0, -1, 0, 0, NULL, NULL, 0, 0, 0, NULL, NULL, \
      BITRUN_AUTO, BITRUN_AUTO, -1, 0, NULL, 0, 0, 0, -1, -1, NULL, NULL, NULL, NULL, 0, 0, NULL, NULL, 0, 0, \
-     0, 0, -1, 0, 0, 0, 0, 0, 0, 0}
+     0, 0, -1, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 // clang-format on
 
 const char *bitrun_version(void);

@@ -138,9 +138,12 @@ int bitrun_begin(bitrun_context *c, const int *ids, int count, const bitrun_opti
         !find_start(&start, c, ids, count, resumes, &options, error))
         return -1;
 
-    int reused = ids ? context_set_ids(c, ids, count, !options.no_reuse) : c->sequence.position;
+    bool scores = ids && options.prompt_logprobs && options.logprobs_callback;
+    int reused =
+        ids ? context_set_ids(c, ids, count, !options.no_reuse && !scores) : c->sequence.position;
     start_sampler(c, sampling_of_options(&options, &start.sampling), &options);
     start_generation(c, &start, &options);
+    g->unscored = scores ? count - 1 : 0;
     g->callback = callback;
     g->user = user;
     g->stream.stops = stops;

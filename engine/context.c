@@ -268,13 +268,16 @@ Span context_next_span(bitrun_context *c, int most) {
             count = MIN(count, c->checkpoint_at[i] - position);
     }
     int wanted = c->owner->model.draft.is_loaded ? WAITING_PAIRS : 1; // final hidden states
+    wanted = MAX(wanted, c->generation.unscored + 1);
     int outputs = MIN(MAX(position + count - (c->count - wanted), 0), count);
     return (Span){&c->sequence, c->ids + position, count, .outputs = outputs};
 }
 
 void context_take_outputs(bitrun_context *c, const Span *span, const float *hidden) {
     int dim = c->owner->model.config.dim, end = c->sequence.position;
-    draft_state_add(&c->draft_state, hidden, end - span->outputs, span->outputs, dim);
+    int pairs = MIN(span->outputs, WAITING_PAIRS);
+    draft_state_add(&c->draft_state, hidden + (size_t)(span->outputs - pairs) * dim, end - pairs,
+                    pairs, dim);
     if (end == c->count)
         context_take_hidden(c, hidden + (size_t)(span->outputs - 1) * dim);
 }

@@ -22,6 +22,7 @@ typedef struct {
 typedef struct {
     int reason;             // BITRUN_RUNNING, or why it ended
     int tokens_left;        // negative for no limit
+    int unscored;           // the last ids of the prompt, whose logprobs are yet to be delivered
     int drafted, accepted;  // speculative tokens so far, and those of them that were right
     bitrun_options options; // the caller may have freed the strings and arrays that they point to
     bitrun_callback *callback;
@@ -93,6 +94,12 @@ bool context_grow(bitrun_context *context, int positions, Error *error);
 
 // Picks the next token from these logits, appends it, and hands its text to the callback.
 bool sample_token(bitrun_context *context, float *logits, Error *error);
+typedef int LogitsCallback(void *user, int position, const float *logits);
+// Hands over the logits of `count` final hidden states, of the tokens from `position` on.
+bool deliver_logits(Runner *runner, const float *hidden, int position, int count,
+                    LogitsCallback *callback, void *user, Error *error);
+// Delivers the logprobs of the prompt's ids that follow a span's outputs.
+bool score_prompt(bitrun_context *context, const Span *span, const float *hidden, Error *error);
 // Ends a running generation that has no tokens or no room left.
 void stop_at_limits(bitrun_context *context);
 

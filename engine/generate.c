@@ -46,18 +46,59 @@ void append_token(bitrun_context *c, int id) {
 
 // ---- The callbacks
 
-Pick measure_pick(const bitrun_context *c, int id) {
+bool deliver_logits(Runner *runner, const float *hidden, int position, int count,
+                    LogitsCallback *callback, void *user, Error *error) {
+    const Config *config = &runner->model->config;
+    for (int i = 0; i < count; i++) {
+        const float *logits = runner->logits + (size_t)(i % LOGIT_ROWS) * config->vocabulary;
+        if (i % LOGIT_ROWS == 0 &&
+            !compute_logits(runner, hidden + (size_t)i * config->dim, MIN(LOGIT_ROWS, count - i),
+                            runner->logits, error))
+            return false;
+        if (!check_logits(runner->model, logits, error))
+            return false;
+        if (callback(user, position + i, logits))
+            return FAIL_AS(CANCELLED, error, "cancelled");
+    }
+    return true;
+}
+
+static Pick measure(const bitrun_context *c, const float *logits, int id) {
     Pick pick = {.token = {.id = id}};
-    if (!c->generation.options.logprobs_callback)
-        return pick;
     Candidate best[BITRUN_MAX_TOP_LOGPROBS];
     int n = c->sampler.vocabulary, wanted = c->generation.options.top_logprobs;
-    pick.top_count = wanted > 0 ? select_best(best, wanted, c->logits, n) : 0;
-    double total = log_sum_exp(c->logits, n);
+    pick.top_count = wanted > 0 ? select_best(best, wanted, logits, n) : 0;
+    double total = log_sum_exp(logits, n);
     for (int i = 0; i < pick.top_count; i++)
         pick.top[i] = (bitrun_logprob){best[i].id, (float)(best[i].logit - total)};
-    pick.token.logprob = (float)(c->logits[id] - total);
+    pick.token.logprob = (float)(logits[id] - total);
     return pick;
+}
+
+Pick measure_pick(const bitrun_context *c, int id) {
+    return c->generation.options.logprobs_callback ? measure(c, c->logits, id)
+                                                   : (Pick){.token.id = id};
+}
+
+static int score_next_id(void *context, int position, const float *logits) {
+    bitrun_context *c = context;
+    Pick pick = measure(c, logits, c->ids[position + 1]);
+    deliver_logprobs(&c->generation, &pick);
+    c->generation.unscored--;
+    return 0;
+}
+
+bool score_prompt(bitrun_context *c, const Span *span, const float *hidden, Error *error) {
+    int end = MIN(c->sequence.position, c->count - 1),
+        first = c->count - 1 - c->generation.unscored;
+    if (first >= end)
+        return true;
+    int skipped = first - (c->sequence.position - span->outputs);
+    if (!deliver_logits(&c->shared->runner, hidden + (size_t)skipped * c->owner->model.config.dim,
+                        first, end - first, score_next_id, c, error))
+        return false;
+    stop_at_limits(c);
+    return true;
 }
 
 void deliver_logprobs(const Generation *g, const Pick *pick) {
@@ -89,7 +130,8 @@ void end_text(Generation *g, Text last) {
 
 void stop_at_limits(bitrun_context *c) {
     Generation *g = &c->generation;
-    if (g->reason != BITRUN_RUNNING || (g->tokens_left != 0 && c->count <= c->sequence.capacity))
+    if (g->reason != BITRUN_RUNNING || g->unscored > 0 ||
+        (g->tokens_left != 0 && c->count <= c->sequence.capacity))
         return;
     g->reason = g->tokens_left == 0 ? BITRUN_MAX_TOKENS : BITRUN_CONTEXT_FULL;
     if (g->reply)

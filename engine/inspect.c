@@ -161,26 +161,6 @@ int bitrun_describe(const char *path, const bitrun_options *given,
 
 // ---- The logits at every position
 
-typedef int LogitsCallback(void *user, int position, const float *logits);
-
-// `hidden` has `count` final hidden states, of the tokens from `position` on.
-static bool deliver_logits(Runner *runner, const float *hidden, int position, int count,
-                           LogitsCallback *callback, void *user, Error *error) {
-    const Config *config = &runner->model->config;
-    for (int i = 0; i < count; i++) {
-        const float *logits = runner->logits + (size_t)(i % LOGIT_ROWS) * config->vocabulary;
-        if (i % LOGIT_ROWS == 0 &&
-            !compute_logits(runner, hidden + (size_t)i * config->dim, MIN(LOGIT_ROWS, count - i),
-                            runner->logits, error))
-            return false;
-        if (!check_logits(runner->model, logits, error))
-            return false;
-        if (callback(user, position + i, logits))
-            return FAIL_AS(CANCELLED, error, "cancelled");
-    }
-    return true;
-}
-
 int bitrun_evaluate_logits(bitrun_context *c, const int *ids, int count, int first,
                            LogitsCallback *callback, void *user, Error *error) {
     error = OR_UNSEEN(error);

@@ -7,7 +7,7 @@ const char *bitrun_version(void) {
     return BITRUN_VERSION;
 }
 
-_Static_assert(sizeof(bitrun_options) == offsetof(bitrun_options, cache_type_v) + sizeof(int),
+_Static_assert(sizeof(bitrun_options) == offsetof(bitrun_options, reserved_2) + sizeof(int),
                "padding at the end would be read as the next field that is added");
 
 // A caller that was built with an older header has fewer fields; the rest keep their defaults.

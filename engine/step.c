@@ -102,12 +102,14 @@ static void run_pass(const Step *step) {
     add_spans(step, PREFILL, &count, &room);
     const float *hidden = count > 0 ? forward(&shared->runner, shared->spans, count, &error) : NULL;
     for (int i = 0; i < count; i++) {
-        if (!hidden) {
+        bitrun_context *c = step->contexts[shared->indexes[i]];
+        const Span *span = &shared->spans[i];
+        if (hidden)
+            context_take_outputs(c, span, hidden);
+        if (!hidden || !score_prompt(c, span, hidden, &error))
             fail(step, shared->indexes[i], &error);
-        } else {
-            context_take_outputs(step->contexts[shared->indexes[i]], &shared->spans[i], hidden);
-            hidden += (size_t)shared->spans[i].outputs * shared->runner.model->config.dim;
-        }
+        if (hidden)
+            hidden += (size_t)span->outputs * shared->runner.model->config.dim;
     }
 }
 
