@@ -352,6 +352,13 @@ int bitrun_restore(bitrun_context *context, const void *bytes, size_t size, bitr
 // Gives a context the sequence of another over the same model, as saving and restoring would, but
 // without reading the model file. Returns the number of tokens.
 int bitrun_copy(bitrun_context *to, const bitrun_context *from, bitrun_error *error);
+// The same for only that start of it which a prompt of these ids can reuse. Returns its length. If
+// that is 0, nothing has changed.
+int bitrun_copy_prefix(bitrun_context *to, const bitrun_context *from, const int *ids, int count,
+                       bitrun_error *error);
+// Says that another prompt begins with the first `count` of this context's tokens, so that a
+// recurrent state gets a checkpoint there. Returns 1 if they are yet to be computed, and else 0.
+int bitrun_keep_prefix(bitrun_context *context, int count);
 
 // ---- Embeddings
 
@@ -361,6 +368,10 @@ int bitrun_copy(bitrun_context *to, const bitrun_context *from, bitrun_error *er
 // `progress` before each pass, and empties the sequence. Returns the number of tokens evaluated.
 int bitrun_embed(bitrun_context *context, const char *const *texts, int count, float *vectors,
                  bitrun_error *error);
+// Sets up the same, and leaves the work to bitrun_step, which ends it with BITRUN_END_OF_TEXT. The
+// texts are copied, and `vectors` must last until then.
+int bitrun_begin_embedding(bitrun_context *context, const char *const *texts, int count,
+                           float *vectors, bitrun_error *error);
 
 // ---- Several contexts at once
 
@@ -375,10 +386,10 @@ int bitrun_reusable(const bitrun_context *context, const int *ids, int count);
 int bitrun_begin(bitrun_context *context, const int *ids, int count, const bitrun_options *options,
                  bitrun_callback *callback, void *user, bitrun_error *error);
 // Advances contexts that share their threads, in one pass over the weights. Each that is generating
-// gets a token, or several if it runs alone and drafts, and the rest of the batch goes to prompts,
-// the earlier in the list first. Every context gets the bits that it would get alone. To pause one
-// or give it up, leave it out. If their KV caches do not fit the memory together, the later ones
-// wait.
+// gets a token, or several if it runs alone and drafts. The rest of the batch goes to prompts: a
+// quarter to the first in the list, and the rest to the shortest. Every context gets the bits that
+// it would get alone. To pause one or give it up, leave it out. If their KV caches do not fit the
+// memory together, the later ones wait.
 //
 // reasons[i] becomes BITRUN_RUNNING or why context i ended; when it fails, errors[i] says why.
 // `errors` may be NULL. Callbacks must not use these contexts. Returns how many are still running,

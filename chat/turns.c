@@ -21,25 +21,42 @@ bool chat_interrupts(const Tokenizer *tokenizer, const int *ids, int count, int 
     return false;
 }
 
-// Returns where the line "<|im_start|>ROLE" of the last turn ends, or 0 if there is no such line.
-static int start_of_last_turn(const Tokenizer *tokenizer, const int *ids, int count, int marker) {
-    int position = count - 1;
-    for (int i = position - 1; i >= 0; i--) {
-        Text text = tokenizer_text(tokenizer, ids[i]);
-        if (ids[i] == marker)
-            return position;
-        if (text.size > 0 && text.data[text.size - 1] == '\n')
-            position = i + 1;
+// Whether the text of these ids begins with `start`.
+static bool spell(const Tokenizer *tokenizer, const int *ids, int count, const char *start) {
+    for (size_t size; count > 0 && *start; ids++, count--, start += size) {
+        Text text = tokenizer_text(tokenizer, *ids);
+        size = MIN(text.size, strlen(start));
+        if (memcmp(text.data, start, size) != 0)
+            return false;
     }
-    return 0;
+    return !*start;
+}
+
+// Returns where the line "<|im_start|>ROLE" that begins at `at` ends.
+static int end_of_line(const Tokenizer *tokenizer, const int *ids, int count, int at) {
+    for (; at < count - 1; at++) {
+        Text text = tokenizer_text(tokenizer, ids[at]);
+        if (text.size > 0 && text.data[text.size - 1] == '\n')
+            return at + 1;
+    }
+    return count - 1;
 }
 
 // Only recurrent models need these positions, and all of them use ChatML. Where there is a system
-// prompt, the second turn follows it.
+// prompt, the second turn follows it. The results of tools are turns of the user's too.
 TurnPositions chat_find_turns(const Tokenizer *tokenizer, const int *ids, int count) {
-    int marker = tokenizer_find(tokenizer, text_of("<|im_start|>")), second_turn = 1;
-    while (second_turn < count && ids[second_turn] != marker)
-        second_turn++;
-    return (TurnPositions){second_turn < count ? second_turn : 0,
-                           start_of_last_turn(tokenizer, ids, count, marker)};
+    int marker = tokenizer_find(tokenizer, text_of("<|im_start|>"));
+    TurnPositions turns = {0};
+    bool follows_question = false;
+    for (int at = 0; at < count - 1; at++) {
+        if (ids[at] != marker)
+            continue;
+        turns.after_system = turns.after_system > 0 ? turns.after_system : at;
+        turns.reply_start = end_of_line(tokenizer, ids, count, at);
+        if (follows_question)
+            turns.first_reply = turns.reply_start;
+        follows_question = spell(tokenizer, ids + at + 1, count - at - 1, "user\n") &&
+                           !spell(tokenizer, ids + at + 1, count - at - 1, "user\n" RESULT_OPEN);
+    }
+    return turns;
 }

@@ -23,6 +23,7 @@ typedef struct {
 // Positions in a prompt; 0 if it has no such place.
 typedef struct {
     int after_system, reply_start;
+    int first_reply; // the start of the first reply to the last question, before any calls of tools
 } TurnPositions;
 
 typedef struct {

@@ -129,6 +129,7 @@ bitrun_context *bitrun_context_share(bitrun_context *other, const bitrun_options
 void context_reset_generation(bitrun_context *c) {
     if (c->generation.reply)
         c->owner->hooks->free_reply(c->generation.reply);
+    embedder_free(c);
     c->generation = (Generation){0};
 }
 
@@ -215,6 +216,9 @@ static void plan_checkpoints(bitrun_context *c, int same) {
     c->checkpoint_at[LAST_DIVERGENCE] = same - reused >= WORTHWHILE ? same : 0;
     // A chat's next prompt may have the reply shortened, or split into other tokens.
     c->checkpoint_at[REPLY_START] = reply;
+    // The next question takes the thinking out of all the replies since this one.
+    c->checkpoint_at[FIRST_REPLY] = turns.first_reply;
+    c->checkpoint_at[REQUESTED] = 0;
     // A prompt that is evaluated again has to run its last token.
     c->checkpoint_at[LAST_TOKEN] =
         last > reused && (reply == 0 || last - reply >= WORTHWHILE) ? last : 0;
@@ -224,7 +228,7 @@ static void plan_checkpoints(bitrun_context *c, int same) {
 
 static int count_same(const bitrun_context *c, const int *ids, int count) {
     int same = 0;
-    while (same < MIN(count, c->sequence.position) && ids[same] == c->ids[same])
+    while (same < MIN(MIN(count, c->count), c->sequence.position) && ids[same] == c->ids[same])
         same++;
     return same;
 }
@@ -238,6 +242,20 @@ int bitrun_reusable(const bitrun_context *c, const int *ids, int count) {
     bool runs_last_token = c->sequence.recurrent && !keeps_hidden(c, same, count);
     return sequence_rewound_position(&c->sequence,
                                      runs_last_token ? MIN(same, MAX(count - 1, 0)) : same);
+}
+
+int context_shared_prefix(const bitrun_context *c, const int *ids, int count) {
+    return sequence_rewound_position(&c->sequence,
+                                     count_same(c, ids, c->sequence.recurrent ? count - 1 : count));
+}
+
+int bitrun_keep_prefix(bitrun_context *c, int count) {
+    int *requested = &c->checkpoint_at[REQUESTED], position = c->sequence.position;
+    if (count <= position || count > c->count)
+        return 0;
+    if (c->sequence.recurrent && (*requested <= position || count < *requested))
+        *requested = count;
+    return 1;
 }
 
 int context_set_ids(bitrun_context *c, const int *ids, int count, bool reuses) {
@@ -262,7 +280,7 @@ Span context_next_span(bitrun_context *c, int most) {
     for (int i = 0; i < CHECKPOINT_PLACES; i++) {
         if (c->checkpoint_at[i] == position) {
             settle_draft(&c->shared->runner, &c->sequence);
-            sequence_save_checkpoint(&c->sequence);
+            sequence_save_checkpoint(&c->sequence, c->checkpoint_at);
         }
         if (c->checkpoint_at[i] > position)
             count = MIN(count, c->checkpoint_at[i] - position);

@@ -18,6 +18,8 @@ typedef struct {
     int *indexes;
 } SharedRunner;
 
+typedef struct Embedder Embedder;
+
 // One run of generation, as bitrun_begin has set it up.
 typedef struct {
     int reason;             // BITRUN_RUNNING, or why it ended
@@ -28,6 +30,7 @@ typedef struct {
     bitrun_callback *callback;
     void *user;
     Stream stream;
+    Embedder *embedder;     // if this is set, the run makes vectors and no text
     ChatReply *reply;       // NULL for plain text
     const char *mask_error; // the message if the sampler's mask leaves no token; may be NULL
     // Until the sequence is replaced, the next generation resumes this one. With the same `seed`,
@@ -35,14 +38,26 @@ typedef struct {
     bool has_begun;
 } Generation;
 
-// The places where a later prompt is likely to depart from the present one.
-enum { AFTER_SYSTEM, LAST_DIVERGENCE, REPLY_START, LAST_TOKEN, BEFORE_QUESTION, CHECKPOINT_PLACES };
+// The places where a later prompt is likely to depart from the present one. A checkpoint at one of
+// the first PINNED_PLACES gives way only to another of those.
+enum {
+    AFTER_SYSTEM,
+    FIRST_REPLY,
+    REPLY_START,
+    LAST_DIVERGENCE,
+    LAST_TOKEN,
+    BEFORE_QUESTION,
+    REQUESTED,
+    CHECKPOINT_PLACES
+};
+_Static_assert(LAST_DIVERGENCE == (int)PINNED_PLACES, "the pinned places come first");
 
 struct bitrun_context {
     const bitrun_model *owner;
     SharedRunner *shared;
     bitrun_context *next;
     bool keeps_cache; // during a step: it has the memory that it needs, and no other may take that
+    bool is_in_pass;  // during a step: it has its spans
     Progress progress;
     Demand demand;         // the sizes that were asked of the memory budget
     Plan plan;             // the sizes that it has granted
@@ -71,6 +86,8 @@ struct bitrun_context {
 bool context_check_length(const bitrun_context *context, const char *subject, size_t count,
                           Error *error);
 bool context_check_ids(const bitrun_context *context, const int *ids, int count, Error *error);
+// As bitrun_reusable, for another context, which does not get the final hidden state.
+int context_shared_prefix(const bitrun_context *context, const int *ids, int count);
 // Makes checked ids the context's tokens, and returns how many of them need not be computed again.
 int context_set_ids(bitrun_context *context, const int *ids, int count, bool reuses);
 // Forgets the generation, as when the sequence is replaced.
@@ -82,6 +99,18 @@ Span context_next_span(bitrun_context *context, int most);
 void context_take_outputs(bitrun_context *context, const Span *span, const float *hidden);
 // Copies the final hidden state of the context's last token.
 void context_take_hidden(bitrun_context *context, const float *hidden);
+
+// ---- embed.c, for a context whose generation has an Embedder
+
+// The tokens that have yet to go through the model, and the positions that the next text needs.
+int embedder_tokens_left(const bitrun_context *context);
+int embedder_positions(const bitrun_context *context);
+// Lists the spans for a pass, of at most `room` tokens in all, and returns their number.
+int embedder_next_spans(bitrun_context *context, Span *spans, int room);
+// Takes the outputs of one of them. After the last text, the generation ends.
+bool embedder_take_outputs(bitrun_context *context, const Span *span, const float *hidden,
+                           Error *error);
+void embedder_free(bitrun_context *context);
 
 // ---- growth.c
 

@@ -9,16 +9,20 @@
 #include <limits.h>
 #include <math.h>
 
-typedef struct {
+// The first unfinished text lies at the start of the KV cache, and the context's own Sequence has
+// its position.
+struct Embedder {
     bitrun_context *context;
     int count;           // of texts
     Tokens tokens;       // of all the texts, one after the other
     int *lengths;        // the tokens of each text
+    float *vectors;      // the caller's
     Sequence *sequences; // one for each span of a pass
     double *sum;         // dim: the pooled hidden states of the first unfinished text
     int finished;        // the texts that have their vectors
-    size_t evaluated;    // the tokens that have been through the model
-} Embedder;
+    size_t finished_tokens;
+    Arena arena;
+};
 
 static bool tokenize_text(Embedder *e, const char *text, int *length, Error *error) {
     const bitrun_model *model = e->context->owner;
@@ -44,28 +48,36 @@ static bool tokenize_texts(Embedder *e, const char *const *texts, Error *error) 
     return true;
 }
 
-// Lists the spans of the next pass, and returns their number. The first text lies at the start of
-// the KV cache, and may take several passes. The texts after it join only if they fit whole.
-// `*positions` becomes the part of the KV cache that they take.
-static int plan_pass(const Embedder *e, int *positions) {
-    const bitrun_context *c = e->context;
-    const int *ids = e->tokens.ids + e->evaluated;
-    int room = c->shared->runner.batch, start = 0, spans = 0;
-    for (int text = e->finished; text < e->count && room > 0; text++, spans++) {
-        int length = e->lengths[text], position = spans == 0 ? e->sequences[0].position : 0;
-        if (spans > 0 && (length > room || start + length > c->sequence.capacity))
+int embedder_tokens_left(const bitrun_context *c) {
+    const Embedder *e = c->generation.embedder;
+    return (int)(e->tokens.count - e->finished_tokens) - c->sequence.position;
+}
+
+int embedder_positions(const bitrun_context *c) {
+    const Embedder *e = c->generation.embedder;
+    return e->lengths[e->finished];
+}
+
+// The first text may take several passes. The texts after it join only if they fit whole.
+int embedder_next_spans(bitrun_context *c, Span *spans, int room) {
+    const Embedder *e = c->generation.embedder;
+    const int *ids = e->tokens.ids + e->finished_tokens + c->sequence.position;
+    int start = 0, added = 0;
+    for (int text = e->finished; text < e->count && room > 0; text++, added++) {
+        int length = e->lengths[text], position = added == 0 ? c->sequence.position : 0;
+        if (added > 0 && (length > room || start + length > c->sequence.capacity ||
+                          !context_grow(c, start + length, &(Error){""})))
             break;
-        e->sequences[spans] = (Sequence){length, position, .kv_cache = c->sequence.kv_cache};
-        e->sequences[spans].kv_cache.pages += start / KV_BLOCK;
+        e->sequences[added] = (Sequence){length, position, .kv_cache = c->sequence.kv_cache};
+        e->sequences[added].kv_cache.pages += start / KV_BLOCK;
         int count = MIN(length - position, room);
         int outputs = c->owner->mean_pooling ? count : position + count == length;
-        c->shared->spans[spans] = (Span){&e->sequences[spans], ids, count, .outputs = outputs};
+        spans[added] = (Span){&e->sequences[added], ids, count, .outputs = outputs};
         ids += count;
         room -= count;
         start += ROUND_UP(length, KV_BLOCK);
     }
-    *positions = start;
-    return spans;
+    return added;
 }
 
 static bool normalize(float *vector, const double *sum, int dim, Error *error) {
@@ -88,60 +100,84 @@ static void add_hidden(double *sum, const float *hidden, int count, int dim, boo
             sum[i] = are_first && token == 0 ? hidden[i] : sum[i] + hidden[i];
 }
 
-static bool run_pass(Embedder *e, float *vectors, Error *error) {
-    SharedRunner *shared = e->context->shared;
-    int dim = shared->runner.model->config.dim, positions, count = plan_pass(e, &positions);
-    if (!context_grow(e->context, positions, error))
+bool embedder_take_outputs(bitrun_context *c, const Span *span, const float *hidden, Error *error) {
+    Embedder *e = c->generation.embedder;
+    const Sequence *text = span->sequence;
+    int dim = c->owner->model.config.dim;
+    add_hidden(e->sum, hidden, span->outputs, dim,
+               !c->owner->mean_pooling || text->position == span->count);
+    c->sequence.position = text->position % text->capacity;
+    if (text->position < text->capacity)
+        return true;
+    e->finished_tokens += text->capacity;
+    if (!normalize(e->vectors + (size_t)e->finished++ * dim, e->sum, dim, error))
         return false;
-    const float *hidden = forward(&shared->runner, shared->spans, count, error);
-    if (!hidden)
-        return false;
-    for (const Span *span = shared->spans; span < shared->spans + count; span++) {
-        Sequence *sequence = span->sequence;
-        bool are_first = !e->context->owner->mean_pooling || sequence->position == span->count;
-        add_hidden(e->sum, hidden, span->outputs, dim, are_first);
-        hidden += (size_t)span->outputs * dim;
-        e->evaluated += span->count;
-        if (sequence->position < sequence->capacity)
-            continue;
-        if (!normalize(vectors + (size_t)e->finished++ * dim, e->sum, dim, error))
-            return false;
-        sequence->position = 0;
-    }
+    if (e->finished == e->count)
+        context_reset_generation(c);
     return true;
 }
 
-static bool run_passes(Embedder *e, float *vectors, Error *error) {
-    bitrun_context *c = e->context;
-    c->count = sequence_rewind(&c->sequence, 0);
-    c->has_hidden = false;
-    while (e->finished < e->count)
-        if (!keep_going(c->progress, (double)e->evaluated / (double)e->tokens.count, error) ||
-            !run_pass(e, vectors, error))
-            return false;
-    return keep_going(c->progress, 1, error);
+_Static_assert(BITRUN_END_OF_TEXT == 0, "a generation that is reset has ended so");
+
+static void destroy(Embedder *e) {
+    free(e->tokens.ids);
+    arena_free(&e->arena);
+    free(e);
 }
 
-int bitrun_embed(bitrun_context *context, const char *const *texts, int count, float *vectors,
-                 Error *error) {
+void embedder_free(bitrun_context *c) {
+    if (!c->generation.embedder)
+        return;
+    destroy(c->generation.embedder);
+    c->sequence.position = 0;
+}
+
+static bool prepare(Embedder *e, const char *const *texts, Error *error) {
+    const Runner *runner = &e->context->shared->runner;
+    e->lengths = arena_alloc(&e->arena, e->count, sizeof *e->lengths);
+    e->sequences = arena_alloc(&e->arena, MIN(runner->batch, e->count), sizeof *e->sequences);
+    e->sum = arena_alloc(&e->arena, runner->model->config.dim, sizeof *e->sum);
+    return (!e->arena.failed || out_of_memory(error)) && tokenize_texts(e, texts, error);
+}
+
+int bitrun_begin_embedding(bitrun_context *c, const char *const *texts, int count, float *vectors,
+                           Error *error) {
     error = OR_UNSEEN(error);
-    bool gives_vectors = context->owner->model.gives_vectors;
+    bool gives_vectors = c->owner->model.gives_vectors;
     if (!gives_vectors || count < 0) {
         set_error(error, gives_vectors ? "the number of texts is negative"
                                        : "this model writes text; vectors need an embedding model");
         return -1;
     }
-    Arena arena = {0};
-    Embedder e = {
-        .context = context,
-        .count = count,
-        .lengths = arena_alloc(&arena, count, sizeof(int)),
-        .sequences = arena_alloc(&arena, context->shared->runner.batch, sizeof(Sequence)),
-        .sum = arena_alloc(&arena, context->owner->model.config.dim, sizeof(double)),
-    };
-    bool ok = (!arena.failed || out_of_memory(error)) && tokenize_texts(&e, texts, error) &&
-              run_passes(&e, vectors, error);
-    arena_free(&arena);
-    free(e.tokens.ids);
-    return ok ? (int)e.tokens.count : -1;
+    Embedder *e = checked_calloc(sizeof *e, error);
+    if (!e)
+        return -1;
+    *e = (Embedder){c, count, .vectors = vectors};
+    if (!prepare(e, texts, error)) {
+        destroy(e);
+        return -1;
+    }
+    int tokens = (int)e->tokens.count;
+    context_reset_generation(c);
+    c->count = sequence_rewind(&c->sequence, 0);
+    c->has_hidden = false;
+    c->generation =
+        (Generation){BITRUN_RUNNING, .tokens_left = -1, .options.no_draft = 1, .embedder = e};
+    if (count == 0)
+        context_reset_generation(c);
+    return tokens;
+}
+
+int bitrun_embed(bitrun_context *c, const char *const *texts, int count, float *vectors,
+                 Error *error) {
+    error = OR_UNSEEN(error);
+    int tokens = bitrun_begin_embedding(c, texts, count, vectors, error), reason;
+    if (tokens < 0)
+        return -1;
+    bool ok = true;
+    while (ok && c->generation.embedder)
+        ok = keep_going(c->progress, 1 - (double)embedder_tokens_left(c) / tokens, error) &&
+             bitrun_step(&c, 1, &reason, error) >= 0 && reason != BITRUN_FAILED;
+    context_reset_generation(c);
+    return ok && keep_going(c->progress, 1, error) ? tokens : -1;
 }

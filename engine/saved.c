@@ -213,6 +213,7 @@ static bool grow_for(bitrun_context *c, KvTypes types, int positions, Error *err
 
 static void take_sequence(bitrun_context *c, const Saved *saved) {
     Sequence *s = &c->sequence;
+    context_reset_generation(c);
     if (kv_types_equal(types_of(&saved->header), s->kv_cache.types))
         copy_state(s, saved);
     else
@@ -222,7 +223,6 @@ static void take_sequence(bitrun_context *c, const Saved *saved) {
     c->has_hidden = false;
     draft_state_rewind(&c->draft_state, 0);
     memset(c->checkpoint_at, 0, sizeof c->checkpoint_at);
-    context_reset_generation(c);
 }
 
 int bitrun_restore(bitrun_context *c, const void *bytes, size_t size, Error *error) {
@@ -238,20 +238,51 @@ int bitrun_restore(bitrun_context *c, const void *bytes, size_t size, Error *err
     return ok ? c->count : -1;
 }
 
-int bitrun_copy(bitrun_context *to, const bitrun_context *from, Error *error) {
-    error = OR_UNSEEN(error);
-    if (to == from || to->owner != from->owner) {
-        set_error(error, "a sequence is copied to another context over the same model");
-        return -1;
-    }
-    // Growing comes first, since it may take the other's cache.
-    if (!grow_for(to, from->sequence.kv_cache.types, from->sequence.position, error))
-        return -1;
-    Saved saved;
-    describe(from, &saved);
-    take_sequence(to, &saved);
+// Leaves a context's sequence as it was at `position`, to which it could be rewound.
+static void cut_back(Saved *saved, uint32_t position) {
+    Header *header = &saved->header;
+    while (header->checkpoint_count > 0 &&
+           header->checkpoints[header->checkpoint_count - 1] > position)
+        header->checkpoint_count--;
+    if (position < header->position && header->checkpoint_count > 0)
+        saved->parts[RECURRENT] = saved->parts[RECURRENT + header->checkpoint_count];
+    header->count = header->position = position;
+}
+
+static bool grow_for_copy(bitrun_context *to, const bitrun_context *from, int positions,
+                          Error *error) {
+    if (to == from || to->owner != from->owner)
+        return FAIL(error, "a sequence is copied to another context over the same model");
+    return grow_for(to, from->sequence.kv_cache.types, positions, error);
+}
+
+// The tokens of the last draft may not be in the recurrent state yet.
+static int finish_copy(bitrun_context *to, const bitrun_context *from, const Saved *saved) {
+    take_sequence(to, saved);
     Sequence *s = &to->sequence;
     if (s->position == from->sequence.position && (s->accepted = from->sequence.accepted) > 0)
         memcpy(s->draft_log, from->sequence.draft_log, s->log_bytes);
     return to->count;
+}
+
+// In both of these, growing comes first, since it may take the other's cache.
+int bitrun_copy(bitrun_context *to, const bitrun_context *from, Error *error) {
+    if (!grow_for_copy(to, from, from->sequence.position, OR_UNSEEN(error)))
+        return -1;
+    Saved saved;
+    describe(from, &saved);
+    return finish_copy(to, from, &saved);
+}
+
+int bitrun_copy_prefix(bitrun_context *to, const bitrun_context *from, const int *ids, int count,
+                       Error *error) {
+    if (!grow_for_copy(to, from, context_shared_prefix(from, ids, count), OR_UNSEEN(error)))
+        return -1;
+    int position = context_shared_prefix(from, ids, count);
+    if (position == 0)
+        return 0;
+    Saved saved;
+    describe(from, &saved);
+    cut_back(&saved, (uint32_t)position);
+    return finish_copy(to, from, &saved);
 }

@@ -58,10 +58,8 @@ static bool pick_token(bitrun_context *c, size_t row, Error *error) {
 
 // ---- A step for any contexts
 
-typedef enum { DECODE, PREFILL } SpanKind;
-
-static SpanKind kind_of(const bitrun_context *c) {
-    return c->count - c->sequence.position <= 1 ? DECODE : PREFILL;
+static int tokens_to_run(const bitrun_context *c) {
+    return c->generation.embedder ? embedder_tokens_left(c) : c->count - c->sequence.position;
 }
 
 // A context that lacks memory waits if an earlier one has it, and will give it back when it ends.
@@ -72,44 +70,75 @@ static void grow_caches(const Step *step) {
         Error error;
         if (!is_running(c))
             continue;
-        c->keeps_cache = context_grow(c, c->count, &error);
-        if (!c->keeps_cache && (is_first || !context_can_grow(c, c->count, &error)))
+        int positions = c->generation.embedder ? embedder_positions(c) : c->count;
+        c->keeps_cache = context_grow(c, positions, &error);
+        if (!c->keeps_cache && (is_first || !context_can_grow(c, positions, &error)))
             fail(step, index, &error);
         is_first &= !c->keeps_cache;
     }
 }
 
-// Adds the spans of one kind to the `*count` that the pass has, as far as `*room` tokens go.
-static void add_spans(const Step *step, SpanKind kind, int *count, int *room) {
-    for (int index = 0; *room > 0 && index < step->count; index++) {
-        bitrun_context *c = step->contexts[index];
-        if (!is_running(c) || c->has_hidden || !c->keeps_cache)
-            continue;
-        Span span = context_next_span(c, *room);
-        if (kind_of(c) != kind)
-            continue;
-        step->shared->spans[*count] = span;
-        step->shared->indexes[(*count)++] = index;
-        *room -= span.count;
+static bool wants_pass(const bitrun_context *c) {
+    return is_running(c) && c->keeps_cache && !c->has_hidden && !c->is_in_pass;
+}
+
+// Of the contexts that have yet to join the pass, returns the index of the one with the fewest
+// tokens to run, or -1. *first_prompt becomes that of the first with more than one.
+static int find_shortest(const Step *step, int *first_prompt) {
+    int shortest = *first_prompt = -1;
+    for (int index = step->count - 1; index >= 0; index--) {
+        const bitrun_context *c = step->contexts[index];
+        if (wants_pass(c) &&
+            (shortest < 0 || tokens_to_run(c) <= tokens_to_run(step->contexts[shortest])))
+            shortest = index;
+        if (wants_pass(c) && tokens_to_run(c) > 1)
+            *first_prompt = index;
     }
+    return shortest;
+}
+
+// Streams come first, and then the short prompts, so that none waits for a long one. A quarter of
+// the prompts' room is kept for the first of them, which so is never starved. Returns the spans.
+static int plan_pass(const Step *step) {
+    SharedRunner *shared = step->shared;
+    int count = 0, room = shared->runner.batch, kept = 0, favoured = -1, first_prompt;
+    for (int index; room > 0 && (index = find_shortest(step, &first_prompt)) >= 0;) {
+        bitrun_context *c = step->contexts[index];
+        if (favoured < 0 && tokens_to_run(c) > 1) {
+            favoured = first_prompt;
+            kept = room / 4;
+        }
+        kept = index == favoured ? 0 : kept;
+        c->is_in_pass = true;
+        int end = count;
+        if (c->generation.embedder)
+            end += embedder_next_spans(c, shared->spans + count, room - kept);
+        else if (room > kept)
+            shared->spans[end++] = context_next_span(c, room - kept);
+        for (; count < end; room -= shared->spans[count++].count)
+            shared->indexes[count] = index;
+    }
+    return count;
+}
+
+static bool take_outputs(bitrun_context *c, const Span *span, const float *hidden, Error *error) {
+    if (c->generation.embedder)
+        return embedder_take_outputs(c, span, hidden, error);
+    context_take_outputs(c, span, hidden);
+    return score_prompt(c, span, hidden, error);
 }
 
 static void run_pass(const Step *step) {
     SharedRunner *shared = step->shared;
     Error error;
-    int count = 0, room = shared->runner.batch;
-    add_spans(step, DECODE, &count, &room); // first, so that a long prompt never holds them up
-    add_spans(step, PREFILL, &count, &room);
+    int count = plan_pass(step);
     const float *hidden = count > 0 ? forward(&shared->runner, shared->spans, count, &error) : NULL;
     for (int i = 0; i < count; i++) {
         bitrun_context *c = step->contexts[shared->indexes[i]];
-        const Span *span = &shared->spans[i];
-        if (hidden)
-            context_take_outputs(c, span, hidden);
-        if (!hidden || !score_prompt(c, span, hidden, &error))
+        if (is_running(c) && (!hidden || !take_outputs(c, &shared->spans[i], hidden, &error)))
             fail(step, shared->indexes[i], &error);
         if (hidden)
-            hidden += (size_t)span->outputs * shared->runner.model->config.dim;
+            hidden += (size_t)shared->spans[i].outputs * shared->runner.model->config.dim;
     }
 }
 
@@ -157,7 +186,7 @@ static int find_drafting_context(const Step *step) {
         const bitrun_context *c = step->contexts[index];
         if (!is_running(c))
             continue;
-        if (lone >= 0 || c->generation.options.no_draft || c->has_hidden || kind_of(c) != DECODE)
+        if (lone >= 0 || c->generation.options.no_draft || c->has_hidden || tokens_to_run(c) > 1)
             return -1;
         lone = index;
     }
@@ -270,7 +299,7 @@ int bitrun_step(bitrun_context *const *contexts, int count, int *reasons, Error 
     for (int i = 0; i < count; i++) {
         reasons[i] = contexts[i]->generation.reason;
         running += is_running(contexts[i]);
-        contexts[i]->keeps_cache = false;
+        contexts[i]->keeps_cache = contexts[i]->is_in_pass = false;
     }
     return running;
 }

@@ -12,12 +12,15 @@ enum {
 // with a tiny model costs more than a token. So tokens within this interval are sent together.
 #define HAND_OVER_INTERVAL 0.005
 
+enum { WORTHWHILE_TOKENS = 16 }; // fewer are not worth a wait or a checkpoint
+
 // A context that jobs run in. A free slot keeps its last sequence as a cache for later prompts.
 typedef struct {
     bitrun_context *context;
     CacheOwner owner;      // of the context's sequence
     EngineJob *job;        // NULL if the slot is free
     int prompt_count;      // the tokens of the latest prompt
+    bool has_returned;     // that prompt built on the one before it, so its client may come again
     int64_t released;      // the scheduler's ended_jobs when this slot was last freed, or 0
     double handed_over_at; // when its output was last handed over, or 0
 } Slot;
@@ -25,7 +28,7 @@ typedef struct {
 struct Scheduler {
     // Only the engine thread uses these once it runs.
     Slot slots[MAX_SLOTS];
-    Slot *running[MAX_SLOTS]; // in order of arrival, which is the order in which prompts are read
+    Slot *running[MAX_SLOTS]; // in order of arrival
     int slot_count, running_count;
     int64_t ended_jobs;
     Error errors[MAX_SLOTS];
@@ -46,40 +49,76 @@ static bool is_same_owner(CacheOwner a, CacheOwner b) {
     return a.key == b.key && a.salt == b.salt;
 }
 
-// Scores a free slot: the tokens that the job would reuse, less the cached ones that it would
-// overwrite. That loss is ignored if the prompt continues the slot's own conversation. Otherwise it
-// halves for every two jobs since the slot was freed, because its client may never return.
-static int net_gain(const Scheduler *s, const Slot *slot, const EngineJob *job) {
+static bool may_reuse(const Slot *slot, const EngineJob *job) {
+    return job->ids && !job->options.no_reuse && !job->options.prompt_logprobs &&
+           is_same_owner(slot->owner, job->owner);
+}
+
+static int reusable_in(const Slot *slot, const EngineJob *job) {
+    return may_reuse(slot, job) ? bitrun_reusable(slot->context, job->ids, job->count) : 0;
+}
+
+// The tokens that the prompt has in common with the slot's, whether those are computed or not. Its
+// last one does not count, since that is always run.
+static int shared_with(const Slot *slot, const EngineJob *job) {
+    int count, same = 0;
+    const int *ids = bitrun_tokens(slot->context, &count);
+    int most = may_reuse(slot, job) ? MIN(count, job->count - 1) : 0;
+    while (same < most && ids[same] == job->ids[same])
+        same++;
+    return same;
+}
+
+// Returns the slot, free or not, for which `measure` is highest.
+static Slot *best_slot(Scheduler *s, const EngineJob *job,
+                       int measure(const Slot *, const EngineJob *)) {
+    Slot *best = s->slots;
+    for (int i = 1, most = measure(best, job), next; i < s->slot_count; i++)
+        if ((next = measure(&s->slots[i], job)) > most) {
+            best = &s->slots[i];
+            most = next;
+        }
+    return best;
+}
+
+// Whether a running job is about to compute a part of this one's prompt.
+static bool gains_by_waiting(Scheduler *s, const EngineJob *job) {
+    int reusable = reusable_in(best_slot(s, job, reusable_in), job);
+    for (int i = 0; i < s->running_count; i++) {
+        int shared = shared_with(s->running[i], job);
+        if (shared - reusable >= WORTHWHILE_TOKENS &&
+            bitrun_keep_prefix(s->running[i]->context, shared))
+            return true;
+    }
+    return false;
+}
+
+// The cached tokens that the job would overwrite in a free slot. There is no loss if the prompt
+// continues the slot's own conversation. Otherwise it halves for every few jobs since the slot was
+// freed, because its client may never return.
+static int loss_in(const Scheduler *s, const Slot *slot, const EngineJob *job) {
     // A chat's next prompt has all of the previous one, except for the think block at its end.
     enum { THINK_BLOCK_TOKENS = 8 };
-    int cached, reused = 0;
+    int cached, reused = reusable_in(slot, job);
     bitrun_tokens(slot->context, &cached);
-    if (is_same_owner(slot->owner, job->owner))
-        reused = bitrun_reusable(slot->context, job->ids, job->count);
-    int64_t age = s->ended_jobs - slot->released;
+    int64_t halvings = (s->ended_jobs - slot->released) / (slot->has_returned ? 32 : 2);
     bool continues = slot->prompt_count - reused <= MIN(THINK_BLOCK_TOKENS, reused - 1);
-    return continues ? reused : reused - ((cached - reused) >> MIN(age / 2, 30));
+    return continues ? 0 : (cached - reused) >> MIN(halvings, 30);
 }
 
-static Slot *least_recently_used(Scheduler *s) {
-    Slot *oldest = NULL;
-    for (Slot *slot = s->slots; slot < s->slots + s->slot_count; slot++)
-        if (!slot->job && (!oldest || slot->released < oldest->released))
-            oldest = slot;
-    return oldest;
-}
-
-// Returns the free slot that suits the job's prompt best. There must be a free one.
+// Returns the free slot with the least loss; among equals, that with the most to reuse, and then
+// the least recently used. There must be a free one.
 static Slot *choose_slot(Scheduler *s, const EngineJob *job) {
-    Slot *best = least_recently_used(s);
-    if (job->options.no_reuse)
-        return best;
-    int most = net_gain(s, best, job);
+    Slot *best = NULL;
+    int64_t least = 0;
     for (Slot *slot = s->slots; slot < s->slots + s->slot_count; slot++) {
-        int gain = slot->job ? most : net_gain(s, slot, job);
-        if (gain > most) {
+        if (slot->job)
+            continue;
+        int64_t cost =
+            (int64_t)loss_in(s, slot, job) * (BITRUN_MAX_CONTEXT + 1) - reusable_in(slot, job);
+        if (!best || cost < least || (cost == least && slot->released < best->released)) {
             best = slot;
-            most = gain;
+            least = cost;
         }
     }
     return best;
@@ -115,35 +154,43 @@ static void end_job(Scheduler *s, Slot *slot, int reason) {
     pthread_mutex_unlock(&s->mutex);
 }
 
-static int is_embedding_cancelled(void *user, double done) {
-    (void)done;
-    const Slot *slot = user;
-    return slot->job && slot->job->cancelled;
+static bool begin_embedding(const Slot *slot, EngineJob *job) {
+    job->usage.prompt =
+        bitrun_begin_embedding(slot->context, job->texts, job->count, job->vectors, &job->error);
+    return job->usage.prompt >= 0;
 }
 
-static void embed(Scheduler *s, EngineJob *job) {
-    Slot *slot = &s->slots[0];
-    slot->job = job;
-    int tokens = bitrun_embed(slot->context, job->texts, job->count, job->vectors, &job->error);
-    end_job(s, slot, tokens < 0 ? BITRUN_FAILED : BITRUN_END_OF_TEXT);
-}
+// The slot starts from the best prefix that any holds. If that cannot be copied, it is computed.
+static bool begin_generation(Scheduler *s, Slot *slot, EngineJob *job) {
+    const Slot *source = best_slot(s, job, reusable_in);
+    int shared = shared_with(best_slot(s, job, shared_with), job);
+    bool has_returned = 2 * reusable_in(source, job) > job->count;
+    if (reusable_in(source, job) > reusable_in(slot, job) + 1 &&
+        bitrun_copy_prefix(slot->context, source->context, job->ids, job->count, NULL) > 0)
+        slot->owner = job->owner;
 
-static void begin_generation(Scheduler *s, EngineJob *job) {
     bitrun_options options = job->options;
     options.reasoning_callback = output_add_reasoning;
     options.tool_callback = output_add_call;
-    Slot *slot = choose_slot(s, job);
     options.no_reuse |= !is_same_owner(slot->owner, job->owner);
-    *slot = (Slot){slot->context, slot->owner, job, .prompt_count = job->count};
     job->usage = usage_start(job->count);
     job->usage.cached = bitrun_begin(slot->context, job->ids, job->count, &options,
                                      output_add_content, &job->pending, &job->error);
-    if (job->usage.cached < 0) { // the old sequence stays, and so must its owner
+    if (job->usage.cached < 0) // the old sequence stays, and so must its owner
+        return false;
+    *slot = (Slot){slot->context, job->owner, job, job->count, .has_returned = has_returned};
+    if (shared - job->usage.cached >= WORTHWHILE_TOKENS) // a third prompt may depart there too
+        bitrun_keep_prefix(slot->context, shared);
+    return true;
+}
+
+static void begin_job(Scheduler *s, EngineJob *job) {
+    Slot *slot = choose_slot(s, job);
+    slot->job = job;
+    if (job->texts ? begin_embedding(slot, job) : begin_generation(s, slot, job))
+        s->running[s->running_count++] = slot;
+    else
         end_job(s, slot, BITRUN_FAILED);
-        return;
-    }
-    slot->owner = job->owner;
-    s->running[s->running_count++] = slot;
 }
 
 static void move_output(Output *to, Output *from) {
@@ -180,7 +227,8 @@ static void step(Scheduler *s) {
         Slot *slot = s->running[i];
         int length;
         bitrun_tokens(slot->context, &length);
-        usage_update(&slot->job->usage, length - slot->job->count);
+        if (slot->job->ids)
+            usage_update(&slot->job->usage, length - slot->job->count);
         if (reasons[i] == BITRUN_FAILED)
             slot->job->error = s->errors[i];
         if (reasons[i] != BITRUN_RUNNING || slot->job->cancelled) {
@@ -192,15 +240,19 @@ static void step(Scheduler *s) {
     }
 }
 
-// Sleeps while there is nothing to do, and takes the first queued job if a slot is free. Returns
-// false when the scheduler stops.
+// Sleeps while there is nothing to do. If a slot is free, takes the first queued job that has no
+// reason to wait. Returns false when the scheduler stops.
 static bool await_work(Scheduler *s, EngineJob **job) {
     pthread_mutex_lock(&s->mutex);
     while (s->jobs == 0 && !s->stopping)
         pthread_cond_wait(&s->has_work, &s->mutex);
-    *job = s->running_count < s->slot_count ? s->queue : NULL;
+    EngineJob **link = &s->queue;
+    bool has_free_slot = s->running_count < s->slot_count;
+    while (has_free_slot && *link && gains_by_waiting(s, *link))
+        link = &(*link)->next;
+    *job = has_free_slot ? *link : NULL;
     if (*job) {
-        s->queue = (*job)->next;
+        *link = (*job)->next;
         (*job)->started = true;
     }
     bool stopping = s->stopping;
@@ -211,12 +263,10 @@ static bool await_work(Scheduler *s, EngineJob **job) {
 static void *run_engine(void *scheduler) {
     Scheduler *s = scheduler;
     for (EngineJob *job; await_work(s, &job);) {
-        if (!job)
-            step(s);
-        else if (job->texts)
-            embed(s, job);
+        if (job)
+            begin_job(s, job);
         else
-            begin_generation(s, job);
+            step(s);
     }
     return NULL;
 }
@@ -225,10 +275,6 @@ static void *run_engine(void *scheduler) {
 
 static bool create_slots(Scheduler *s, const bitrun_model *model, bitrun_options options,
                          Error *error) {
-    options.progress = is_embedding_cancelled;
-    options.progress_user = &s->slots[0];
-    if (bitrun_model_info(model, "embedding_size"))
-        options.sequences = options.fewest_sequences = 1;
     bitrun_context *first = s->slots[0].context = bitrun_context_new(model, &options, error);
     if (!first)
         return false;

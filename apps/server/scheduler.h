@@ -51,8 +51,7 @@ typedef struct EngineJob {
     atomic_bool cancelled;
 } EngineJob;
 
-// The options are those of bitrun_context_new, and each of its sequences is a slot. An embedding
-// model gets only one.
+// The options are those of bitrun_context_new, and each of its sequences is a slot.
 Scheduler *scheduler_start(const bitrun_model *model, const bitrun_options *options, Error *error);
 // The first slot's context, which tells the size and number of all. Use it only before any job.
 const bitrun_context *scheduler_context(const Scheduler *scheduler);

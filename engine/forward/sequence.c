@@ -88,16 +88,33 @@ static bool has_unused_checkpoint(Sequence *s) {
     return *state || (*state = huge_pages_alloc(s->recurrent_bytes));
 }
 
-// When all checkpoints are in use, the second is evicted. The first is usually the end of a system
-// prompt, which every new conversation shares, and the later ones serve the present conversation.
-void sequence_add_checkpoint(Sequence *s, int position, const void *recurrent) {
+static bool is_pinned(int position, const int pinned[PINNED_PLACES]) {
+    for (int i = 0; i < PINNED_PLACES; i++)
+        if (pinned[i] == position)
+            return true;
+    return false;
+}
+
+// Returns the checkpoint that gives way to one at `position`, or -1. Of those that are not pinned,
+// that is the oldest, except that the very first comes last: it is often the end of a text that
+// every prompt shares.
+static int choose_to_evict(const Sequence *s, int position, const int pinned[PINNED_PLACES]) {
+    for (int i = 1; i <= s->checkpoint_count; i++)
+        if (!is_pinned(s->checkpoints[i % s->checkpoint_count].position, pinned))
+            return i % s->checkpoint_count;
+    return s->checkpoint_count > 0 && is_pinned(position, pinned) ? 0 : -1;
+}
+
+static void add_checkpoint(Sequence *s, int position, const void *recurrent,
+                           const int pinned[PINNED_PLACES]) {
     if (!has_unused_checkpoint(s)) {
-        if (s->checkpoint_count == 0)
+        int evicted = choose_to_evict(s, position, pinned);
+        if (evicted < 0)
             return;
-        int last = --s->checkpoint_count, oldest = MIN(1, last);
-        Checkpoint dropped = s->checkpoints[oldest];
-        memmove(&s->checkpoints[oldest], &s->checkpoints[oldest + 1],
-                (last - oldest) * sizeof dropped);
+        int last = --s->checkpoint_count;
+        Checkpoint dropped = s->checkpoints[evicted];
+        memmove(&s->checkpoints[evicted], &s->checkpoints[evicted + 1],
+                (last - evicted) * sizeof dropped);
         s->checkpoints[last] = dropped;
     }
     Checkpoint *checkpoint = &s->checkpoints[s->checkpoint_count++];
@@ -105,11 +122,15 @@ void sequence_add_checkpoint(Sequence *s, int position, const void *recurrent) {
     memcpy(checkpoint->recurrent, recurrent, s->recurrent_bytes);
 }
 
-void sequence_save_checkpoint(Sequence *s) {
+void sequence_add_checkpoint(Sequence *s, int position, const void *recurrent) {
+    add_checkpoint(s, position, recurrent, (const int[PINNED_PLACES]){0});
+}
+
+void sequence_save_checkpoint(Sequence *s, const int pinned[PINNED_PLACES]) {
     int last_position =
         s->checkpoint_count > 0 ? s->checkpoints[s->checkpoint_count - 1].position : 0;
     if (s->recurrent && s->position != last_position)
-        sequence_add_checkpoint(s, s->position, s->recurrent);
+        add_checkpoint(s, s->position, s->recurrent, pinned);
 }
 
 void sequence_drop_draft(Sequence *s, int count) {

@@ -5,7 +5,10 @@
 
 #include "kv_cache.h"
 
-enum { CHECKPOINTS = 4 }; // the most that a sequence keeps
+enum {
+    CHECKPOINTS = 4, // the most that a sequence keeps
+    PINNED_PLACES = 3,
+};
 
 // A copy of the recurrent state as it was at a position.
 typedef struct {
@@ -49,8 +52,8 @@ int sequence_rewound_position(const Sequence *sequence, int wanted);
 // state, that is the last checkpoint up to `wanted`, or 0.
 int sequence_rewind(Sequence *sequence, int wanted);
 // Lets the sequence be rewound to its present position, if there is memory for that. Call
-// settle_draft first.
-void sequence_save_checkpoint(Sequence *sequence);
+// settle_draft first. Checkpoints at the `pinned` positions are the last to be evicted.
+void sequence_save_checkpoint(Sequence *sequence, const int pinned[PINNED_PLACES]);
 // Copies a recurrent state into a checkpoint. `position` must lie after those of the others.
 void sequence_add_checkpoint(Sequence *sequence, int position, const void *recurrent);
 

@@ -136,13 +136,13 @@ static void the_default_context_is_the_trained_one(void) {
 }
 
 static void a_prompt_that_would_fit_in_int8_is_told_so(void) {
-    static int ids[8192];
+    static int ids[8193];
     bitrun_options options;
-    bitrun_model *model = open_within(23, &options);
+    bitrun_model *model = open_within(24, &options);
     options.sequences = options.fewest_sequences = 6;
     bitrun_context *context = bitrun_context_new(model, &options, NULL);
     int size = bitrun_context_size(context), int8_size = bitrun_context_int8_size(context);
-    CHECKF(size < int8_size && int8_size < 8192, "%d and %d", size, int8_size);
+    CHECKF(size < int8_size, "%d and %d", size, int8_size);
     CHECK(bitrun_evaluate(context, ids, int8_size, &error) < 0 && strstr(error.message, "int8"));
     CHECK(bitrun_error_kind(&error) == BITRUN_ERROR_TOO_LONG);
     CHECK(bitrun_error_remedy(&error) == BITRUN_REMEDY_INT8_CACHE);

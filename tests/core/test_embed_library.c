@@ -51,6 +51,26 @@ static void texts_share_a_pass_and_their_tokens_are_counted(void) {
     bitrun_context_free(context);
 }
 
+static void short_texts_share_passes_with_a_long_one(void) {
+    char digits[201] = "";
+    const char *long_text = memset(digits, '7', 200);
+    float alone[5][SIZE], together[5][SIZE];
+    bitrun_context *contexts[2] = {new_context(model, 256, 48)};
+    contexts[1] = bitrun_context_share(contexts[0], NULL, NULL);
+    CHECK(bitrun_embed(contexts[0], &long_text, 1, alone[4], NULL) > 0 &&
+          bitrun_embed(contexts[0], texts, 4, alone[0], NULL) > 0);
+    int reasons[2], steps = 1;
+    CHECK(bitrun_begin_embedding(contexts[0], &long_text, 1, together[4], NULL) == 201);
+    CHECK(bitrun_begin_embedding(contexts[1], texts, 4, together[0], NULL) == 25);
+    CHECK(bitrun_step(contexts, 2, reasons, NULL) == 1 && reasons[1] == BITRUN_END_OF_TEXT);
+    for (; reasons[0] == BITRUN_RUNNING; steps++)
+        bitrun_step(contexts, 2, reasons, NULL);
+    CHECK(steps == DIVIDE_UP(201 + 25, 48) &&
+          memcmp((void *)alone, (void *)together, sizeof alone) == 0);
+    bitrun_context_free(contexts[0]);
+    bitrun_context_free(contexts[1]);
+}
+
 static void a_long_text_is_named_before_any_work(void) {
     float vectors[3][SIZE];
     bitrun_context *context = new_context(model, 8, 128);
@@ -155,6 +175,7 @@ int main(void) {
     if (!(model = bitrun_open(MODEL, NULL, &error)))
         return 1;
     RUN(texts_share_a_pass_and_their_tokens_are_counted);
+    RUN(short_texts_share_passes_with_a_long_one);
     RUN(a_long_text_is_named_before_any_work);
     RUN(a_cancelled_call_leaves_no_trace);
     RUN(mean_pooling_is_right_and_the_same_in_any_batch);

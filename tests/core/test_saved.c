@@ -105,6 +105,24 @@ static void a_copy_gives_the_same_bits(void) {
     }
 }
 
+// A recurrent state has its checkpoint 128 tokens before the last.
+static void a_prefix_is_copied_as_far_as_it_can_be_reused(void) {
+    for (size_t i = 0; i < COUNT(paths); i++) {
+        open_model(paths[i], false);
+        bitrun_context *from = context_with(CONTEXT, TOKENS), *to = context_with(CONTEXT, 30);
+        CHECK(bitrun_copy_prefix(to, from, ids, TOKENS + 9, NULL) == TOKENS &&
+              reuse(to, TOKENS + 9) == TOKENS);
+        ids[TOKENS - 20]++;
+        int expected = i == 0 ? TOKENS - 20 : TOKENS - 1 - 128;
+        CHECK(bitrun_copy_prefix(to, from, ids, TOKENS, NULL) == expected &&
+              reuse(to, TOKENS) == expected);
+        CHECK(bitrun_copy_prefix(to, from, (int[]){1, 2}, 2, NULL) == 0 &&
+              reuse(to, TOKENS + 1) == TOKENS);
+        bitrun_context_free(from);
+        bitrun_context_free(to);
+    }
+}
+
 static void the_state_is_kept_only_for_the_same_cache_types(void) {
     for (int i = 0; i < 4 * 4 * (int)COUNT(paths); i++) {
         int before = i % 4, after = i / 4 % 4;
@@ -220,6 +238,7 @@ int main(void) {
     RUN(a_smaller_context_takes_the_start);
     RUN(a_context_with_fewer_checkpoints_takes_the_latest);
     RUN(a_copy_gives_the_same_bits);
+    RUN(a_prefix_is_copied_as_far_as_it_can_be_reused);
     RUN(the_state_is_kept_only_for_the_same_cache_types);
     RUN(generated_tokens_are_saved_too);
     RUN(damage_is_found_and_changes_nothing);

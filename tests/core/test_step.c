@@ -143,6 +143,81 @@ static void a_long_prompt_does_not_hold_up_a_stream(void) {
     bitrun_close(model);
 }
 
+static bitrun_context *begin_prompt(const bitrun_model *model, bitrun_context *other,
+                                    const int *ids, int count, bitrun_options options) {
+    bitrun_context *context = other ? bitrun_context_share(other, &options, NULL)
+                                    : bitrun_context_new(model, &options, NULL);
+    CHECK(bitrun_begin(context, ids, count, &options, NULL, NULL, NULL) == 0);
+    return context;
+}
+
+// The short prompt is a chat with a system prompt, so checkpoints end two of its spans.
+static void a_short_prompt_gets_its_token_within_three_passes(void) {
+    static const int long_prompt[4000];
+    bitrun_options options = BITRUN_DEFAULTS;
+    options.chat_format = "qwen3.5";
+    options.batch = 64;
+    options.max_tokens = options.ignore_eos = 1;
+    bitrun_model *model = bitrun_open("tests/fixtures/qwen35/tiniest-bonsai2.gguf", &options, NULL);
+    const bitrun_message messages[] = {{"system", "Be brief, please."}, {"user", "Hello"}};
+    int ids[CONTEXT], count = bitrun_format_chat(model, messages, 2, ids, CONTEXT, NULL),
+                      reasons[3];
+    bitrun_context *contexts[3] = {begin_prompt(model, NULL, long_prompt, 4000, options)};
+    contexts[1] = begin_prompt(model, contexts[0], long_prompt, 3000, options);
+    contexts[2] = begin_prompt(model, contexts[0], ids, count, options);
+    for (int pass = 0; pass < 3; pass++)
+        bitrun_step(contexts, 3, reasons, NULL);
+    CHECK(reasons[2] == BITRUN_MAX_TOKENS);
+    CHECK(bitrun_keep_prefix(contexts[0], 3 * 16) == 0); // it has had its quarter of each pass
+    CHECK(bitrun_keep_prefix(contexts[0], 3 * 16 + 1) == 1);
+    for (int i = 0; i < 3; i++)
+        bitrun_context_free(contexts[i]);
+    bitrun_close(model);
+}
+
+static struct {
+    bitrun_logprob picked[CONTEXT];
+    int count;
+} scored;
+
+static void keep_logprob(void *user, bitrun_logprob picked, const bitrun_logprob *top, int count) {
+    (void)user;
+    CHECK(count == 2 && top[0].logprob >= picked.logprob);
+    scored.picked[scored.count++] = picked;
+}
+
+static int compare_with_scored(void *ids, int position, const float *logits) {
+    double total = 0;
+    for (int id = 0; id < MOST_LOGITS; id++)
+        total += exp((double)logits[id]);
+    int next = ((const int *)ids)[position + 1];
+    CHECK(scored.picked[position].id == next &&
+          fabs(scored.picked[position].logprob - (logits[next] - log(total))) < 1e-4);
+    return 0;
+}
+
+static void a_prompt_is_scored_before_the_answer(void) {
+    bitrun_model *model = bitrun_open("models/demo-bonsai2.gguf", NULL, NULL);
+    for (int trial = 0; trial < 4; trial++) {
+        int ids[CONTEXT], reason, count = prompt_sizes[6];
+        bitrun_options options = options_of(6, ids);
+        options.prompt_logprobs = options.ignore_eos = 1;
+        options.logprobs_callback = keep_logprob;
+        options.top_logprobs = 2;
+        options.max_tokens = trial % 2 * 3;
+        options.batch = trial < 2 ? 43 : 200;
+        scored.count = 0;
+        bitrun_context *context = begin_prompt(model, NULL, ids, count, options);
+        while (bitrun_step(&context, 1, &reason, NULL) > 0)
+            continue;
+        CHECK(reason == BITRUN_MAX_TOKENS && scored.count == count - 1 + options.max_tokens);
+        CHECK(bitrun_evaluate_logits(context, ids, count - 1, 0, compare_with_scored, ids, NULL) ==
+              0);
+        bitrun_context_free(context);
+    }
+    bitrun_close(model);
+}
+
 static void a_failure_stays_with_its_context(void) {
     bitrun_model *model = bitrun_open(paths[0], NULL, NULL);
     bitrun_context *contexts[3];
@@ -173,6 +248,8 @@ static void a_failure_stays_with_its_context(void) {
 int main(void) {
     RUN(any_grouping_gives_the_bytes_of_running_alone);
     RUN(a_long_prompt_does_not_hold_up_a_stream);
+    RUN(a_short_prompt_gets_its_token_within_three_passes);
+    RUN(a_prompt_is_scored_before_the_answer);
     RUN(a_failure_stays_with_its_context);
     return failed_tests > 0;
 }
