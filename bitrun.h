@@ -389,7 +389,7 @@ int bitrun_begin(bitrun_context *context, const int *ids, int count, const bitru
 // gets a token, or several if it runs alone and drafts. The rest of the batch goes to prompts: a
 // quarter to the first in the list, and the rest to the shortest. Every context gets the bits that
 // it would get alone. To pause one or give it up, leave it out. If their KV caches do not fit the
-// memory together, the later ones wait.
+// memory together, those that began later wait.
 //
 // reasons[i] becomes BITRUN_RUNNING or why context i ended; when it fails, errors[i] says why.
 // `errors` may be NULL. Callbacks must not use these contexts. Returns how many are still running,

@@ -115,6 +115,7 @@ static void start_generation(bitrun_context *c, const GenerationStart *start,
         c->owner->hooks->free_reply(g->reply);
     g->reply = start->reply;
     g->mask_error = NULL;
+    g->turn = ++c->shared->turns;
     g->reason = start->has_ended ? BITRUN_END_OF_TEXT : BITRUN_RUNNING;
     g->tokens_left = o->max_tokens < 0 && c->has_default_size
                          ? MAX(start->token_limit - o->reply_tokens, 0)

@@ -3,7 +3,6 @@
 #include "context.h"
 
 enum {
-    DEFAULT_BATCH = 128,
     SMALL_BATCH = 512, // up to this, a batch is granted even if the context is shorter
 };
 
@@ -55,7 +54,9 @@ static bool plan_context(bitrun_context *c, const bitrun_context *other, Error *
     if (other)
         demand->wanted.sequences = demand->least.sequences = 1;
     demand->runner = runner_bytes(&c->shared->runner, demand->wanted.sequences);
-    demand->context = c->arena.bytes + draft_state_bytes(&c->owner->model, demand->wanted.capacity);
+    demand->context = c->arena.bytes;
+    if (c->owner->model.draft.is_loaded)
+        demand->context += draft_state_bytes(&c->owner->model, demand->wanted.capacity);
     return budget_plan(&c->owner->budget, demand, &c->plan, &c->warning, error);
 }
 

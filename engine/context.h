@@ -12,6 +12,7 @@ typedef struct {
     Runner runner;
     int users;             // contexts
     bitrun_context *first; // of them; each links to the next
+    uint64_t turns;        // the runs that have begun
     uint64_t fingerprint;  // of the model file; 0 until it is needed
     // Scratch: the spans of one pass, and for each the index of its context in bitrun_step's list.
     Span *spans;
@@ -23,6 +24,7 @@ typedef struct Embedder Embedder;
 // One run of generation, as bitrun_begin has set it up.
 typedef struct {
     int reason;             // BITRUN_RUNNING, or why it ended
+    uint64_t turn;          // of the runs on one runner, an earlier one has a lower number
     int tokens_left;        // negative for no limit
     int unscored;           // the last ids of the prompt, whose logprobs are yet to be delivered
     int drafted, accepted;  // speculative tokens so far, and those of them that were right
@@ -56,8 +58,9 @@ struct bitrun_context {
     const bitrun_model *owner;
     SharedRunner *shared;
     bitrun_context *next;
-    bool keeps_cache; // during a step: it has the memory that it needs, and no other may take that
-    bool is_in_pass;  // during a step: it has its spans
+    bool keeps_cache;  // during a step: it has the memory that it needs, and no other may take that
+    double stepped_at; // when its last step ended; infinite during a step
+    bool is_in_pass;   // during a step: it has its spans
     Progress progress;
     Demand demand;         // the sizes that were asked of the memory budget
     Plan plan;             // the sizes that it has granted
@@ -118,6 +121,8 @@ void embedder_free(bitrun_context *context);
 bool context_can_grow(const bitrun_context *context, int positions, Error *error);
 // Grows it that far, or as far as the context goes.
 bool context_grow(bitrun_context *context, int positions, Error *error);
+// The same in a step. It sets `keeps_cache`, unless the context has to wait for an earlier one.
+bool context_grow_in_turn(bitrun_context *context, int positions, Error *error);
 
 // ---- generate.c
 

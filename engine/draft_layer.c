@@ -10,18 +10,18 @@ static Config config_of_layer(const Model *model) {
     return config;
 }
 
-static int pairs_for(const Model *model, int capacity) {
-    return model->draft.is_loaded ? MIN(capacity, CACHED_PAIRS) + FEW_TOKENS : 0;
+static int pairs_for(int capacity) {
+    return MIN(capacity, CACHED_PAIRS) + FEW_TOKENS;
 }
 
 uint64_t draft_state_bytes(const Model *model, int capacity) {
     Config config = config_of_layer(model);
-    return kv_cache_bytes(&config, (KvTypes){0}, pairs_for(model, capacity));
+    return kv_cache_bytes(&config, (KvTypes){0}, pairs_for(capacity));
 }
 
 void draft_state_init(DraftState *s, const Model *model, int capacity, Arena *arena) {
     Config config = config_of_layer(model);
-    *s = (DraftState){.pairs.capacity = pairs_for(model, capacity)};
+    *s = (DraftState){.pairs.capacity = model->draft.is_loaded ? pairs_for(capacity) : 0};
     if (s->pairs.capacity == 0)
         return;
     kv_cache_init(&s->pairs.kv_cache, &config, (KvTypes){0}, s->pairs.capacity, arena);
@@ -30,7 +30,7 @@ void draft_state_init(DraftState *s, const Model *model, int capacity, Arena *ar
 }
 
 void draft_state_free(DraftState *s) {
-    kv_cache_free(&s->pairs.kv_cache);
+    sequence_clear(&s->pairs);
 }
 
 void draft_state_rewind(DraftState *s, int position) {
@@ -60,7 +60,7 @@ void draft_state_add(DraftState *s, const float *hidden, int position, int count
 static const float *run_waiting_pairs(DraftState *s, const Guesser *g) {
     if (s->pairs.position + s->waiting + FEW_TOKENS > s->pairs.capacity)
         s->pairs.position = 0;
-    if (!kv_cache_grow(&s->pairs.kv_cache, s->pairs.position + s->waiting + FEW_TOKENS))
+    if (!budget_grow(g->budget, &s->pairs.kv_cache, s->pairs.position + s->waiting + FEW_TOKENS))
         return NULL;
     for (int i = 0; i < s->waiting; i++)
         s->positions[s->pairs.position + i] = s->first_waiting + i;

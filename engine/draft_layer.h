@@ -8,6 +8,7 @@
 #define DRAFT_LAYER_H
 
 #include "forward/transformer.h"
+#include "memory.h"
 #include "sampling/draft.h"
 #include "sampling/sampler.h"
 
@@ -23,10 +24,11 @@ typedef struct {
     int first_waiting, waiting;
 } DraftState;
 
-// What a state takes at most, beside what it allocates from `arena`.
+// What a state takes at most if the layer is loaded, beside what it allocates from `arena`.
 uint64_t draft_state_bytes(const Model *model, int capacity);
 // For a context of `capacity` tokens. Check arena->failed afterwards.
 void draft_state_init(DraftState *state, const Model *model, int capacity, Arena *arena);
+// Frees the KV cache, which can then grow again.
 void draft_state_free(DraftState *state);
 
 // Forgets the hidden states from this position on.
@@ -39,6 +41,7 @@ int draft_head_rows(int vocabulary, const int *ids, int count);
 
 // The text whose next tokens are guessed, and how they will be picked.
 typedef struct {
+    const Budget *budget;
     Runner *runner;
     Sampler *sampler;
     Drafter *drafter;

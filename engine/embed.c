@@ -66,7 +66,7 @@ int embedder_next_spans(bitrun_context *c, Span *spans, int room) {
     for (int text = e->finished; text < e->count && room > 0; text++, added++) {
         int length = e->lengths[text], position = added == 0 ? c->sequence.position : 0;
         if (added > 0 && (length > room || start + length > c->sequence.capacity ||
-                          !context_grow(c, start + length, &(Error){""})))
+                          !budget_grow(&c->owner->budget, &c->sequence.kv_cache, start + length)))
             break;
         e->sequences[added] = (Sequence){length, position, .kv_cache = c->sequence.kv_cache};
         e->sequences[added].kv_cache.pages += start / KV_BLOCK;
@@ -161,8 +161,8 @@ int bitrun_begin_embedding(bitrun_context *c, const char *const *texts, int coun
     context_reset_generation(c);
     c->count = sequence_rewind(&c->sequence, 0);
     c->has_hidden = false;
-    c->generation =
-        (Generation){BITRUN_RUNNING, .tokens_left = -1, .options.no_draft = 1, .embedder = e};
+    c->generation = (Generation){BITRUN_RUNNING, ++c->shared->turns, .tokens_left = -1,
+                                 .options.no_draft = 1, .embedder = e};
     if (count == 0)
         context_reset_generation(c);
     return tokens;

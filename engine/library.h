@@ -10,6 +10,8 @@
 // Somewhere to write a message that the caller does not want.
 #define OR_UNSEEN(error) ((error) ? (error) : &(Error){""})
 
+enum { DEFAULT_BATCH = 128 };
+
 struct bitrun_model {
     Model model;
     Tokenizer *tokenizer;

@@ -2,8 +2,6 @@
 
 enum { SMALLEST_MARGIN = 4 * MEGABYTE };
 
-enum { DOCUMENT = 8192, CHAT = 2048 }; // tokens
-
 // ---- The model
 
 Budget budget_start(const bitrun_options *options) {
@@ -102,12 +100,13 @@ static void fit(PlanSearch *s, int *field, int least, int most) {
 // Cuts first what users miss least. A context that holds a long document is worth more than
 // checkpoints, which only save time, and than sequences side by side, which can take turns.
 static void shrink(PlanSearch *s) {
+    enum { DOCUMENT = 8192 }; // tokens
     Plan *plan = &s->plan, wanted = s->demand->wanted, least = s->demand->least;
     *plan = wanted;
     fit(s, &plan->capacity, MAX(least.capacity, DOCUMENT), wanted.capacity);
     fit(s, &plan->checkpoints, 2, wanted.checkpoints);
     fit(s, &plan->sequences, least.sequences, wanted.sequences);
-    fit(s, &plan->capacity, MAX(least.capacity, CHAT), wanted.capacity);
+    fit(s, &plan->capacity, MAX(least.capacity, CHAT_CONTEXT), wanted.capacity);
     if (fits(s))
         return;
     // Weights that are paged from the file cost speed, but a shorter context would lose text.
@@ -184,19 +183,17 @@ bool budget_plan(const Budget *budget, const Demand *demand, Plan *plan, Error *
            too_little_memory(needed, " with the smallest context", budget->system.limit, error);
 }
 
-// There is no runner yet, so its size is estimated.
-uint64_t budget_spare(const Budget *budget, const Config *config, int threads) {
-    uint64_t activations = (uint64_t)MANY_TOKENS * (10 * config->dim + 4 * config->hidden_dim);
-    Demand demand = {config, .runner = (uint64_t)threads * THREAD_SCRATCH +
-                                       sizeof(float) *
-                                           (activations + 2ULL * FEW_TOKENS * config->vocabulary)};
-    uint64_t needed =
-        budget_needed(budget, &demand, (Plan){MIN(CHAT, config->context), 2, .sequences = 1});
-    return budget->system.free - MIN(needed, budget->system.free);
+uint64_t budget_spare(const Budget *budget, const Demand *demand, Plan plan) {
+    return budget->system.free - MIN(budget_needed(budget, demand, plan), budget->system.free);
 }
 
 // Linux grants memory that it does not have, and kills the process when that is written.
 bool budget_has_room(const Budget *budget, uint64_t bytes) {
     return (budget->is_given || bytes + SMALLEST_MARGIN <= system_memory().free) &&
            can_reserve(bytes);
+}
+
+bool budget_grow(const Budget *budget, KvCache *cache, int positions) {
+    uint64_t growth = kv_cache_growth(cache, positions);
+    return growth == 0 || (budget_has_room(budget, growth) && kv_cache_grow(cache, positions));
 }

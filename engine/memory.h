@@ -58,13 +58,18 @@ uint64_t budget_needed(const Budget *budget, const Demand *demand, Plan plan);
 bool budget_plan(const Budget *budget, const Demand *demand, Plan *plan, Error *warning,
                  Error *error);
 
-// The memory that is left for a draft layer, beside the model and a context that is long enough to
-// chat. Without the layer the text is the same, so it must not cut that short.
-uint64_t budget_spare(const Budget *budget, const Config *config, int threads);
+// The memory that is left beside the model and a plan's contexts.
+uint64_t budget_spare(const Budget *budget, const Demand *demand, Plan plan);
 
 // Whether the process can take this many more bytes now.
 bool budget_has_room(const Budget *budget, uint64_t bytes);
+// Grows a KV cache to hold this many positions, if there is room.
+bool budget_grow(const Budget *budget, KvCache *cache, int positions);
 
-enum { SMALLEST_CONTEXT = 256 }; // tokens, down to which a default context shrinks
+// In tokens.
+enum {
+    CHAT_CONTEXT = 2048,    // is long enough to chat
+    SMALLEST_CONTEXT = 256, // down to which a default context shrinks
+};
 
 #endif

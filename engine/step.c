@@ -2,6 +2,8 @@
 // for each that has reached the end of its tokens. generate.c turns those logits into a token.
 #include "context.h"
 
+#include <math.h>
+
 typedef struct {
     bitrun_context *const *contexts;
     int count;
@@ -58,23 +60,23 @@ static bool pick_token(bitrun_context *c, size_t row, Error *error) {
 
 // ---- A step for any contexts
 
+// A recurrent state that has had all the tokens goes back to a checkpoint to run the last one
+// again.
 static int tokens_to_run(const bitrun_context *c) {
-    return c->generation.embedder ? embedder_tokens_left(c) : c->count - c->sequence.position;
+    return c->generation.embedder
+               ? embedder_tokens_left(c)
+               : c->count - sequence_rewound_position(&c->sequence, c->count - 1);
 }
 
-// A context that lacks memory waits if an earlier one has it, and will give it back when it ends.
+// A context that has to wait for memory is left out of the pass.
 static void grow_caches(const Step *step) {
-    bool is_first = true;
     for (int index = 0; index < step->count; index++) {
         bitrun_context *c = step->contexts[index];
         Error error;
-        if (!is_running(c))
-            continue;
-        int positions = c->generation.embedder ? embedder_positions(c) : c->count;
-        c->keeps_cache = context_grow(c, positions, &error);
-        if (!c->keeps_cache && (is_first || !context_can_grow(c, positions, &error)))
+        if (is_running(c) &&
+            !context_grow_in_turn(c, c->generation.embedder ? embedder_positions(c) : c->count,
+                                  &error))
             fail(step, index, &error);
-        is_first &= !c->keeps_cache;
     }
 }
 
@@ -186,7 +188,7 @@ static int find_drafting_context(const Step *step) {
         const bitrun_context *c = step->contexts[index];
         if (!is_running(c))
             continue;
-        if (lone >= 0 || c->generation.options.no_draft || c->has_hidden || tokens_to_run(c) > 1)
+        if (lone >= 0 || c->generation.options.no_draft || !wants_pass(c) || tokens_to_run(c) > 1)
             return -1;
         lone = index;
     }
@@ -211,7 +213,8 @@ static const Draft *make_drafts(bitrun_context *c, Draft drafts[SOURCES]) {
     *from_layer = c->owner->model.draft.is_loaded ? drafter_plan_layer(&c->drafter, looked_up, room)
                                                   : (Draft){0};
     if (from_layer->guessed > 0) {
-        Guesser guesser = {&c->shared->runner, &c->sampler, &c->drafter, c->ids, c->count};
+        Guesser guesser = {&c->owner->budget, &c->shared->runner, &c->sampler, &c->drafter, c->ids,
+                           c->count};
         draft_layer_guess(&c->draft_state, guesser, from_layer);
     } else if (from_layer->gain == 1) {
         c->draft_state.waiting = 0; // the layer does not pay, so its cache is not worth filling
@@ -284,8 +287,10 @@ int bitrun_step(bitrun_context *const *contexts, int count, int *reasons, Error 
             errors[i] = error;
         return -1;
     }
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
         stop_at_limits(contexts[i]);
+        contexts[i]->stepped_at = INFINITY;
+    }
     grow_caches(&step);
     int lone = find_drafting_context(&step);
     if (lone < 0) {
@@ -299,6 +304,7 @@ int bitrun_step(bitrun_context *const *contexts, int count, int *reasons, Error 
     for (int i = 0; i < count; i++) {
         reasons[i] = contexts[i]->generation.reason;
         running += is_running(contexts[i]);
+        contexts[i]->stepped_at = clock_seconds();
         contexts[i]->keeps_cache = contexts[i]->is_in_pass = false;
     }
     return running;

@@ -93,17 +93,20 @@ static bool gains_by_waiting(Scheduler *s, const EngineJob *job) {
     return false;
 }
 
-// The cached tokens that the job would overwrite in a free slot. There is no loss if the prompt
-// continues the slot's own conversation. Otherwise it halves for every few jobs since the slot was
-// freed, because its client may never return.
+// What the job would overwrite in a free slot, in tokens. There is no loss if the prompt continues
+// the slot's own conversation. Otherwise it halves for every few jobs since the slot was freed,
+// because its client may never return. It weighs more if that client has done so before, unless
+// this job is likely to be that client's.
 static int loss_in(const Scheduler *s, const Slot *slot, const EngineJob *job) {
     // A chat's next prompt has all of the previous one, except for the think block at its end.
     enum { THINK_BLOCK_TOKENS = 8 };
     int cached, reused = reusable_in(slot, job);
     bitrun_tokens(slot->context, &cached);
-    int64_t halvings = (s->ended_jobs - slot->released) / (slot->has_returned ? 32 : 2);
-    bool continues = slot->prompt_count - reused <= MIN(THINK_BLOCK_TOKENS, reused - 1);
-    return continues ? 0 : (cached - reused) >> MIN(halvings, 30);
+    if (slot->prompt_count - reused <= MIN(THINK_BLOCK_TOKENS, reused - 1))
+        return 0;
+    bool is_awaited = slot->has_returned && 2 * reused <= cached;
+    int64_t halvings = (s->ended_jobs - slot->released) / (is_awaited ? 32 : 2);
+    return (cached - reused) * (is_awaited ? 8 : 1) >> MIN(halvings, 30);
 }
 
 // Returns the free slot with the least loss; among equals, that with the most to reuse, and then
@@ -162,10 +165,12 @@ static bool begin_embedding(const Slot *slot, EngineJob *job) {
 
 // The slot starts from the best prefix that any holds. If that cannot be copied, it is computed.
 static bool begin_generation(Scheduler *s, Slot *slot, EngineJob *job) {
-    const Slot *source = best_slot(s, job, reusable_in);
-    int shared = shared_with(best_slot(s, job, shared_with), job);
-    bool has_returned = 2 * reusable_in(source, job) > job->count;
-    if (reusable_in(source, job) > reusable_in(slot, job) + 1 &&
+    Slot *source = best_slot(s, job, reusable_in);
+    int reusable = reusable_in(source, job),
+        shared = shared_with(best_slot(s, job, shared_with), job);
+    bool has_returned = 2 * reusable > source->prompt_count;
+    source->has_returned &= !has_returned; // its client moves to this slot
+    if (reusable > reusable_in(slot, job) + 1 &&
         bitrun_copy_prefix(slot->context, source->context, job->ids, job->count, NULL) > 0)
         slot->owner = job->owner;
 

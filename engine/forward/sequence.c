@@ -33,6 +33,13 @@ static void free_state(const Sequence *s, float *state) {
         pages_free(state, s->recurrent_bytes);
 }
 
+uint64_t sequence_grown_bytes(const Sequence *s) {
+    uint64_t bytes = kv_cache_held(&s->kv_cache);
+    for (int i = 0; i < CHECKPOINTS; i++)
+        bytes += s->checkpoints[i].recurrent ? s->recurrent_bytes : 0;
+    return bytes;
+}
+
 static void free_growth(Sequence *s) {
     for (int i = 0; i < CHECKPOINTS; i++)
         free_state(s, s->checkpoints[i].recurrent);

@@ -40,6 +40,8 @@ uint64_t sequence_bytes(const Config *config, KvTypes types, int capacity, int c
 bool sequence_init(Sequence *sequence, const Config *config, KvTypes types, int capacity,
                    int checkpoints);
 void sequence_free(Sequence *sequence);
+// What sequence_clear would free.
+uint64_t sequence_grown_bytes(const Sequence *sequence);
 // Forgets all tokens, and frees the KV cache's pages and the checkpoints.
 void sequence_clear(Sequence *sequence);
 

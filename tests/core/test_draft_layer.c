@@ -149,8 +149,10 @@ static void the_layer_takes_only_memory_that_is_spare(void) {
     open_model(DEMO, options_of(1, 0));
     CHECK(model->budget.allocated > without);
     options = options_of(1, 0);
-    options.memory = 14;
+    options.memory = 24;
+    options.batch = 512;
     open_model(DEMO, options);
+    bitrun_context_free(context_after("A", &options));
     CHECK(is_left_out("does not fit the memory") && model->budget.allocated == without);
 }
 
@@ -237,6 +239,8 @@ static bitrun_context *change_context(bitrun_context *context, Way way,
     if (way != RESTORE && way != COPY)
         return context;
     bitrun_context *other = context_after("Something else", options);
+    if (options->seed % 2) // then the state has all the tokens, and has to go back for the last
+        CHECK(bitrun_logits(context, NULL));
     Buffer saved = way == RESTORE ? save_to_memory(context) : (Buffer){0};
     CHECK((way == COPY ? bitrun_copy(other, context, NULL)
                        : bitrun_restore(other, saved.data, saved.size, NULL)) > 0);

@@ -279,8 +279,8 @@ static void a_sequence_outlives_the_end_of_memory(void) {
 }
 
 // Returns a hash of the tokens of three texts, each of which needs two pages in the end.
-static uint64_t generate_together(uint64_t address_space) {
-    bitrun_options options = options_with(BITRUN_CACHE_INT16, 1, 0);
+static uint64_t generate_together(uint64_t address_space, bool share_passes) {
+    bitrun_options options = options_with(BITRUN_CACHE_INT16, 1, 16);
     options.max_tokens = 20;
     bitrun_context *contexts[3] = {0};
     int reasons[3], count;
@@ -291,8 +291,11 @@ static uint64_t generate_together(uint64_t address_space) {
     for (int i = 0; i < 3; i++)
         CHECK(bitrun_begin(contexts[i], ids, KV_BLOCK - 12 + 5 * i, &options, NULL, NULL, NULL) ==
               0);
-    while (bitrun_step(contexts, 3, reasons, NULL) > 0)
-        continue;
+    for (int running = 1, steps = 0; running > 0 && CHECK(steps++ < 1000);) {
+        running = share_passes ? bitrun_step(contexts, 3, reasons, NULL) : 0;
+        for (int i = 2; !share_passes && i >= 0; i--)
+            running += bitrun_step(&contexts[i], 1, &reasons[i], NULL);
+    }
     limit_address_space(0);
     uint64_t hash = 0;
     for (int i = 0; i < 3; i++) {
@@ -308,8 +311,10 @@ static void texts_that_fit_alone_take_turns(void) {
     const char *const paths[] = {BONSAI, RECURRENT_MODEL};
     for (size_t i = 0; i < COUNT(paths); i++) {
         open_model(paths[i]);
-        uint64_t expected = generate_together(0);
-        CHECK(generate_together(5 << 23) == expected && generate_together(7 << 23) == expected);
+        uint64_t expected = generate_together(0, true);
+        for (int trial = 0; trial < 4; trial++)
+            CHECKF(generate_together((5 + trial / 2 * 2) << 23, trial % 2) == expected, "trial %d",
+                   trial);
     }
 }
 
