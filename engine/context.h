@@ -58,9 +58,6 @@ struct bitrun_context {
     const bitrun_model *owner;
     SharedRunner *shared;
     bitrun_context *next;
-    bool keeps_cache;  // during a step: it has the memory that it needs, and no other may take that
-    double stepped_at; // when its last step ended; infinite during a step
-    bool is_in_pass;   // during a step: it has its spans
     Progress progress;
     Demand demand;         // the sizes that were asked of the memory budget
     Plan plan;             // the sizes that it has granted
@@ -73,6 +70,11 @@ struct bitrun_context {
     float *hidden; // the final hidden state of the last token, if `has_hidden`
     bool has_hidden;
     float *logits; // for bitrun_logits, and for logprobs
+
+    double stepped_at; // when its last step ended; infinite during a step
+    // During a step: it has the memory that it needs, which no other may take; and it has its
+    // spans.
+    bool keeps_cache, is_in_pass;
 
     Sampler sampler;
     Drafter drafter;

@@ -127,9 +127,9 @@ static void matmul_nibbles(float *out, const NibbleBlock *blocks, int groups, co
 
 static void dot_pairs(int32_t *restrict out, const int16_t *a, int m, const PairMatrix *b) {
     size_t n = b->n, k = b->k;
+    int16_t widened[2 * MAX_HEAD_DIM] = {0};
     memset(out, 0, m * n * sizeof *out);
     for (size_t i = 0; i < k; i += 2) {
-        int16_t widened[2 * MAX_HEAD_DIM];
         for (size_t j = 0; b->is_int8 && j < 2 * n; j++)
             widened[j] = (int16_t)((const int8_t *)b->data)[i * n + j];
         const int16_t *pairs = b->is_int8 ? widened : (const int16_t *)b->data + i * n;

@@ -88,10 +88,11 @@ static void set_center(const AttentionJob *job, int block, int kv_head) {
         return;
     KvBlock before = block_at(job, block - 1, kv_head);
     const int8_t *keys = (const int8_t *)before.keys;
-    for (int slot = 0; slot < KV_BLOCK; slot++)
-        for (int i = 0; i < n; i++)
-            center[i] +=
-                (float)keys[i / 2 * 2 * KV_BLOCK + 2 * slot + i % 2] * before.key_scales[slot];
+    for (int i = 0; i < n; i += 2)
+        for (int slot = 0; slot < KV_BLOCK; slot++, keys += 2) {
+            center[i] += (float)keys[0] * before.key_scales[slot];
+            center[i + 1] += (float)keys[1] * before.key_scales[slot];
+        }
     rotate(job, center);
     const float *factors = smoothing_of(job, kv_head);
     for (int i = 0; i < n; i++)

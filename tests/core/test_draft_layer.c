@@ -275,7 +275,7 @@ static uint64_t write_in_parts(int trial, Way way, bool drafts) {
     options.json_schema =
         way == SCHEMA ? "{\"items\": {\"type\": \"string\"}, \"minItems\": 50, \"type\": \"array\"}"
                       : NULL;
-    bitrun_context *context = context_after("ROMEO:\nIs the day so young?" + trial % 20, &options);
+    bitrun_context *context = context_after(&"ROMEO:\nIs the day so young?"[trial % 20], &options);
     for (int part = 0, accepted; part < 3; part++) {
         CHECK(bitrun_generate(context, &options, favour_the_layer, context, NULL) ==
               BITRUN_MAX_TOKENS);

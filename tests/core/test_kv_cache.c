@@ -283,7 +283,7 @@ static uint64_t generate_together(uint64_t address_space, bool share_passes) {
     bitrun_options options = options_with(BITRUN_CACHE_INT16, 1, 16);
     options.max_tokens = 20;
     bitrun_context *contexts[3] = {0};
-    int reasons[3], count;
+    int reasons[3] = {0}, count;
     for (int i = 0; i < 3; i++)
         contexts[i] = context_with_large_pages(contexts[0], &options);
     if (!limit_address_space(address_space))
