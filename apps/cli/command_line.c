@@ -46,7 +46,9 @@ static bool run_mode(Session *s, Error *error) {
     case MODE_LIST_MODELS:
         return print_models(error);
     case MODE_PULL:
-        return pull_models(s->options.pulled, error);
+        return pull_models(s->options.names, error);
+    case MODE_REMOVE:
+        return remove_models(s->options.names, error);
     case MODE_SELFTEST:
         return print_selftest(s->options.library.threads, error);
     case MODE_LIST_KERNELS:
@@ -64,7 +66,7 @@ static bool run_mode(Session *s, Error *error) {
 static bool run(Session *s, Error *error) {
     Options *o = &s->options;
     warn_of_ignored_flags(o);
-    bool reads_model = !(o->mode & (MODES_WITHOUT_MODEL | MODE_PULL));
+    bool reads_model = !(o->mode & (MODES_WITHOUT_MODEL | MODE_PULL | MODE_REMOVE));
     if (reads_model && !resolve_model(&o->model, s->model_path, error))
         return false;
     if (!check_arithmetic(true, error) || !protect_inputs(o, error) ||

@@ -9,7 +9,7 @@
 
 const char run_usage[] =
     "Usage: bitrun FILE.gguf|NAME [options]        (./run in the source tree)\n"
-    "  bitrun list, bitrun pull NAME...        show the names; download models\n"
+    "  bitrun list | pull NAME|OWNER/REPO/FILE.gguf|URL... | rm NAME...\n"
     "  bitrun NAME               chat; also --chat, with --system TEXT or -sysf FILE\n"
     "  bitrun NAME -p \"Once upon a time\"       continue a text; also -f FILE, a pipe\n"
     "  cat notes | bitrun NAME --ask \"Summarise\"     answer once, or for --each-line\n"
@@ -38,8 +38,8 @@ const char run_usage[] =
 typedef struct {
     int chat, no_chat, tokenize, perplexity, divergence, bench, info, selftest;
     int embed, help, version;
-    bool list, pull;
-    int pulled; // the names that came right after `pull`
+    bool list, pull, rm;
+    int named; // the names that came right after `pull` or `rm`
     const char *model, *surplus, *threads, *pooling, *depths;
     // -r is the number of repetitions with --bench, and else a stop string.
     const char *r_values[BITRUN_MAX_STOPS + 1];
@@ -144,12 +144,13 @@ static bool read_flags(Options *o, RawFlags *raw, char **arguments, Error *error
     return ok;
 }
 
-// The model may have come as an operand, after -m, or as the first name after `pull`.
+// The model may have come as an operand, after -m, or as the first name after a command.
 static bool resolve_operands(Options *o, const RawFlags *raw, Error *error) {
     if (raw->help || raw->version)
         return true;
-    if (raw->pull && (raw->surplus || (raw->pulled > 0 && (o->model || raw->model))))
-        return FAIL(error, "pull takes up to %d names, which go before the flags", MAX_PULLED);
+    if ((raw->pull || raw->rm) && (raw->surplus || (raw->named > 0 && (o->model || raw->model))))
+        return FAIL(error, "%s takes up to %d names, which go before the flags",
+                    raw->rm ? "rm" : "pull", MAX_NAMES);
     if (raw->model && o->model)
         return FAIL(error,
                     "unexpected argument \"%.*s\" beside -m; a question goes after --ask, and a "
@@ -158,8 +159,8 @@ static bool resolve_operands(Options *o, const RawFlags *raw, Error *error) {
     if (raw->surplus)
         return refuse_surplus(o, raw->surplus, error);
     if (!o->model)
-        o->model = raw->model ? raw->model : o->pulled[0];
-    o->pulled[0] = (char *)o->model;
+        o->model = raw->model ? raw->model : o->names[0];
+    o->names[0] = (char *)o->model;
     Flag threads = {.integer = &o->library.threads, .min = -1, .max = MAX_THREADS};
     return refuse_misplaced_values(o, raw->threads, raw->sampling.seed, error) &&
            (!raw->threads || flag_store_number(&threads, "-t", raw->threads, error));
@@ -171,9 +172,11 @@ static char **read_command(Options *o, RawFlags *raw, char **arguments) {
     raw->version = is_command(*arguments, "version");
     raw->list = is_command(*arguments, "list");
     raw->pull = is_command(*arguments, "pull");
-    arguments += raw->help || raw->version || raw->list || raw->pull;
-    while (raw->pull && *arguments && **arguments != '-' && raw->pulled < MAX_PULLED)
-        o->pulled[raw->pulled++] = *arguments++;
+    raw->rm = is_command(*arguments, "rm");
+    bool takes_names = raw->pull || raw->rm;
+    arguments += raw->help || raw->version || raw->list || takes_names;
+    while (takes_names && *arguments && **arguments != '-' && raw->named < MAX_NAMES)
+        o->names[raw->named++] = *arguments++;
     return arguments;
 }
 
@@ -188,6 +191,7 @@ static bool take_named_mode(Options *o, RawFlags *raw, Error *error) {
     } modes[] = {
         {"list", MODE_LIST_MODELS, raw->list},
         {"pull", MODE_PULL, raw->pull},
+        {"rm", MODE_REMOVE, raw->rm},
         {"--ask", MODE_ASK, o->question && !raw->tokenize && !o->logits_file},
         {"--chat", MODE_CHAT, raw->chat && !raw->no_chat && !o->single_turn},
         {"--embed", MODE_EMBED, raw->embed},

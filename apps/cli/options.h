@@ -4,7 +4,7 @@
 
 #include "apps/common/generation_flags.h"
 
-enum { MAX_REPETITIONS = 100, USUAL_PARALLEL = 8, MAX_PARALLEL = 256, MAX_PULLED = 64 };
+enum { MAX_REPETITIONS = 100, USUAL_PARALLEL = 8, MAX_PARALLEL = 256, MAX_NAMES = 64 };
 enum { MAX_DEPTHS = 32 }; // of --bench
 enum { MAX_FLAGS = 96 };  // rows in the table of options.c
 
@@ -26,6 +26,7 @@ typedef enum {
     MODE_EMBED = 1 << 13,
     MODE_LIST_MODELS = 1 << 14,
     MODE_PULL = 1 << 15,
+    MODE_REMOVE = 1 << 16,
 } Mode;
 
 enum {
@@ -46,7 +47,7 @@ typedef struct {
     const char *stops[BITRUN_MAX_STOPS + 1];
     bitrun_logit_bias biases[MAX_BIASES];
     const char *model;
-    char *pulled[MAX_PULLED + 1]; // the names for `pull`, then NULL
+    char *names[MAX_NAMES + 1]; // for `pull` or `rm`, then NULL
     const char *prompt, *prompt_file, *question;
     const char *system, *system_file; // in a chat, -p and -f give these
     const char *schema_file;

@@ -26,7 +26,7 @@ bool refuse_foreign_command(const char *argument, Error *error) {
         {"show", "`bitrun NAME --info` describes a model"},
         {"ls", "`bitrun list` shows the models"},
         {"download", "`bitrun pull NAME` downloads a model"},
-        {"rm", "delete the model's file from the folder that `bitrun list` names"},
+        {"remove", "`bitrun rm NAME` removes a model"},
     };
     for (size_t i = 0; i < COUNT(hints); i++)
         if (is_command(argument, hints[i][0]))

@@ -41,9 +41,12 @@ use_names() {
     mirror=$!
     trap 'kill $mirror' EXIT
     read -r port <"$TMP/port"
+    [ -n "$port" ]
     no_proxy='*' HF_ENDPOINT=http://127.0.0.1:$port "$TMP/linked" pull mine
     "$TMP/linked" list | grep '^mine .* yes  *MIT$'
     [ "$("$TMP/linked" mine -p ROMEO: -n 60 | wc -w)" -gt 15 ]
+    "$TMP/linked" rm mine
+    "$TMP/linked" list | grep '^mine .* no  *MIT$'
 }
 
 use_installation() {

@@ -40,7 +40,7 @@ its_list_of_models_opens_whole() {
     export BITRUN_MODEL_LIST=$old/models.txt
     run list
     awk '!/^#/ { print $1, $5 }' $old/models.txt >"$TMP/listed"
-    awk 'NR > 1 && !/^demo-/ { print $1 ".gguf", $NF }' "$TMP/out" | diff - "$TMP/listed"
+    awk 'NR > 1 && !/^demo-/ && $NF != "?" { print $1 ".gguf", $NF }' "$TMP/out" | diff - "$TMP/listed"
     grep '^bonsai2-2b  *429 MB  *500 MB ' "$TMP/out"
 }
 

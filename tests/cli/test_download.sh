@@ -230,6 +230,8 @@ two_downloads_of_one_file_take_turns() {
     "$RUN" pull held 2>"$TMP/second" &
     second=$!
     await "waiting for another download" "$TMP/second"
+    if "$RUN" rm held 2>"$TMP/removal"; then false; fi
+    grep "is being downloaded" "$TMP/removal"
     echo >&3
     wait $first
     wait $second

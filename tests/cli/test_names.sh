@@ -48,7 +48,7 @@ a_file_wins_over_a_name_or_a_command() {
     run $bitnet -p A -n 8 -s 1
     keep
     mkdir "$TMP/folder"
-    for name in here absent list pull; do
+    for name in here absent list pull rm; do
         cp $bitnet "$TMP/folder/$name"
         (cd "$TMP/folder" && run $name -p A -n 8 -s 1)
         same_as_kept
@@ -73,9 +73,53 @@ a_missing_model_says_how_to_get_it() {
     refused 2 'list takes no argument' list here
 }
 
+# lay_out FILE...: in a download folder of the test's own.
+lay_out() {
+    BITRUN_MODELS=$(mktemp -d "$TMP/XXXXXX")
+    for file; do
+        mkdir -p "$(dirname "$BITRUN_MODELS/$file")"
+        cp $bonsai "$BITRUN_MODELS/$file"
+    done
+}
+
+left_over() { (cd "$BITRUN_MODELS" && find . ! -name . | sort | paste -s -d ' ' -); }
+
+list_shows_every_local_file_once() {
+    lay_out here.gguf mine.gguf mine.gguf.part absent.gguf.part a/b/c/d.gguf a/b/e.gguf.12ab.part notes.txt x.gguf.bak
+    run list
+    awk '{ print $1, $(NF - 1) }' "$TMP/out" | grep -E '^(a|here|mine|notes|x)' | paste -s -d , - >"$TMP/rows"
+    [ "$(cat "$TMP/rows")" = "here yes,absent part,a/b/c/d yes,a/b/e part,mine yes" ]
+    grep '^a/b/c/d  *1 MB  *?  *?  *yes  *?$' "$TMP/out"
+}
+
+rm_removes_a_model_with_its_parts() {
+    lay_out m.gguf m.gguf.part m.gguf.again.part m.gguf.bak m2.gguf a/b/m.gguf a/b/c/m.gguf.12ab.part
+    refused 1 'unknown is not in' rm m unknown
+    run rm m a/b/c/m.gguf
+    [ "$(left_over)" = "./a ./a/b ./a/b/m.gguf ./m.gguf.bak ./m2.gguf" ]
+    run rm a/b/m m2.gguf
+    [ "$(left_over)" = ./m.gguf.bak ]
+    refused 2 'no model given' rm
+}
+
+rm_stays_inside_the_folder() {
+    lay_out m.gguf
+    mkdir "$TMP/outside"
+    cp $bonsai "$TMP/outside/m.gguf"
+    ln -s "$TMP/outside" "$BITRUN_MODELS/folder"
+    ln -s "$TMP/outside/m.gguf" "$BITRUN_MODELS/link.gguf"
+    for name in ../outside/m "$TMP/outside/m.gguf" folder/m folder . ''; do
+        refused 1 'removes nothing elsewhere' rm "$name"
+    done
+    refused 1 'No such file' ../outside/m -p A
+    run rm link
+    [ "$(left_over)" = "./folder ./m.gguf" ]
+    cmp $bonsai "$TMP/outside/m.gguf"
+}
+
 # listed_names COMMAND...
 listed_names() {
-    ${EMULATOR:-} "$@" list | awk 'NR > 1 && !/^demo-/ { print $1 ".gguf" }'
+    ${EMULATOR:-} "$@" list | awk 'NR > 1 && !/^demo-/ && $NF != "?" { print $1 ".gguf" }'
 }
 
 a_copy_of_the_program_knows_the_names() {
@@ -105,5 +149,8 @@ check a_name_runs_its_file
 check a_file_wins_over_a_name_or_a_command
 check other_files_and_folders_hide_nothing
 check a_missing_model_says_how_to_get_it
+check list_shows_every_local_file_once
+check rm_removes_a_model_with_its_parts
+check rm_stays_inside_the_folder
 check a_copy_of_the_program_knows_the_names
 check the_models_beside_the_program_are_found_through_the_loader

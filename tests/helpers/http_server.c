@@ -1,5 +1,6 @@
-// `http_server FILE` serves one file on the loopback address, well or badly, for test_download.sh.
-// It prints its port on stdout, and the path and first byte of each request on stderr.
+// `http_server FILE` serves one file on the loopback address, well or badly, for the tests of
+// `pull`. It prints its port on stdout, and the path and first byte of each request on stderr, with
+// any HEAD before them and any token after them.
 //
 //     /file       the file, or the rest of it after "Range: bytes=N-"
 //     /redirect   points to /file
@@ -14,6 +15,21 @@
 //     /silent     hangs up without a word, and the second time like /file
 //     /blocked    points to /file at "localhost", on a port that is bound but refuses connections
 //     /resolve/main/file   like /file
+//     /unsized    the file with no length, and 405 for HEAD
+//     /changing   like /cut, with an ETag that is new after each GET
+//
+// `http_server FILE SHA256 URL` also plays the hub. /REPO/resolve/... redirects to URL, unless:
+//
+//     REPO is          then it
+//     owner/direct     sends the file itself, with the hash as its ETag
+//     owner/late       does so for HEAD, but redirects a GET
+//     owner/renamed    redirects to owner/direct
+//     owner/wrong      names another hash
+//     owner/gated      wants the token "hf_good"
+//     owner/loop       redirects to itself
+//     owner/local      redirects to a file: URL
+//     owner/empty      has no such file
+//     owner/none       does not exist
 //
 // A path may follow "http://HOST", as for a proxy. Any other path gets 404 with a short page.
 #define _POSIX_C_SOURCE 200809L
@@ -29,6 +45,11 @@
 
 static char content[1 << 22];
 static size_t content_size;
+static const char *hub_sha256, *hub_storage;
+
+// Of the current request.
+static bool is_head;
+static char token[64], etag[80];
 
 static void require(bool holds, const char *what) {
     if (!holds) {
@@ -77,6 +98,7 @@ static void send_status(FILE *client, size_t start, size_t total) {
     else
         fprintf(client, "HTTP/1.0 206 Partial Content\r\nContent-Range: bytes %zu-%zu/%zu\r\n",
                 start, total - 1, total);
+    fprintf(client, "ETag: \"%s\"\r\n", etag);
 }
 
 // Promises everything from `start` on, but stops at `end`.
@@ -87,7 +109,7 @@ static void send_content(FILE *client, size_t start, size_t end) {
     }
     send_status(client, start, content_size);
     fprintf(client, "Content-Length: %zu\r\n\r\n", content_size - start);
-    fwrite(content + start, 1, end - start, client);
+    fwrite(content + start, 1, is_head ? 0 : end - start, client);
 }
 
 static void send_flood(FILE *client, size_t start, bool announce) {
@@ -125,18 +147,82 @@ static void send_every_other_time(FILE *client, size_t start) {
         send_content(client, start, content_size);
 }
 
-static void serve(FILE *request, FILE *client) {
+static void send_unsized(FILE *client) {
+    fprintf(client, "HTTP/1.0 %s\r\n\r\n", is_head ? "405 Method Not Allowed" : "200 OK");
+    fwrite(content, 1, is_head ? 0 : content_size, client);
+}
+
+static void send_changing(FILE *client, size_t start) {
+    static int version;
+    snprintf(etag, sizeof etag, "%d", version);
+    version += !is_head;
+    send_content(client, start, start > 0 ? content_size : content_size / 2);
+}
+
+static void send_to_storage(FILE *client, const char *sha256) {
+    fprintf(client, "HTTP/1.0 302 Found\r\nLocation: %s\r\n", hub_storage);
+    fprintf(client, "X-Linked-ETag: \"%s\"\r\nx-linked-size: %zu\r\n", sha256, content_size);
+    fprintf(client, "Content-Length: 5\r\n\r\n%s", is_head ? "" : "Found");
+}
+
+static void play_hub(FILE *client, const char *repo, size_t start) {
+    bool is_gated = strcmp(repo, "gated") == 0;
+    char other_sha256[65];
+    snprintf(other_sha256, sizeof other_sha256, "%064d", 1);
+    snprintf(etag, sizeof etag, "%s", hub_sha256);
+    if (strcmp(repo, "direct") == 0 || (strcmp(repo, "late") == 0 && is_head))
+        send_content(client, start, content_size);
+    else if (strcmp(repo, "renamed") == 0)
+        send_empty(client, "307 Temporary Redirect\r\nLocation: /owner/direct/resolve/main/m.gguf");
+    else if (is_gated && !token[0])
+        send_empty(client, "401 Unauthorized\r\nX-Error-Code: GatedRepo");
+    else if (is_gated && strcmp(token, "hf_good") != 0)
+        send_empty(client, "403 Forbidden\r\nX-Error-Code: GatedRepo");
+    else if (strcmp(repo, "loop") == 0)
+        send_empty(client, "302 Found\r\nLocation: m.gguf");
+    else if (strcmp(repo, "local") == 0)
+        send_empty(client, "302 Found\r\nLocation: file:///dev/null");
+    else if (strcmp(repo, "empty") == 0)
+        send_empty(client, "404 Not Found\r\nX-Error-Code: EntryNotFound");
+    else if (strcmp(repo, "none") == 0)
+        send_empty(client, "401 Unauthorized");
+    else
+        send_to_storage(client, strcmp(repo, "wrong") == 0 ? other_sha256 : hub_sha256);
+}
+
+// Returns the first byte that is asked for.
+static size_t read_request(FILE *request, char path[256]) {
     static const char range[] = "Range: bytes=";
-    char line[1024], path[64] = "";
-    size_t start = 0, middle = content_size / 2;
+    char line[1024];
+    size_t start = 0;
+    if (!fgets(line, sizeof line, request))
+        return 0;
+    is_head = line[0] == 'H';
+    token[0] = 0;
+    if (sscanf(line, "%*s http://%*[^/]%255s", path) != 1)
+        sscanf(line, "%*s %255s", path);
     while (fgets(line, sizeof line, request) && strcmp(line, "\r\n") != 0) {
-        if (sscanf(line, "GET http://%*[^/]%63s", path) != 1)
-            sscanf(line, "GET %63s", path);
+        sscanf(line, "Authorization: Bearer %63s", token);
         if (strncmp(line, range, strlen(range)) == 0)
             start = strtoul(line + strlen(range), NULL, 10);
     }
-    fprintf(stderr, "%s %zu\n", path, start);
-    if (strcmp(path, "/file") == 0 || strcmp(path, "/resolve/main/file") == 0)
+    fprintf(stderr, "%s%s %zu%s%s\n", is_head ? "HEAD " : "", path, start, token[0] ? " " : "",
+            token);
+    return start;
+}
+
+static void serve(FILE *request, FILE *client) {
+    char path[256] = "", repo[64];
+    size_t start = read_request(request, path), middle = content_size / 2;
+    path[strcspn(path, "?")] = 0;
+    snprintf(etag, sizeof etag, "%064d", 0); // as from the hub's storage, where it is no sha256
+    if (hub_storage && sscanf(path, "/owner/%63[^/]", repo) == 1)
+        play_hub(client, repo, start);
+    else if (strcmp(path, "/unsized") == 0)
+        send_unsized(client);
+    else if (strcmp(path, "/changing") == 0)
+        send_changing(client, start);
+    else if (strcmp(path, "/file") == 0 || strcmp(path, "/resolve/main/file") == 0)
         send_content(client, start, content_size);
     else if (strcmp(path, "/redirect") == 0)
         send_empty(client, "302 Found\r\nLocation: /file");
@@ -165,8 +251,10 @@ static void serve(FILE *request, FILE *client) {
 }
 
 int main(int argc, char **argv) {
-    FILE *file = argc == 2 ? fopen(argv[1], "rb") : NULL;
-    require(file, "http_server FILE");
+    FILE *file = argc == 2 || argc == 4 ? fopen(argv[1], "rb") : NULL;
+    require(file, "http_server FILE [SHA256 URL]");
+    hub_sha256 = argv[2];
+    hub_storage = argc == 4 ? argv[3] : NULL;
     content_size = fread(content, 1, sizeof content, file);
     require(feof(file), "FILE is too large");
     fclose(file);

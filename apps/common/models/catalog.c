@@ -27,36 +27,32 @@ bool download_folder(char folder[MAX_PATH_BYTES], Error *error) {
     return FAIL(error, "there is no home folder to keep models in; set BITRUN_MODELS");
 }
 
-static bool is_file_in(const char *folder, const char *below, const char *file,
-                       char path[MAX_PATH_BYTES]) {
-    return FORMAT_PATH(path, &(Error){""}, "%s/%s%s", folder, below, file) &&
-           kind_of_path(path) == PATH_FILE;
-}
-
 // What comes with the program is in ../share/bitrun once it is installed, and beside it before.
-static bool find_bundled(const char *folder_in_source, const char *file,
-                         char path[MAX_PATH_BYTES]) {
-    char folder[MAX_PATH_BYTES], found[MAX_PATH_BYTES];
-    if (!program_path(folder))
-        return false;
-    folder[file_name(folder) - folder - 1] = 0;
-    return (is_file_in(folder, folder_in_source, file, found) ||
-            is_file_in(folder, "../share/bitrun/", file, found)) &&
-           resolve_path(found, path);
+static bool find_beside_program(const char *below, PathKind kind, char path[MAX_PATH_BYTES]) {
+    char program[MAX_PATH_BYTES], found[MAX_PATH_BYTES];
+    return program_path(program) &&
+           FORMAT_PATH(found, &(Error){""}, "%.*s%s", (int)(file_name(program) - program), program,
+                       below) &&
+           kind_of_path(found) == kind && resolve_path(found, path);
 }
 
-static int size_without_ending(const char *name) {
-    int size = (int)strlen(name), bare = size - (int)strlen(".gguf");
-    return bare > 0 && strcmp(name + bare, ".gguf") == 0 ? bare : size;
+bool model_folder(int index, char folder[MAX_PATH_BYTES]) {
+    if (index == 0)
+        return download_folder(folder, &(Error){""});
+    return find_beside_program(index == 1 ? "models" : "../share/bitrun", PATH_FOLDER, folder);
 }
 
 bool find_model_file(const char *name, char path[MAX_PATH_BYTES]) {
-    char file[MAX_PATH_BYTES], folder[MAX_PATH_BYTES];
-    Error unseen;
-    if (!FORMAT_PATH(file, &unseen, "%.*s.gguf", size_without_ending(name), name))
+    char folder[MAX_PATH_BYTES];
+    if (file_name(name) != name && !is_safe_name(name))
         return false;
-    return (download_folder(folder, &unseen) && is_file_in(folder, "", file, path)) ||
-           find_bundled("models/", file, path);
+    for (int i = 0; i < MODEL_FOLDERS; i++)
+        if (model_folder(i, folder) &&
+            FORMAT_PATH(path, &(Error){""}, "%s/%.*s.gguf", folder, size_without_ending(name),
+                        name) &&
+            kind_of_path(path) == PATH_FILE)
+            return true;
+    return false;
 }
 
 // ---- models.txt
@@ -69,6 +65,7 @@ static uint64_t number_of(const char *text) {
 // The memory may be left out, and is then taken to be the file's size.
 static bool parse_listing(const char *line, Listing *l) {
     char bytes[20], megabytes[10] = "";
+    *l = (Listing){0};
     if (sscanf(line, "%127s %1023s %19s %64s %63s %9s", l->name, l->url, bytes, l->sha256,
                l->licence, megabytes) < 5)
         return false;
@@ -118,7 +115,8 @@ static const char *const built_in_lines[] = {
 bool catalog_read(Catalog *c, Error *error) {
     if (read_environment("BITRUN_MODEL_LIST", c->path))
         return read_list_file(c, error);
-    if (find_bundled("", "models.txt", c->path)) {
+    if (find_beside_program("models.txt", PATH_FILE, c->path) ||
+        find_beside_program("../share/bitrun/models.txt", PATH_FILE, c->path)) {
         if (read_list_file(c, error))
             return true;
         // The program may have been copied beside another program's models.txt.

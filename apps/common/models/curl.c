@@ -4,33 +4,53 @@
 
 #include <errno.h>
 
-// After the body, curl writes this mark, the HTTP status and the last URL.
+// After the body, curl writes this mark, the HTTP status, the last URL and any redirect.
 #define REPORT_MARK " bitrun-report:"
 enum { MAX_REPORT = 1 << 14 }; // a CDN's signed URL has one or two thousand bytes
 
-static bool start_curl(const char *url, uint64_t start, Child *curl) {
-    static const char report[] = REPORT_MARK "%{http_code} %{url_effective}";
-    char offset[24];
-    snprintf(offset, sizeof offset, "%llu", (unsigned long long)start);
+// The token goes through stdin, where `ps` does not show it. A .curlrc could log it, or add a URL
+// that would get it too, so that file is then not read. Over plain http, a proxy would see it.
+static bool start_curl(CurlRequest r, Child *curl) {
+    static const char report[] = REPORT_MARK "%{http_code} %{url_effective} %{redirect_url}";
+    char offset[24], header[MAX_PATH_BYTES] = "";
+    bool has_token = r.token && *r.token;
+    snprintf(offset, sizeof offset, "%llu", (unsigned long long)r.start);
     // clang-format off
-    const char *const arguments[] = {
-        "curl", is_quiet() ? "--silent" : "--progress-bar", "--location", "--globoff",
+    const char *arguments[48] = {
+        "curl", has_token ? "--disable" : "--globoff", // --disable counts only in this place
+        is_quiet() || r.is_head ? "--silent" : "--progress-bar", "--globoff",
+        has_token || r.is_head ? "--no-location" : "--location",
         "--continue-at", offset, "--connect-timeout", "30", "--speed-time", "60",
         "--write-out", report,
         // A .curlrc is read for its proxy and certificates. These undo the settings in it that
         // would put anything but the body on stdout, or send the body elsewhere.
         "--no-include", "--no-remote-name-all", "--no-remote-header-name", "--no-compressed",
         "--dump-header", NULL_DEVICE, "--retry", "0", "--max-time", "0", "--max-filesize", "0",
-        "--url", url, NULL, // last, because curl decides at a URL where its body goes
     };
     // clang-format on
-    return child_start(curl, arguments);
+    const char **end = arguments;
+    while (*end)
+        end++;
+    if (r.is_head)
+        *end++ = "--head";
+    if (has_token) {
+        snprintf(header, sizeof header, "Authorization: Bearer %s\n", r.token);
+        *end++ = "--header";
+        *end++ = "@-";
+    }
+    if (has_token && text_starts_with(text_of(r.url), "http:")) {
+        *end++ = "--noproxy";
+        *end++ = "*";
+    }
+    *end++ = "--url"; // last, because curl decides at a URL where its body goes
+    *end = r.url;
+    return child_start(curl, arguments, text_of(header));
 }
 
 // Leaves out the name and password that a URL may hold.
 static void take_host(Transfer *transfer, const char *url) {
     const char *scheme_end = strstr(url, "://"), *host = scheme_end ? scheme_end + 3 : url;
-    const char *end = host + strcspn(host, "/?#"), *at = memchr(host, '@', end - host);
+    const char *end = host + strcspn(host, "/?# "), *at = memchr(host, '@', end - host);
     host = at ? at + 1 : host;
     snprintf(transfer->host, sizeof transfer->host, "%.*s", (int)(end - host), host);
 }
@@ -45,6 +65,9 @@ static size_t take_report(Transfer *transfer, const char *tail, size_t size) {
         transfer->http = (int)strtol(tail + start + strlen(REPORT_MARK), &url, 10);
         if (strstr(url, "://"))
             take_host(transfer, url);
+        const char *space = strrchr(url, ' ');
+        if (space && strlen(space) <= sizeof transfer->location)
+            snprintf(transfer->location, sizeof transfer->location, "%s", space + 1);
         return start;
     }
     return size;
@@ -65,12 +88,12 @@ static void read_output(FILE *from, Receiver *receive, void *user, Transfer *tra
     receive(user, bytes, take_report(transfer, bytes, held));
 }
 
-bool curl_get(const char *url, uint64_t start, Receiver *receive, void *user, Transfer *transfer,
+bool curl_run(CurlRequest request, Receiver *receive, void *user, Transfer *transfer,
               Error *error) {
     *transfer = (Transfer){.status = CHILD_NOT_FOUND};
-    take_host(transfer, url);
+    take_host(transfer, request.url);
     Child curl;
-    if (!start_curl(url, start, &curl))
+    if (!start_curl(request, &curl))
         return errno == ENOENT || FAIL(error, "cannot start curl: %s", strerror(errno));
     read_output(curl.output, receive, user, transfer);
     transfer->status = child_finish(&curl);

@@ -5,10 +5,10 @@
 
 #include <errno.h>
 
-#define HUB "https://huggingface.co"
 #define UNVERIFIED ".unverified" // ends the name of a model that is not the listed file
 
 enum { MAX_RETRIES = 4 }; // in a row without a new byte, after pauses of 1, 2, 4 and 8 seconds
+enum { VERSION_DIGITS = 12 };
 
 typedef enum {
     DONE,
@@ -19,20 +19,23 @@ typedef enum {
 } Outcome;
 
 typedef struct {
-    const Listing *listing;
+    Listing *listing;
     const char *folder;
     char url[MAX_PATH_BYTES], target[MAX_PATH_BYTES];
-    bool has_received; // whether any bytes have come in this run
+    char token[MAX_PATH_BYTES];       // empty unless the hub gets one
+    RemoteFile remote;                // what the server has said of an unlisted file
+    char version[VERSION_DIGITS + 1]; // tells its versions apart, if it has no sha256
+    bool has_received;                // whether any bytes have come in this run
     Error *error;
 } Download;
 
 typedef struct {
     char path[MAX_PATH_BYTES];
     FILE *file;
-    Sha256 hash;  // of the whole file so far, whose size is hash.size
-    bool is_gguf; // this run wrote its first bytes, and they are GGUF's magic
-    uint64_t listed_size;
-    int write_errno; // 0 unless a write has failed
+    Sha256 hash;          // of the whole file so far, whose size is hash.size
+    bool is_gguf;         // this run wrote its first bytes, and they are GGUF's magic
+    uint64_t listed_size; // 0 if it is unknown
+    int write_errno;      // 0 unless a write has failed
 } PartFile;
 
 // `return END(FAILED, d, "format", ...)` records the cause.
@@ -42,8 +45,14 @@ static unsigned long long size_of(const PartFile *part) {
     return part->hash.size;
 }
 
+static bool has_listed_size(const PartFile *part) {
+    return part->listed_size > 0 && size_of(part) == part->listed_size;
+}
+
 // A transfer ends once the part outgrows this. A model that replaces the listed one may be larger.
 static unsigned long long size_limit(const PartFile *part) {
+    if (part->listed_size == 0)
+        return UINT64_MAX;
     return part->is_gguf ? 2 * part->listed_size : part->listed_size;
 }
 
@@ -63,17 +72,26 @@ static bool is_listed_file(const Listing *listing, Sha256 hash) {
     return strcmp(digits, listing->sha256) == 0;
 }
 
+static bool begins_like_gguf(FILE *file) {
+    char magic[4];
+    return fseek(file, 0, SEEK_SET) == 0 && fread(magic, sizeof magic, 1, file) == 1 &&
+           memcmp(magic, "GGUF", sizeof magic) == 0;
+}
+
 static bool is_already_there(const Download *d) {
+    const Listing *l = d->listing;
     FILE *file = stream_open(d->target, "rb");
     if (!file)
         return false;
-    note_progress(false, "checking %s", d->listing->name);
-    bool is_right = is_listed_file(d->listing, hash_of_stream(file));
+    note_progress(false, "checking %s", l->name);
+    bool is_right = l->sha256[0] ? is_listed_file(l, hash_of_stream(file))
+                                 : l->bytes == 0 || l->bytes == bytes_left_in(file);
     fclose(file);
     if (is_right)
         note("%s is already there", d->target);
     else
-        warn("warning: %s is not the listed file, so the download will replace it", d->target);
+        warn("warning: %s is not the %s file, so the download will replace it", d->target,
+             l->is_unlisted ? "server's" : "listed");
     return is_right;
 }
 
@@ -87,9 +105,10 @@ static bool cut_part(const Download *d, PartFile *part, Sha256 kept) {
     return truncate_stream(part->file, kept.size) || cannot_write(d, part->path);
 }
 
-static bool open_part(const Download *d, PartFile *part, const char *ending) {
+static bool open_part(const Download *d, PartFile *part, const char *kind) {
     *part = (PartFile){.listed_size = d->listing->bytes};
-    if (!FORMAT_PATH(part->path, d->error, "%s%s", d->target, ending))
+    if (!FORMAT_PATH(part->path, d->error, "%s%s%s%s.part", d->target, d->version[0] ? "." : "",
+                     d->version, kind))
         return false;
     part->file = open_locked(part->path, false);
     if (!part->file && errno == EAGAIN) {
@@ -99,7 +118,8 @@ static bool open_part(const Download *d, PartFile *part, const char *ending) {
     if (!part->file)
         return cannot_write(d, part->path);
     // This cuts nothing, but a stream must seek between a read and a write.
-    if (cut_part(d, part, hash_of_stream(part->file)))
+    bool can_resume = d->listing->sha256[0] || d->version[0];
+    if (cut_part(d, part, can_resume ? hash_of_stream(part->file) : sha256_start()))
         return true;
     fclose(part->file);
     return false;
@@ -119,7 +139,7 @@ static bool add_to_part(void *user, const char *bytes, size_t size) {
     return size_of(part) <= size_limit(part);
 }
 
-static Outcome judge_failure(const Download *d, const PartFile *part, const Transfer *t) {
+static Outcome judge_failure(const Download *d, unsigned long long size, const Transfer *t) {
     Outcome outcome = is_transient(t) ? TRY_AGAIN : FAILED;
     if (t->status == CHILD_NOT_FOUND)
         return END(FAILED, d, "curl is not installed; save %s as %s", d->url, d->target);
@@ -128,9 +148,11 @@ static Outcome judge_failure(const Download *d, const PartFile *part, const Tran
     if (t->http >= 400)
         return END(outcome, d, "%s answered HTTP %d for %s", t->host, t->http, d->url);
     bool is_redirect = t->http / 100 == 3; // to t->host, which has then not answered
+    if (t->http >= 200 && !is_redirect && d->listing->bytes == 0)
+        return END(outcome, d, "interrupted at %llu bytes; run this again", size);
     if (t->http >= 200 && !is_redirect)
-        return END(outcome, d, "interrupted at %llu of %llu bytes; run this again to resume",
-                   size_of(part), (unsigned long long)d->listing->bytes);
+        return END(outcome, d, "interrupted at %llu of %llu bytes; run this again to resume", size,
+                   (unsigned long long)d->listing->bytes);
     // A host that has sent bytes is not blocked, so the network may be down for a moment.
     outcome = d->has_received ? TRY_AGAIN : outcome;
     if (is_redirect)
@@ -138,8 +160,9 @@ static Outcome judge_failure(const Download *d, const PartFile *part, const Tran
                    "cannot reach %s (curl error %d), to which the download is redirected; have "
                    "that host allowed, or name a mirror in HF_ENDPOINT",
                    t->host, t->status);
-    return END(outcome, d, "cannot reach %s (curl error %d); HF_ENDPOINT can name a mirror", d->url,
-               t->status);
+    return END(outcome, d, "cannot reach %s (curl error %d); %s", d->url, t->status,
+               d->token[0] ? "with a token, .curlrc is not read, but https_proxy is"
+                           : "HF_ENDPOINT can name a mirror");
 }
 
 // DONE means that the part has all that the server offers.
@@ -153,9 +176,22 @@ static Outcome judge_transfer(const Download *d, const PartFile *part, const Tra
         return END(CANNOT_RESUME, d, "the server cannot resume");
     if (t->status == 0 && t->http == 200 && size_of(part) == 0)
         return END(FAILED, d, "curl passed on no bytes; does .curlrc set output or remote-name?");
-    if (!is_refused && (t->status == 0 || size_of(part) == d->listing->bytes))
+    if (!is_refused && (t->status == 0 || has_listed_size(part)))
         return DONE;
-    return judge_failure(d, part, t);
+    return judge_failure(d, size_of(part), t);
+}
+
+static Outcome ask_server(Download *d, PartFile *unused) {
+    (void)unused;
+    const Transfer *t = &d->remote.transfer;
+    if (!find_remote_file(d->url, d->token, &d->remote, d->error))
+        return FAILED;
+    const char *refusal = explain_refusal(&d->remote);
+    if (refusal)
+        return END(FAILED, d, "%s: %s", d->listing->name, refusal);
+    // A URL that is signed for GET may refuse HEAD. If GET is refused too, that is reported.
+    bool is_get_only = t->http == 403 || t->http == 405 || t->http == 501;
+    return is_get_only || (t->status == 0 && t->http < 400) ? DONE : judge_failure(d, 0, t);
 }
 
 // A publisher may drop a revision and keep the file, so this turns /resolve/REVISION/ into
@@ -173,24 +209,43 @@ static bool unpin_url(Download *d) {
     return true;
 }
 
+// curl may follow redirects only without the token. With one, they are followed here beforehand,
+// and anew for each try, because the signed URL at their end expires.
 static Outcome fetch(Download *d, PartFile *part) {
     Sha256 before = part->hash;
+    CurlRequest request = {d->url, .start = before.size};
     Transfer transfer;
-    do {
-        if (!curl_get(d->url, size_of(part), add_to_part, part, &transfer, d->error))
+    Outcome outcome =
+        d->token[0] || (before.size > 0 && d->version[0]) ? ask_server(d, NULL) : DONE;
+    if (outcome != DONE)
+        return outcome;
+    if (d->version[0] && !text_starts_with(text_of(d->remote.version), d->version))
+        return END(FAILED, d, "the file has changed on the server; run this again");
+    if (d->token[0])
+        request = (CurlRequest){d->remote.url, d->remote.token, .start = before.size};
+    for (bool again = true; again;) {
+        if (!curl_run(request, add_to_part, part, &transfer, d->error))
             return FAILED;
         bool is_error_page = transfer.http >= 300;
         if (is_error_page && !cut_part(d, part, before))
             return FAILED;
-    } while (transfer.http == 404 && unpin_url(d));
+        again = transfer.http == 404 && !d->listing->is_unlisted && unpin_url(d);
+        if (transfer.http / 100 == 3 && request.token && *request.token) { // but not for HEAD
+            if (is_url(transfer.location))
+                memcpy(d->remote.url, transfer.location, sizeof d->remote.url);
+            request.token = NULL;
+            again = true;
+        }
+    }
     d->has_received |= size_of(part) > before.size;
     return judge_transfer(d, part, &transfer);
 }
 
-static Outcome fetch_with_retries(Download *d, PartFile *part) {
+static Outcome with_retries(Outcome (*attempt)(Download *, PartFile *), Download *d,
+                            PartFile *part) {
     for (int retries = 0;; retries++) {
         uint64_t before = size_of(part);
-        Outcome outcome = fetch(d, part);
+        Outcome outcome = attempt(d, part);
         if (size_of(part) > before)
             retries = 0;
         if (outcome != TRY_AGAIN || retries == MAX_RETRIES)
@@ -223,8 +278,11 @@ static Outcome keep_unverified(const Download *d, PartFile *part) {
 
 static Outcome verify(const Download *d, const PartFile *part) {
     unsigned long long wanted = d->listing->bytes;
-    if (size_of(part) != wanted)
+    if (wanted > 0 && size_of(part) != wanted)
         return END(WRONG_FILE, d, "the server has %llu bytes, not %llu", size_of(part), wanted);
+    if (!d->listing->sha256[0])
+        return begins_like_gguf(part->file) ? DONE
+                                            : END(WRONG_FILE, d, "the download is no GGUF file");
     if (!is_listed_file(d->listing, part->hash))
         return END(WRONG_FILE, d, "the download has the wrong sha256");
     return DONE;
@@ -234,17 +292,18 @@ static Outcome verify(const Download *d, const PartFile *part) {
 // part stays as it was.
 static Outcome complete(Download *d, PartFile *part) {
     Sha256 before = part->hash;
-    Outcome outcome = size_of(part) < d->listing->bytes ? fetch_with_retries(d, part) : DONE;
+    bool may_be_whole = part->listed_size > 0 && size_of(part) >= part->listed_size;
+    Outcome outcome = may_be_whole ? DONE : with_retries(fetch, d, part);
     if (outcome == FAILED)
         return FAILED;
     if (outcome == DONE) {
         outcome = verify(d, part);
         if (outcome == DONE)
             return save_part(d, part, d->target) ? DONE : FAILED;
-        bool has_listed_size = size_of(part) == d->listing->bytes;
-        if (before.size == 0 && (has_listed_size || part->is_gguf))
+        if (!d->listing->is_unlisted && before.size == 0 &&
+            (has_listed_size(part) || part->is_gguf))
             return keep_unverified(d, part);
-        if (has_listed_size || before.size > d->listing->bytes)
+        if (has_listed_size(part) || before.size > d->listing->bytes)
             before = sha256_start();
     }
     return cut_part(d, part, before) ? outcome : FAILED;
@@ -257,7 +316,7 @@ static Outcome start_again(Download *d, PartFile *part) {
     if (size_of(part) == 0)
         return complete(d, part);
     PartFile spare;
-    if (!open_part(d, &spare, ".again.part"))
+    if (!open_part(d, &spare, ".again"))
         return FAILED;
     Outcome outcome = complete(d, &spare);
     remove_file(outcome == DONE ? part->path : spare.path);
@@ -267,49 +326,74 @@ static Outcome start_again(Download *d, PartFile *part) {
 
 static bool download_into(Download *d, PartFile *part) {
     const Listing *l = d->listing;
-    note("%s, %.0f MB, licence %s, from %s", l->name, (double)l->bytes / 1e6, l->licence, d->url);
+    if (!l->is_unlisted)
+        note("%s, %.0f MB, licence %s, from %s", l->name, (double)l->bytes / 1e6, l->licence,
+             d->url);
+    else if (l->bytes > 0)
+        note("%s, %.0f MB, from %s", l->name, (double)l->bytes / 1e6, d->remote.transfer.host);
+    if (!l->sha256[0])
+        warn("warning: the server gives no sha256 for %s, so its bytes are not checked", l->name);
     bool is_resumed = size_of(part) > 0;
     Outcome outcome = complete(d, part);
     if (outcome == CANNOT_RESUME || (outcome == WRONG_FILE && is_resumed))
         outcome = start_again(d, part);
     Error cause = *d->error;
     if (outcome == WRONG_FILE)
-        set_error(d->error, "%s; is a login page in the way, or the list of models out of date?",
-                  cause.message);
+        set_error(d->error, "%s; is a login page in the way%s?", cause.message,
+                  l->is_unlisted ? "" : ", or the list of models out of date");
     if (outcome == DONE)
         note("saved %s", d->target);
     return outcome == DONE;
 }
 
-// As in Hugging Face's own tools, HF_ENDPOINT names a mirror of the hub.
+// HF_ENDPOINT may name a mirror. parse_source has seen to that for an unlisted file.
 static bool choose_url(Download *d) {
     const char *url = d->listing->url;
-    char mirror[MAX_PATH_BYTES] = "";
-    if (text_starts_with(text_of(url), HUB "/") && read_environment("HF_ENDPOINT", mirror))
-        url += strlen(HUB) + (mirror[strlen(mirror) - 1] == '/');
-    return FORMAT_PATH(d->url, d->error, "%s%s", mirror, url) &&
+    char hub[MAX_PATH_BYTES] = "";
+    if (!d->listing->is_unlisted && is_below(url, HUB)) {
+        hub_address(hub);
+        url += strlen(HUB);
+    }
+    return FORMAT_PATH(d->url, d->error, "%s%s", hub, url) &&
            (!strpbrk(d->url, "\"\\ ") || FAIL(d->error, "%s is no valid URL", d->url));
 }
 
-static bool make_folders(const Download *d, const char *folder) {
-    char above[MAX_PATH_BYTES];
-    for (const char *end = folder + 1; (end = strpbrk(end, "/\\")); end++) {
-        snprintf(above, sizeof above, "%.*s", (int)(end - folder), folder);
-        make_folder(above);
-    }
-    return kind_of_path(folder) == PATH_FOLDER || make_folder(folder) || errno == EEXIST ||
-           cannot_write(d, folder);
+// The listed files are public, so they are fetched without a token.
+static bool complete_listing(Download *d) {
+    if (!d->listing->is_unlisted)
+        return true;
+    if (!token_for(d->url, d->token, d->error) ||
+        with_retries(ask_server, d, &(PartFile){0}) != DONE)
+        return false;
+    d->listing->bytes = d->remote.bytes;
+    memcpy(d->listing->sha256, d->remote.sha256, sizeof d->listing->sha256);
+    if (!d->listing->sha256[0])
+        memcpy(d->version, d->remote.version, VERSION_DIGITS);
+    return true;
 }
 
-bool download(const Listing *listing, const char *folder, Error *error) {
-    Download d = {listing, folder, .error = error};
+static bool make_folders(const Download *d) {
+    char above[MAX_PATH_BYTES] = "";
+    for (const char *end = d->target + 1; (end = strpbrk(end, "/\\")); end++) {
+        snprintf(above, sizeof above, "%.*s", (int)(end - d->target), d->target);
+        make_folder(above);
+    }
+    if (kind_of_path(d->target) == PATH_OTHER) // as CON.gguf is on Windows
+        return FAIL(d->error, "%s is a device or a pipe", d->target);
+    return kind_of_path(above) == PATH_FOLDER || make_folder(above) || errno == EEXIST ||
+           cannot_write(d, above);
+}
+
+bool download(Listing listing, const char *folder, Error *error) {
+    Download d = {&listing, folder, .error = error};
     PartFile part;
-    if (!FORMAT_PATH(d.target, error, "%s/%s.gguf", folder, listing->name) || !choose_url(&d) ||
-        !make_folders(&d, folder) || !open_part(&d, &part, ".part"))
+    if (!FORMAT_PATH(d.target, error, "%s/%s.gguf", folder, listing.name) || !choose_url(&d) ||
+        !complete_listing(&d) || !make_folders(&d) || !open_part(&d, &part, ""))
         return false;
     bool ok = is_already_there(&d) || download_into(&d, &part);
     if (size_of(&part) == 0)
         remove_file(part.path);
     fclose(part.file);
+    remove_empty_folders(folder, d.target);
     return ok;
 }

@@ -75,3 +75,9 @@ void sha256_digits(Sha256 hash, char digits[SHA256_DIGITS + 1]) {
     for (int i = 0; i < 8; i++)
         snprintf(digits + 8 * i, 9, "%08x", (unsigned)hash.state[i]);
 }
+
+void sha256_of_text(Text text, char digits[SHA256_DIGITS + 1]) {
+    Sha256 hash = sha256_start();
+    sha256_add(&hash, text.data, text.size);
+    sha256_digits(hash, digits);
+}

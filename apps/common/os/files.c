@@ -4,6 +4,7 @@
 #include "os.h"
 
 #ifndef _WIN32
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -38,6 +39,23 @@ bool resolve_path(const char *path, char resolved[MAX_PATH_BYTES]) {
 
 bool make_folder(const char *path) {
     return mkdir(path, 0777) == 0;
+}
+
+bool remove_folder(const char *path) {
+    return rmdir(path) == 0;
+}
+
+bool visit_folder(const char *path, Visitor *visit, void *user) {
+    DIR *folder = opendir(path);
+    if (!folder)
+        return true;
+    bool ok = true;
+    struct stat status;
+    for (const struct dirent *entry; ok && (entry = readdir(folder));)
+        if (fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+            ok = visit(user, entry->d_name, S_ISDIR(status.st_mode));
+    closedir(folder);
+    return ok;
 }
 
 // A file system without locks, such as Android's shared storage, gets none.

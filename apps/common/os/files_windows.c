@@ -58,6 +58,29 @@ bool make_folder(const char *path) {
     return _wmkdir(WIDE(path)) == 0;
 }
 
+bool remove_folder(const char *path) {
+    return _wrmdir(WIDE(path)) == 0;
+}
+
+bool visit_folder(const char *path, Visitor *visit, void *user) {
+    char name[MAX_PATH_BYTES];
+    WIN32_FIND_DATAW entry;
+    if (snprintf(name, sizeof name, "%s/*", path) >= MAX_PATH_BYTES)
+        return true;
+    HANDLE search = FindFirstFileW(WIDE(name), &entry);
+    if (search == INVALID_HANDLE_VALUE)
+        return true;
+    bool ok = true;
+    do {
+        DWORD kind =
+            entry.dwFileAttributes & (FILE_ATTRIBUTE_DIRECTORY | FILE_ATTRIBUTE_REPARSE_POINT);
+        if (narrow(name, sizeof name, entry.cFileName))
+            ok = visit(user, name, kind == FILE_ATTRIBUTE_DIRECTORY);
+    } while (ok && FindNextFileW(search, &entry));
+    FindClose(search);
+    return ok;
+}
+
 // The lock is that nobody else may open the file for writing.
 FILE *open_locked(const char *path, bool waits) {
     for (;; Sleep(200)) {

@@ -51,6 +51,12 @@ PathKind kind_of_path(const char *path);
 // Gives the absolute path of something that exists, with links followed.
 bool resolve_path(const char *path, char resolved[MAX_PATH_BYTES]);
 bool make_folder(const char *path);
+// Fails unless it is empty.
+bool remove_folder(const char *path);
+// Gets the name of an entry. A link to a folder is no folder. Returns false to end the visits.
+typedef bool Visitor(void *user, const char *entry, bool is_folder);
+// Returns false if `visit` did. A folder that cannot be read has no entries.
+bool visit_folder(const char *path, Visitor *visit, void *user);
 
 // Opens or creates a file for reading and writing, which no other process can then open in this
 // way. Its holder may rename or remove it. The lock ends with fclose, or with the process however
@@ -108,8 +114,9 @@ enum { CHILD_NOT_FOUND = 127 };
 
 // Looks for the program in PATH, and uses no shell. The arguments end with NULL. For the sake of
 // Windows, none may hold a double quote or end with a backslash. If the program is missing, either
-// this fails with ENOENT, or the status is CHILD_NOT_FOUND.
-bool child_start(Child *child, const char *const *arguments);
+// this fails with ENOENT, or the status is CHILD_NOT_FOUND. `input` is all of its stdin. It
+// must fit into a pipe, so keep it below 4096 bytes.
+bool child_start(Child *child, const char *const *arguments, Text input);
 // Closes its output, waits for its end, and returns its status, or -1 if it was killed.
 int child_finish(Child *child);
 

@@ -109,7 +109,19 @@ void catch_lost_mapping(const char *line) {
 
 // ---- Another program
 
-bool child_start(Child *child, const char *const *arguments) {
+// Returns the end to read from, or -1.
+static int pipe_holding(Text text) {
+    int ends[2];
+    if (pipe(ends) != 0)
+        return -1;
+    bool is_written = write(ends[1], text.data, text.size) == (ssize_t)text.size;
+    close(ends[1]);
+    if (!is_written)
+        close(ends[0]);
+    return is_written ? ends[0] : -1;
+}
+
+static bool start_reading_from(int input, Child *child, const char *const *arguments) {
     int ends[2];
     if (pipe(ends) != 0)
         return false;
@@ -117,6 +129,7 @@ bool child_start(Child *child, const char *const *arguments) {
     child->id = child->output ? fork() : -1;
     if (child->id == 0) {
         close(ends[0]);
+        dup2(input, STDIN_FILENO);
         dup2(ends[1], STDOUT_FILENO);
         execvp(arguments[0], (char *const *)arguments);
         _exit(CHILD_NOT_FOUND);
@@ -125,6 +138,15 @@ bool child_start(Child *child, const char *const *arguments) {
     if (child->id < 0 && child->output)
         fclose(child->output);
     return child->id > 0;
+}
+
+bool child_start(Child *child, const char *const *arguments, Text input) {
+    int descriptor = pipe_holding(input);
+    if (descriptor < 0)
+        return false;
+    bool started = start_reading_from(descriptor, child, arguments);
+    close(descriptor);
+    return started;
 }
 
 int child_finish(Child *child) {

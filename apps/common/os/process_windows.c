@@ -71,17 +71,16 @@ void catch_lost_mapping(const char *line) {
 
 // ---- Another program
 
-bool child_start(Child *child, const char *const *arguments) {
+static bool start_reading_from(HANDLE input, Child *child, const char *const *arguments) {
     HANDLE from, to;
-    errno = ENOENT;
     if (!CreatePipe(&from, &to, NULL, 1 << 16))
         return false;
     SetHandleInformation(to, HANDLE_FLAG_INHERIT, HANDLE_FLAG_INHERIT);
     Buffer line = {0};
     for (; *arguments; arguments++)
         write_format(&line, "\"%s\" ", *arguments);
-    STARTUPINFOW start = {sizeof start, .dwFlags = STARTF_USESTDHANDLES, .hStdOutput = to,
-                          .hStdError = GetStdHandle(STD_ERROR_HANDLE)};
+    STARTUPINFOW start = {sizeof start, .dwFlags = STARTF_USESTDHANDLES, .hStdInput = input,
+                          .hStdOutput = to, .hStdError = GetStdHandle(STD_ERROR_HANDLE)};
     PROCESS_INFORMATION process;
     bool started = !line.failed && CreateProcessW(NULL, WIDE(written(&line).data), NULL, NULL, TRUE,
                                                   0, NULL, NULL, &start, &process);
@@ -93,6 +92,20 @@ bool child_start(Child *child, const char *const *arguments) {
     child->id = (intptr_t)process.hProcess;
     child->output = _fdopen(_open_osfhandle((intptr_t)from, _O_RDONLY), "rb");
     return child->output != NULL;
+}
+
+bool child_start(Child *child, const char *const *arguments, Text input) {
+    HANDLE from, to;
+    DWORD size;
+    errno = ENOENT;
+    if (!CreatePipe(&from, &to, NULL, 1 << 16))
+        return false;
+    bool is_written = input.size == 0 || WriteFile(to, input.data, (DWORD)input.size, &size, NULL);
+    CloseHandle(to);
+    SetHandleInformation(from, HANDLE_FLAG_INHERIT, HANDLE_FLAG_INHERIT);
+    bool started = is_written && start_reading_from(from, child, arguments);
+    CloseHandle(from);
+    return started;
 }
 
 int child_finish(Child *child) {
