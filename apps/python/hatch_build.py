@@ -26,7 +26,7 @@ class MakeHook(BuildHookInterface):
         library = next(prefix.glob("lib/libbitrun.*0*"))
         build_data["force_include"] = {
             str(library): "bitrun/_installed/lib/libbitrun",
-            str(prefix / "bin" / "bitrun"): "bitrun/_installed/bin/bitrun",
+            str(prefix / "bin"): "bitrun/_installed/bin",
             str(prefix / "share" / "bitrun"): "bitrun/_installed/share/bitrun",
         }
         # ctypes needs no headers, so one wheel serves every version of Python.

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import importlib.metadata
+import itertools
 import json
 import os
 import re
@@ -13,6 +14,7 @@ import sys
 import tempfile
 import threading
 import unittest
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
@@ -29,6 +31,10 @@ HELLO = [{"role": "user", "content": "Who goes there? 歪"}]
 def command_line(*arguments):
     command = [sys.executable, "-m", "bitrun", *map(str, arguments)]
     return json.loads(subprocess.check_output([*command, "-q"], stdin=subprocess.DEVNULL))
+
+
+def outcome(stream):
+    return "".join(stream), stream.reasoning, stream.finish_reason
 
 
 def resident_pages():
@@ -164,6 +170,67 @@ class Package(unittest.TestCase):
         with ThreadPoolExecutor(4) as pool:
             self.assertEqual(list(pool.map(self.text, range(4))), alone)
 
+    def test_a_batch_gives_each_prompt_its_own_text_in_shared_passes(self):
+        prompts = [f"ROMEO {i}: " + "1 2 " * (i * 7 % 50) for i in range(20)]
+        options = {"max_tokens": 20, "seed": 1, "stop": ","}
+        alone = [outcome(self.model.generate(prompt, **options)) for prompt in prompts]
+        self.assertEqual({reason for *_, reason in alone}, {"stop", "length"})
+        library = bitrun._native.library
+        for parallel, widest in [(None, 8), (1, 1), (3, 3)]:
+            with mock.patch.object(library, "bitrun_step", wraps=library.bitrun_step) as step:
+                batch = self.model.generate_batch(prompts, parallel=parallel, **options)
+                self.assertEqual(list(map(outcome, batch)), alone)
+            self.assertEqual(max(call.args[1] for call in step.call_args_list), widest)
+        self.assertEqual(list(self.model.generate_batch([])), [])
+
+    def test_a_batch_of_chats_keeps_thinking_and_schemas_apart(self):
+        model = bitrun.Model(THINKER, chat_format="qwen3.5", threads=1, streams=3)
+        chats = [[{"role": "user", "content": "Who? " * i}] for i in range(1, 8)]
+        options = {"reasoning": True, "reasoning_budget": 5, "schema": {"enum": [1, 2]}, "seed": 1}
+        alone = [outcome(model.chat(chat, **options)) for chat in chats]
+        self.assertEqual(list(map(outcome, model.chat_batch(chats, **options))), alone)
+
+    def test_a_bad_prompt_spoils_only_its_own_result(self):
+        def prompts():
+            yield from ["1 2 3 " * 2000, "ROMEO:", None, "ROMEO:"]
+            raise OSError("no more")
+
+        batch = self.model.generate_batch(prompts(), max_tokens=30, seed=1)
+        for error in (bitrun.TooLongError, TypeError):
+            self.assertRaises(error, "".join, next(batch))
+            self.assertEqual("".join(next(batch)), self.text(1))
+        self.assertRaisesRegex(OSError, "no more", next, batch)
+        batch = self.model.generate_batch(itertools.repeat("A"), max_tokens=1)
+        next(batch)
+        self.model.close()
+        self.assertRaisesRegex(bitrun.ArgumentError, "closed", list, batch)
+
+    def test_an_endless_batch_takes_bounded_memory(self):
+        numbers = itertools.count()
+        batch = self.model.generate_batch((f"{i}" for i in numbers), parallel=4, max_tokens=2)
+        for _ in itertools.islice(batch, 200):
+            self.assertLessEqual(len(self.model._handles.contexts), 4)
+        self.assertLessEqual(next(numbers), 200 + 8 * 4)
+        del batch
+        self.text(1)  # this waits behind the job that frees its contexts
+        self.assertEqual(len(self.model._handles.contexts), 1)
+
+    def test_both_programs_are_commands(self):
+        folder = Path(sys.executable).parent
+        version = subprocess.check_output([folder / "bitrun", "--version"], text=True)
+        self.assertEqual(version, f"bitrun {bitrun.__version__}\n")
+        command = [folder / "bitrun-server", "demo-bitnet", "--port", "0", "-t", "1"]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+            try:
+                line = next(line for line in server.stderr if line.startswith("listening on"))
+                url = re.search(r"http://127.0.0.1:\d+", line)[0]
+                opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+                with opener.open(f"{url}/v1/models", timeout=60) as reply:
+                    self.assertIn(b"demo-bitnet", reply.read())
+            finally:
+                server.terminate()
+            self.assertEqual(server.wait(), 0)
+
     def test_streams_and_models_that_are_dropped_are_freed(self):
         for _ in range(20):
             next(self.model.generate("ROMEO:"))
@@ -263,12 +330,16 @@ class Package(unittest.TestCase):
                 lambda: bitrun.Model(DEMO, cache_type_v="q4_0"),
             ),
             (bitrun.ArgumentError, "NUL", lambda: self.model.embed(["a\0b"])),
-            (bitrun.ArgumentError, "pattern", lambda: chat(HELLO, schema={"pattern": "a"})),
+            (bitrun.ArgumentError, "contains", lambda: chat(HELLO, schema={"contains": {}})),
             (bitrun.ArgumentError, "top.p", lambda: generate("A", top_p=2)),
             (bitrun.ArgumentError, "max_tokens", lambda: generate("A", max_tokens=2**32)),
             (bitrun.ArgumentError, "temperature", lambda: generate("A", temperature=-1)),
             (bitrun.ArgumentError, "NUL", lambda: chat([{"role": "user", "content": "a\0b"}])),
             (bitrun.ArgumentError, "'robot'", lambda: chat([{"role": "robot", "content": "a"}])),
+            (bitrun.ModelError, "pull a/b/c.gguf", lambda: bitrun.Model("a/b/c")),
+            (bitrun.ArgumentError, "top.p", lambda: self.model.generate_batch([], top_p=2)),
+            (bitrun.ArgumentError, "parallel", lambda: self.model.chat_batch([], parallel=0)),
+            (TypeError, "list of texts", lambda: self.model.generate_batch("Hi")),
             (TypeError, "no option temp;", lambda: generate("A", temp=1)),
             (TypeError, "seed", lambda: generate("A", seed="1")),
             (TypeError, "must be a list", lambda: chat("Hi")),
@@ -282,9 +353,11 @@ class Package(unittest.TestCase):
 
     def test_a_name_is_found_where_pull_puts_it(self):
         with tempfile.TemporaryDirectory() as folder:
-            os.symlink(EMBEDDER.resolve(), Path(folder, "mine.gguf"))
-            script = "import bitrun; bitrun.Model('mine').embed(['A'])"
-            subprocess.check_call([sys.executable, "-c", script], env={"BITRUN_MODELS": folder})
+            Path(folder, "owner/repo").mkdir(parents=True)
+            for name in ("mine", "owner/repo/mine"):
+                os.symlink(EMBEDDER.resolve(), Path(folder, f"{name}.gguf"))
+                script = f"import bitrun; bitrun.Model('{name}').embed(['A'])"
+                subprocess.check_call([sys.executable, "-c", script], env={"BITRUN_MODELS": folder})
 
     def test_a_name_in_the_users_list_says_how_to_get_it(self):
         with tempfile.NamedTemporaryFile("w") as listing:
@@ -302,11 +375,13 @@ class Package(unittest.TestCase):
         for job in (
             lambda: "".join(endless.generate("A", ignore_eos=True)),
             lambda: "".join(endless.generate("1 2 " * 40000)),
+            lambda: list(endless.generate_batch(itertools.repeat("A"), ignore_eos=True)),
             lambda: embedder.embed(["1 2 3 " * 15] * 300000),
         ):
             threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
             self.assertRaises(KeyboardInterrupt, job)
         self.assertEqual("".join(endless.generate("ROMEO:", max_tokens=30, seed=1)), expected)
+        self.assertEqual(len(endless._handles.contexts), 1)
 
 
 if __name__ == "__main__":

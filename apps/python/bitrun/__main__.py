@@ -1,12 +1,6 @@
 """The command line that comes with the package: python -m bitrun pull NAME, and so on."""
 
-import os
-import signal
-import sys
-
-from bitrun._names import INSTALLED
+from bitrun._programs import command_line
 
 if __name__ == "__main__":
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.execv(INSTALLED / "bin" / "bitrun", ["bitrun", *sys.argv[1:]])
+    command_line()

@@ -39,6 +39,10 @@ class Handles:
         if not self.model:
             raise ArgumentError("the model is closed")
 
+    def check_options(self, options: NativeOptions) -> None:
+        self.check_open()
+        checked(library.bitrun_check_options, self.model, options)
+
     def info(self, key: str) -> str:
         self.check_open()
         value: bytes = library.bitrun_model_info(self.model, key.encode()) or b""

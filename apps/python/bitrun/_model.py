@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import operator
 import os
 import warnings
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from ctypes import c_char_p, c_float
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
+from bitrun._batch import MAX_PARALLEL, USUAL_PARALLEL, run_batch
 from bitrun._errors import ArgumentError
 from bitrun._handles import Handles
 from bitrun._names import find_model
@@ -23,7 +25,7 @@ from bitrun._options import (
     native_options,
     set_option,
 )
-from bitrun._stream import Stream
+from bitrun._stream import Request, Stream
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -81,9 +83,7 @@ class Model:
 
     def generate(self, text: str, **options: Unpack[Options]) -> Stream:
         """Continue a text, as -p does. The name of a control token in it counts as that token."""
-        data, settings = encode(text, "the text"), native_options(options)
-        settings.reasoning = 0  # only a reply thinks
-        return Stream(self, settings, partial(self._handles.tokenize, data))
+        return Stream(self, self._handles)._start(self._text_request(options, text))
 
     def chat(
         self,
@@ -98,15 +98,37 @@ class Model:
         A last message of the assistant's is continued, unless `continue_reply` is False.
         `preserve_thinking` says whether earlier replies keep theirs, if the template has a choice.
         """
-        listed, settings = native_messages(messages), native_options(options)
-        settings.continue_reply = listed[-1].role == b"assistant"
-        if continue_reply and not settings.continue_reply:
-            raise ArgumentError("continue_reply needs the last message to be the assistant's")
-        set_option(settings, "continue_reply", continue_reply)
-        set_option(settings, "preserve_thinking", preserve_thinking)
-        if warning := self._worker.call(lambda: self._handles.info("chat_warning")):
-            warnings.warn(warning, stacklevel=2)
-        return Stream(self, settings, partial(self._handles.format_chat, listed, settings))
+        request = self._chat_request(options, continue_reply, preserve_thinking, messages)
+        self._warn_of_chat_format()
+        return Stream(self, self._handles)._start(request)
+
+    def generate_batch(
+        self, texts: Iterable[str], *, parallel: int | None = None, **options: Unpack[Options]
+    ) -> Iterator[Stream]:
+        """Continue many texts in shared passes, and give a finished Stream for each, in order.
+
+        Each has the text that `generate` would give, and raises its own error when it is read.
+        `texts` is read as needed. `parallel` of them run at once: the model's `streams`, or 8.
+        """
+        if isinstance(texts, str):
+            raise TypeError("generate_batch takes a list of texts; for one, use generate")
+        parallel = self._check_batch(parallel, self._text_request(options, "").options)
+        return run_batch(self, iter(texts), partial(self._text_request, options), parallel)
+
+    def chat_batch(
+        self,
+        chats: Iterable[Iterable[Mapping[str, str]]],
+        *,
+        parallel: int | None = None,
+        continue_reply: bool | None = None,
+        preserve_thinking: bool | None = None,
+        **options: Unpack[Options],
+    ) -> Iterator[Stream]:
+        """Reply to many lists of messages. This is to `chat` what generate_batch is to generate."""
+        parallel = self._check_batch(parallel, native_options(options))
+        self._warn_of_chat_format()
+        request = partial(self._chat_request, options, continue_reply, preserve_thinking)
+        return run_batch(self, iter(chats), request, parallel)
 
     def embed(self, texts: Iterable[str]) -> list[list[float]]:
         """Return an embedding model's vector of unit length for each text."""
@@ -124,6 +146,39 @@ class Model:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _text_request(self, options: Options, text: str) -> Request:
+        data, settings = encode(text, "the text"), native_options(options)
+        settings.reasoning = 0  # only a reply thinks
+        return Request(settings, partial(self._handles.tokenize, data))
+
+    def _chat_request(
+        self,
+        options: Options,
+        continue_reply: bool | None,
+        preserve_thinking: bool | None,
+        messages: Iterable[Mapping[str, str]],
+    ) -> Request:
+        listed, settings = native_messages(messages), native_options(options)
+        settings.continue_reply = listed[-1].role == b"assistant"
+        if continue_reply and not settings.continue_reply:
+            raise ArgumentError("continue_reply needs the last message to be the assistant's")
+        set_option(settings, "continue_reply", continue_reply)
+        set_option(settings, "preserve_thinking", preserve_thinking)
+        return Request(settings, partial(self._handles.format_chat, listed, settings))
+
+    def _warn_of_chat_format(self) -> None:
+        if warning := self._worker.call(lambda: self._handles.info("chat_warning")):
+            warnings.warn(warning, stacklevel=3)
+
+    def _check_batch(self, parallel: int | None, settings: NativeOptions) -> int:
+        """Refuse at once what every prompt would be refused for. Return how many run together."""
+        self._worker.call(lambda: self._handles.check_options(settings))
+        if parallel is None:
+            return min(self._handles.options.sequences or USUAL_PARALLEL, MAX_PARALLEL)
+        if not 1 <= operator.index(parallel) <= MAX_PARALLEL:
+            raise ArgumentError(f"parallel is {parallel}, not from 1 to {MAX_PARALLEL}")
+        return parallel
 
     def _embed(self, texts: list[bytes]) -> list[list[float]]:
         self._handles.check_open()

@@ -30,12 +30,20 @@ def is_listed(name: str) -> bool:
 
 def find_model(name: str) -> str:
     """Return a model's path. What cannot be a name is left for the library to explain."""
-    if os.path.isfile(name) or os.path.basename(name) != name:
+    parts = name.split("/")  # `pull` saves a file of the hub as OWNER/REPO/FILE.gguf
+    if os.path.isfile(name) or (len(parts) > 1 and any(part[:1] in ("", ".") for part in parts)):
         return name
     bare = name.removesuffix(".gguf")
     for folder in (download_folder(), INSTALLED / "share" / "bitrun"):
         if os.path.isfile(folder / f"{bare}.gguf"):
             return str(folder / f"{bare}.gguf")
+    if len(parts) > 2 and not os.path.isdir(parts[0]):
+        raise ModelError(
+            f"{name}: no such file or model; if it is on the hub, "
+            f"`python -m bitrun pull {bare}.gguf` downloads it"
+        )
+    if len(parts) > 1:
+        return name
     if is_listed(bare):
         raise ModelError(f"{bare} is not here yet; `python -m bitrun pull {bare}` downloads it")
     raise ModelError(f"{name}: no such file or model; `python -m bitrun list` shows the names")

@@ -141,6 +141,7 @@ def load_library() -> CDLL:
         "context_int8_size": (c_int, [handle]),
         "context_warning": (c_char_p, [handle]),
         "is_reasoning": (c_int, [handle]),
+        "check_options": (c_int, [handle, options, error]),
         "begin": (c_int, [handle, ints, c_int, options, TextCallback, c_void_p, error]),
         "step": (c_int, [POINTER(handle), c_int, ints, error]),
         "embed": (c_int, [handle, POINTER(c_char_p), c_int, POINTER(c_float), error]),

@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import copy
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from ctypes import c_int, c_void_p, string_at
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from bitrun import _native as native
 from bitrun._errors import IncompleteError
 from bitrun._native import NativeError, NativeOptions, checked, library
 
 if TYPE_CHECKING:
+    from bitrun._batch import Slots
+    from bitrun._handles import Handles
     from bitrun._model import Model
+
+
+class Request(NamedTuple):
+    options: NativeOptions
+    prompt: Callable[[int], list[int]]  # gets the context, and gives the ids
 
 
 def collector(pieces: deque[str]) -> object:
@@ -33,21 +40,16 @@ class Stream(Iterator[str]):
     After the last piece of an answer that cannot be used, it raises IncompleteError.
     """
 
-    def __init__(
-        self, model: Model, options: NativeOptions, prompt: Callable[[int], list[int]]
-    ) -> None:
-        """`prompt` gets the context, and gives the ids."""
+    def __init__(self, model: Model, lender: Handles | Slots) -> None:
         self._context = 0
         self._model = model
-        self._options = options
+        self._lender = lender  # of the context
         self._reason = native.RUNNING
         self._failure: Exception | None = None
         self._pieces: deque[str] = deque()
         self._thoughts: deque[str] = deque()
         # The library keeps these two, so they must live as long as the stream.
         self._callbacks = collector(self._pieces), collector(self._thoughts)
-        options.reasoning_callback = self._callbacks[1]
-        model._worker.call(lambda: self._begin(prompt))
 
     @property
     def finish_reason(self) -> Literal["stop", "length"] | None:
@@ -62,8 +64,8 @@ class Stream(Iterator[str]):
         return "".join(self._thoughts.copy())
 
     def __next__(self) -> str:
-        while not self._pieces and self._reason == native.RUNNING:
-            self._model._worker.call(self._step)
+        while not self._pieces and self._is_running():
+            self._model._worker.call(lambda: step([self]))
         if self._pieces:
             return self._pieces.popleft()
         if self._failure:
@@ -72,14 +74,28 @@ class Stream(Iterator[str]):
 
     def __del__(self) -> None:
         if self._context:
-            self._model._worker.post(partial(self._model._handles.give_back, self._context))
+            self._model._worker.post(partial(self._lender.give_back, self._context))
+
+    def _is_running(self) -> bool:
+        return self._reason == native.RUNNING
+
+    def _start(self, request: Request) -> Stream:
+        self._options = request.options
+        self._options.reasoning_callback = self._callbacks[1]
+        self._model._worker.call(lambda: self._begin(request.prompt))
+        return self
+
+    def _fail(self, error: Exception) -> None:
+        """Keep the error of a prompt that was refused, for whoever reads this stream."""
+        self._failure, self._reason = copy.copy(error), native.FAILED
 
     def _release(self) -> None:
-        self._model._handles.give_back(self._context)
+        if self._context:
+            self._lender.give_back(self._context)
         self._context = 0
 
     def _begin(self, prompt: Callable[[int], list[int]]) -> None:
-        self._context = self._model._handles.take_context()
+        self._context = self._lender.take_context()
         try:
             ids = prompt(self._context)
             array, callback = (c_int * len(ids))(*ids), self._callbacks[0]
@@ -90,18 +106,10 @@ class Stream(Iterator[str]):
             self._release()
             raise
 
-    def _step(self) -> None:
-        """Run one pass: a token, or a part of the prompt."""
-        if self._reason != native.RUNNING:
-            return  # a step that Ctrl-C left behind has ended the text
-        self._model._handles.check_open()
-        reason, error = c_int(), NativeError()
-        library.bitrun_step(c_void_p(self._context), 1, reason, error)
-        if reason.value != native.RUNNING:
-            failed = reason.value == native.FAILED
-            self._failure = error.exception() if failed else self._find_flaw(reason.value)
-            self._release()
-        self._reason = reason.value  # last, because the reader's thread may be looking at it
+    def _end(self, reason: int, error: NativeError) -> None:
+        self._failure = error.exception() if reason == native.FAILED else self._find_flaw(reason)
+        self._release()
+        self._reason = reason  # last, because the reader's thread may be looking at it
 
     def _find_flaw(self, reason: int) -> IncompleteError | None:
         if library.bitrun_is_reasoning(self._context) and self._options.max_tokens != 0:
@@ -117,3 +125,18 @@ class Stream(Iterator[str]):
         if is_full and int8_size > library.bitrun_context_size(self._context):
             cause += f"; an int8 KV cache holds more ({native.INT8_SETTINGS})"
         return IncompleteError(f"the JSON was cut off before its end; {cause}")
+
+
+def step(streams: Sequence[Stream]) -> None:
+    """Run one pass, on the model's worker: a token for each stream, or a part of its prompt."""
+    streams = [s for s in streams if s._is_running()]  # a step that Ctrl-C left may have ended one
+    if not streams:
+        return
+    streams[0]._model._handles.check_open()
+    count = len(streams)
+    contexts = (c_void_p * count)(*(stream._context for stream in streams))
+    reasons, errors = (c_int * count)(), (NativeError * count)()
+    library.bitrun_step(contexts, count, reasons, errors)
+    for stream, reason, error in zip(streams, reasons, errors):
+        if reason != native.RUNNING:
+            stream._end(reason, error)
