@@ -110,11 +110,24 @@ static const Rule *long_raw_string_rule(Compiler *c, int least) {
     return SEQUENCE(g, rule_string(g, "\n"), rule_repeat(g, piece, least, least, c->raw_string));
 }
 
+// The line breaks around a string may be left out unless it begins or ends with one of its own.
+static const Rule *held_string_rule(Compiler *c, const Parts *parts, Range length) {
+    const Rule *any = held_string(c, parts, length, PARAMETER_CLOSE);
+    if (!any)
+        return NULL;
+    const Rule *trimmed = held_string(c, parts, length, PARAMETER_CLOSE "|^\n|\n$");
+    return CHOICE(c->grammar, on_its_line(c, any, true),
+                  trimmed ? on_its_line(c, trimmed, false) : c->nothing);
+}
+
 // Where the length is bounded, the line break before the closing tag counts as a character, so that
 // a model which leaves it out can still end the string. tools_read_call takes it off.
 static const Rule *string_rule(Compiler *c, const Parts *parts) {
     Grammar *g = c->grammar;
     Range length = parts_merge(parts).length;
+    const Rule *held = held_string_rule(c, parts, length);
+    if (held)
+        return held;
     const Rule *format = held_format(c, parts, length);
     if (format)
         return on_its_line(c, format, false);

@@ -7,6 +7,8 @@ enum {
     BLOCK_SIZE = 1 << 15,
     MAX_UNITS = 1 << 23, // a budget in bytes would depend on the size of a pointer
     MAX_WORK = 1 << 26,
+    MAX_PATTERN_STEPS = 1 << 26,
+    STEPS_PER_BYTE = 4, // so that automata take 16 MB at most
 };
 
 struct Grammar {
@@ -15,13 +17,16 @@ struct Grammar {
     size_t left;
     size_t units, work, most_units, most_work;
     bool too_large;
+    Patterns patterns;
     Rule *unsettled, *newest; // the rules since grammar_settle, oldest first
 };
 
 Grammar *grammar_new(Error *error) {
     Grammar *grammar = checked_calloc(sizeof *grammar, error);
     if (grammar)
-        *grammar = (Grammar){.most_units = MAX_UNITS, .most_work = MAX_WORK};
+        *grammar = (Grammar){.most_units = MAX_UNITS,
+                             .most_work = MAX_WORK,
+                             .patterns = {.steps_left = MAX_PATTERN_STEPS}};
     return grammar;
 }
 
@@ -74,6 +79,24 @@ void *grammar_alloc(Grammar *grammar, size_t count, size_t size) {
     return grammar->next - bytes;
 }
 
+void grammar_lacks_memory(Grammar *grammar) {
+    grammar->arena.failed = true;
+}
+
+Patterns *grammar_patterns(Grammar *grammar) {
+    return &grammar->patterns;
+}
+
+bool patterns_spend(Grammar *grammar, size_t steps) {
+    grammar->patterns.steps_left -= MIN(steps, grammar->patterns.steps_left);
+    return grammar->patterns.steps_left > 0;
+}
+
+void *patterns_alloc(Grammar *grammar, size_t size) {
+    bool fits = patterns_spend(grammar, STEPS_PER_BYTE * (size + 128));
+    return fits ? arena_reserve(&grammar->arena, size, 1) : NULL;
+}
+
 // ---- Heights
 
 static int count_lower(const MemberRules *members, int height) {
@@ -99,7 +122,7 @@ static int members_height(const Rule *rule) {
 
 // A frame holds the place of `second` while `first` is matched, and is gone when that is reached.
 static int height_of(const Rule *rule) {
-    if (rule->kind == RULE_BYTE || rule->kind == RULE_WORDS)
+    if (rule->kind == RULE_BYTE || rule->kind == RULE_WORDS || rule->kind == RULE_AUTOMATON)
         return rule->count > 0 ? 1 : NO_MATCH;
     if (rule->kind == RULE_MEMBERS)
         return members_height(rule);
@@ -135,7 +158,7 @@ bool grammar_settle(Grammar *grammar) {
 
 // ---- Rules
 
-static const Rule *add_rule(Grammar *grammar, Rule contents) {
+const Rule *grammar_add_rule(Grammar *grammar, Rule contents) {
     Rule *rule = grammar_alloc(grammar, 1, sizeof *rule);
     if (!rule)
         return NULL;
@@ -152,7 +175,7 @@ const Rule *rule_byte(Grammar *grammar, const ByteSet *set) {
         return NULL;
     *copy = *set;
     bool has_any = memcmp(set, &(ByteSet){{0}}, sizeof *set) != 0;
-    return add_rule(grammar, (Rule){.kind = RULE_BYTE, .count = has_any, .set = copy});
+    return grammar_add_rule(grammar, (Rule){.kind = RULE_BYTE, .count = has_any, .set = copy});
 }
 
 static int compare_texts(const void *a, const void *b) {
@@ -178,7 +201,8 @@ const Rule *rule_words(Grammar *grammar, const Text *words, int count) {
     for (int i = 0; i < count; i++)
         if (distinct == 0 || compare_texts(&copies[distinct - 1], &copies[i]) != 0)
             copies[distinct++] = copies[i];
-    return add_rule(grammar, (Rule){.kind = RULE_WORDS, .count = distinct, .words = copies});
+    return grammar_add_rule(grammar,
+                            (Rule){.kind = RULE_WORDS, .count = distinct, .words = copies});
 }
 
 const Rule *rule_text(Grammar *grammar, Text text) {
@@ -190,7 +214,7 @@ const Rule *rule_sequence(Grammar *grammar, const Rule *const *parts, int count)
     const Rule *rest = count > 0 ? parts[count - 1] : rule_string(grammar, "");
     for (int i = count - 2; i >= 0 && rest; i--) {
         Rule pair = {.kind = RULE_PAIR, .first = parts[i], .second = rest};
-        rest = parts[i] ? add_rule(grammar, pair) : NULL;
+        rest = parts[i] ? grammar_add_rule(grammar, pair) : NULL;
     }
     return rest;
 }
@@ -206,7 +230,8 @@ const Rule *rule_choice(Grammar *grammar, const Rule *const *options, int count)
         if (!options[i])
             return NULL;
     }
-    return add_rule(grammar, (Rule){.kind = RULE_CHOICE, .count = count, .options = copies});
+    return grammar_add_rule(grammar,
+                            (Rule){.kind = RULE_CHOICE, .count = count, .options = copies});
 }
 
 const Rule *rule_optional(Grammar *grammar, const Rule *rule) {
@@ -216,12 +241,12 @@ const Rule *rule_optional(Grammar *grammar, const Rule *rule) {
 const Rule *rule_link(Grammar *grammar) {
     const Rule **target = grammar_alloc(grammar, 1, sizeof(const Rule *));
     Rule link = {.kind = RULE_CHOICE, .count = 1, .options = target};
-    return target ? add_rule(grammar, link) : NULL;
+    return target ? grammar_add_rule(grammar, link) : NULL;
 }
 
 const Rule *rule_repeat(Grammar *grammar, const Rule *item, int least, int most, const Rule *then) {
     Rule rule = {.kind = RULE_REPEAT, .least = least, .most = most, .first = item, .second = then};
-    return item && then ? add_rule(grammar, rule) : NULL;
+    return item && then ? grammar_add_rule(grammar, rule) : NULL;
 }
 
 const Rule *rule_until(Grammar *grammar, Text end, int least, int most) {
@@ -231,7 +256,7 @@ const Rule *rule_until(Grammar *grammar, Text end, int least, int most) {
                  .most = most < 0 ? NO_LIMIT : most,
                  .first = rule_pattern(grammar, MULTIBYTE_PATTERN),
                  .second = rule_text(grammar, end)};
-    return rule.first && rule.second ? add_rule(grammar, rule) : NULL;
+    return rule.first && rule.second ? grammar_add_rule(grammar, rule) : NULL;
 }
 
 const Rule *rule_members(Grammar *grammar, const MemberRules *members, int least, int most) {
@@ -243,11 +268,11 @@ const Rule *rule_members(Grammar *grammar, const MemberRules *members, int least
     if (!ok)
         return NULL;
     *copy = *members;
-    return add_rule(grammar, (Rule){.kind = RULE_MEMBERS,
-                                    .count = members->count,
-                                    .least = least,
-                                    .most = most,
-                                    .members = copy});
+    return grammar_add_rule(grammar, (Rule){.kind = RULE_MEMBERS,
+                                            .count = members->count,
+                                            .least = least,
+                                            .most = most,
+                                            .members = copy});
 }
 
 const Rule *rule_other_key(Grammar *grammar, const Text *keys, int count, char closing,
@@ -255,11 +280,11 @@ const Rule *rule_other_key(Grammar *grammar, const Text *keys, int count, char c
     const Rule *sorted = rule_words(grammar, keys, count);
     if (!sorted || !rest)
         return NULL;
-    return add_rule(grammar, (Rule){.kind = RULE_OTHER_KEY,
-                                    .count = sorted->count,
-                                    .least = closing,
-                                    .words = sorted->words,
-                                    .first = rest});
+    return grammar_add_rule(grammar, (Rule){.kind = RULE_OTHER_KEY,
+                                            .count = sorted->count,
+                                            .least = closing,
+                                            .words = sorted->words,
+                                            .first = rest});
 }
 
 // ---- Patterns. They are our own constants, so their syntax is not checked.

@@ -22,6 +22,8 @@ typedef enum {
     RULE_UNTIL,   // like a repeat of characters that never spell `second`'s word, of `count` bytes
     RULE_MEMBERS, // from `least` to `most` of `members`, in any order
     RULE_OTHER_KEY, // a key that is none of `count` sorted `words`; see rule_other_key
+    RULE_AUTOMATON, // from `least` to `most` characters that `string` accepts; `count` is 0 if none
+                    // do
 } RuleKind;
 
 // Each member comes after a separator, and the last one is followed by `end`.
@@ -40,6 +42,14 @@ typedef struct {
     uint8_t bits[32];
 } ByteSet;
 
+typedef struct Automaton Automaton;
+
+typedef struct {
+    const Automaton *automaton;
+    const int32_t *shortest; // see shortest_table in automaton.c
+    bool is_json;
+} StringRule;
+
 struct Rule {
     RuleKind kind;
     int height; // the fewest frames that a match needs; the matcher enters no rule that lacks room
@@ -49,6 +59,7 @@ struct Rule {
         const Text *words;
         const Rule **options;
         const MemberRules *members;
+        const StringRule *string;
     };
     const Rule *first, *second;
     Rule *newer; // the next rule that was made, for grammar_settle
@@ -73,6 +84,23 @@ bool grammar_spend(Grammar *grammar, size_t work);
 // now must not be used.
 void grammar_renew_budgets(Grammar *grammar);
 
+// Reports a failed malloc.
+void grammar_lacks_memory(Grammar *grammar);
+
+// Patterns have a budget of their own, so that a tool which is not strict loses only its patterns
+// when that is spent. It is never renewed.
+typedef struct CachedPattern CachedPattern;
+
+typedef struct {
+    size_t steps_left;
+    const CachedPattern *newest;
+} Patterns;
+
+Patterns *grammar_patterns(Grammar *grammar);
+bool patterns_spend(Grammar *grammar, size_t steps);
+void *patterns_alloc(Grammar *grammar, size_t size);
+
+const Rule *grammar_add_rule(Grammar *grammar, Rule contents);
 const Rule *rule_byte(Grammar *grammar, const ByteSet *set);
 // The matcher follows any number of words as one alternative.
 const Rule *rule_words(Grammar *grammar, const Text *words, int count);

@@ -7,7 +7,7 @@
 // A state of the DFA is such a list. Where a byte leads from it is worked out once, so a token
 // costs one look-up for each byte up to the first that is refused. When the table is full it starts
 // again, which changes no answer.
-#include "grammar_rules.h"
+#include "pattern.h"
 
 enum {
     // Alternatives past these two bounds are dropped. Each that remains can be completed.
@@ -209,6 +209,24 @@ static Position visit_other_key(Search *search, Position position) {
     return DONE;
 }
 
+// The cursor is kept in `seen`, which is zero at the start.
+static Position visit_automaton(Search *search, Position position) {
+    _Static_assert(sizeof(Cursor) <= sizeof position.seen, "a position has room for a cursor");
+    const Rule *rule = position.rule;
+    Cursor cursor;
+    memcpy(&cursor, position.seen, sizeof cursor);
+    if (cursor.state == DEAD_STATE)
+        cursor.state = rule->string->automaton->start;
+    bool may_end = cursor_may_end(rule, &cursor);
+    if (search->byte == NO_BYTE) {
+        search->successors->could_go_on |= cursor_may_go_on(rule, &cursor);
+    } else if (cursor_advance(rule, &cursor, search->byte) && ++search->pushes <= MAX_VISITS) {
+        memcpy(position.seen, &cursor, sizeof cursor);
+        keep(search, push(search->stacks, position));
+    }
+    return may_end ? pop(search, position.below) : DONE;
+}
+
 static Position visit_choice(Search *search, Position position) {
     while (position.done < position.rule->count) {
         const Rule *option = position.rule->options[position.done++];
@@ -335,6 +353,8 @@ static Position visit(Search *search, Position position) {
         return visit_members(search, position);
     case RULE_OTHER_KEY:
         return visit_other_key(search, position);
+    case RULE_AUTOMATON:
+        return visit_automaton(search, position);
     case RULE_PAIR:
         return descend(search, rule->first,
                        (Position){.rule = rule->second, .below = position.below});

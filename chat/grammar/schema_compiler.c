@@ -67,29 +67,12 @@ const Rule *typed_value_rule(Compiler *c, const Parts *parts, int types) {
 
 // ---- Types
 
-const Rule *held_format(Compiler *c, const Parts *parts, Range length) {
-    const Rule *held = NULL;
-    for (int i = 0; i < parts->count; i++) {
-        const Schema *s = parts->at[i];
-        const Rule *rule = s->format ? format_rule(c, s->format) : NULL;
-        if (!rule || rule == held || !compiler_spend(c, 1024))
-            continue;
-        Range own = format_length(rule);
-        if (!held && own.least >= length.least && own.most <= length.most)
-            held = rule;
-        else if (c->strictness != SCHEMA_RELAXED)
-            compiler_complain(c, s, "format",
-                              held ? "is not supported beside another format"
-                                   : "is not supported with these bounds on the length");
-    }
-    return held;
-}
-
 static const Rule *string_rule(Compiler *c, const Parts *parts, Range length) {
     Grammar *g = c->grammar;
-    const Rule *format = held_format(c, parts, length);
-    if (format)
-        return SEQUENCE(g, c->quote, format, c->quote);
+    const Rule *held = held_string(c, parts, length, NULL);
+    held = held ? held : held_format(c, parts, length);
+    if (held)
+        return SEQUENCE(g, c->quote, held, c->quote);
     if (length.least == 0 && length.most == NO_LIMIT)
         return SEQUENCE(g, c->quote, c->string_end);
     return SEQUENCE(g, c->quote, rule_repeat(g, c->character, length.least, length.most, c->quote));

@@ -3,7 +3,7 @@
 #ifndef SCHEMA_COMPILER_H
 #define SCHEMA_COMPILER_H
 
-#include "grammar_rules.h"
+#include "pattern.h"
 
 // Sets of types. "number" is both kinds of number.
 enum {
@@ -27,6 +27,11 @@ typedef struct {
     bool is_exclusive;
 } Bound;
 
+typedef struct {
+    Text text;
+    const Automaton *automaton; // for TERM_MATCH; NULL if there is no pattern, or it is left out
+} Pattern;
+
 typedef struct Schema Schema;
 
 typedef struct {
@@ -45,6 +50,7 @@ struct Schema {
     Range length, item_count, member_count;
     Bound lower[2], upper[2];
     int format; // 0, or a number from format_named
+    Pattern pattern;
 
     Schemas prefix_items, properties; // a property's key is json->key
     const Schema *items, *additional; // NULL if they are absent
@@ -68,7 +74,7 @@ struct Schema {
 // The schemas belong to the grammar. A new one allows any value.
 Schema *schema_new(Grammar *grammar, const Json *json);
 const Schema *schema_read(Grammar *grammar, const Json *root, Strictness strictness, Error *error);
-// Sets an error such as `"pattern" at #/items is not supported`, and returns false.
+// Sets an error such as `"not" at #/items is not supported`, and returns false.
 bool schema_error(const Json *root, const Json *json, const char *keyword, const char *complaint,
                   Error *error);
 // Returns what a $ref names, or NULL, and moves `resource` to the last $id on the way there.
@@ -139,6 +145,8 @@ int format_named(Text name);
 // Matches the characters between the quotes. None of them needs an escape. An answer gets the usual
 // spellings, and a tool's arguments get the format in full.
 const Rule *format_rule(Compiler *c, int format);
+// The source of that rule.
+const char *format_pattern(const Compiler *c, int format);
 // Whether the full rule matches every valid value that occurs in practice.
 bool format_is_complete(int format);
 // Of the shortest and the longest text that such a rule matches.
@@ -184,6 +192,18 @@ const Rule *scalar_rule(Compiler *c, const Json *value);
 // The same for a string, without its opening quote.
 const Rule *key_rule(Compiler *c, Text text);
 
+// ---- schema_string.c
+
+// The characters of a string that has the parts' patterns and formats, with JSON's escapes. If
+// `never` is given, they are raw instead, and hold no match of that pattern. Returns NULL if there
+// is nothing to hold, if held_format is enough, or if they are left out.
+const Rule *held_string(Compiler *c, const Parts *parts, Range length, const char *never);
+// The rule of the first format whose every text has a length in the range, or NULL.
+const Rule *held_format(Compiler *c, const Parts *parts, Range length);
+// True only if no string of such a length can match all the patterns.
+bool patterns_conflict(Compiler *c, const Parts *parts, Range length);
+Fit pattern_fit(Compiler *c, Pattern pattern, Text text);
+
 // ---- schema_object.c
 
 typedef struct {
@@ -224,7 +244,5 @@ const Rule *number_rule(Compiler *c, const Parts *parts, bool is_integer);
 const Rule *same_number_rule(Compiler *c, const Json *number);
 // A choice of what `make` gives for each option of the anyOf or oneOf at an index.
 const Rule *options_rule(Compiler *c, const Parts *parts, int index, RuleMaker *make);
-// The rule of a format whose every text has a length in the range, or NULL.
-const Rule *held_format(Compiler *c, const Parts *parts, Range length);
 
 #endif

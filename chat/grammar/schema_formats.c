@@ -1,5 +1,5 @@
 // The string formats of JSON Schema, such as "date". Each pattern matches spellings of its format,
-// and nothing else.
+// and nothing else. Both rule_pattern and pattern_parse read them, and take a dot for itself.
 #include "schema_compiler.h"
 
 // RFC 3339, from the year 1 and without leap seconds, which many parsers refuse.
@@ -100,10 +100,13 @@ bool format_is_complete(int format) {
     return formats[format].is_complete;
 }
 
+const char *format_pattern(const Compiler *c, int format) {
+    return is_for_tool(c) ? formats[format].full_pattern : formats[format].pattern;
+}
+
 const Rule *format_rule(Compiler *c, int format) {
-    const char *pattern = is_for_tool(c) ? formats[format].full_pattern : formats[format].pattern;
     if (!c->formats[format])
-        c->formats[format] = rule_pattern(c->grammar, pattern);
+        c->formats[format] = rule_pattern(c->grammar, format_pattern(c, format));
     return c->formats[format];
 }
 

@@ -139,6 +139,8 @@ bool parts_conflict(Compiler *c, const Parts *parts, int depth) {
         return true;
     Schema merged = parts_merge(parts);
     int types = merged.types & ~(merged.length.least > merged.length.most ? TYPE_STRING : 0);
+    if (types & TYPE_STRING && patterns_conflict(c, parts, merged.length))
+        types &= ~TYPE_STRING;
     if (types == 0 || depth == PROOF_DEPTH)
         return types == 0;
     const Schema *list = parts_value_list(parts);

@@ -135,6 +135,24 @@ static bool read_format(Reader *r, Schema *s) {
     return format != FORMAT_UNSUPPORTED || unsupported(r, s, "format");
 }
 
+static bool compile_pattern(Reader *r, Schema *s, const char *keyword, Text text,
+                            Pattern *pattern) {
+    const char *complaint;
+    *pattern =
+        (Pattern){text, pattern_compile(r->grammar, &(Term){TERM_MATCH, text}, 1, &complaint)};
+    return pattern->automaton || complain(r, s, keyword, complaint);
+}
+
+static bool read_pattern(Reader *r, Schema *s) {
+    const Json *pattern = json_get(s->json, "pattern");
+    if (!pattern || !(s->types & TYPE_STRING))
+        return true;
+    if (pattern->type != JSON_STRING)
+        return complain(r, s, "pattern", "must be a string");
+    s->hinted_types |= TYPE_STRING;
+    return compile_pattern(r, s, "pattern", pattern->text, &s->pattern);
+}
+
 static bool read_required(Reader *r, Schema *s) {
     const Json *required = json_get(s->json, "required");
     if (!required)
@@ -151,8 +169,7 @@ static bool read_required(Reader *r, Schema *s) {
 
 // Keywords such as "then" and "minContains" do nothing without one of these.
 static bool refuse_the_rest(const Reader *r, const Schema *s) {
-    static const char *const keywords[] = {"pattern",
-                                           "patternProperties",
+    static const char *const keywords[] = {"patternProperties",
                                            "multipleOf",
                                            "not",
                                            "if",
@@ -312,7 +329,8 @@ static bool read_all(Reader *r, Schema *s) {
 
 static bool read_keywords(Reader *r, Schema *s) {
     return refuse_the_rest(r, s) && read_type(r, s) && read_limits(r, s) && read_format(r, s) &&
-           read_required(r, s) && read_items(r, s) && read_members(r, s) && read_all(r, s);
+           read_pattern(r, s) && read_required(r, s) && read_items(r, s) && read_members(r, s) &&
+           read_all(r, s);
 }
 
 // OpenAPI's "nullable" makes a schema the choice between null and all its other keywords.

@@ -98,7 +98,7 @@ static Fit string_fit(Compiler *c, const Schema *s, Text text) {
     for (size_t i = 0; i < text.size; i++)
         length += (text.data[i] & 0xC0) != 0x80;
     Fit format = !s->format || has_format(c, s->format, text) ? FITS : MAY_FIT;
-    return both(count_fit(s->length, length), format);
+    return both(both(count_fit(s->length, length), format), pattern_fit(c, s->pattern, text));
 }
 
 static Fit array_fit(Compiler *c, const Schema *s, const Json *array) {

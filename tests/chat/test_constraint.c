@@ -322,7 +322,7 @@ static void bad_options_are_refused_without_a_context(void) {
     bitrun_options bad[5] = {r.options, r.options, r.options, r.options, r.options};
     static const char *const causes[] = {"line 1", "pattern", "no tools", "top_logprobs", "top-p"};
     bad[0].json_schema = "{";
-    bad[1].json_schema = "{\"type\": \"string\", \"pattern\": \"a\"}";
+    bad[1].json_schema = "{\"type\": \"string\", \"pattern\": \"(?<=a)\"}";
     bad[2].tool_required = 1;
     bad[3].top_logprobs = 21;
     bad[4].top_p = 2;

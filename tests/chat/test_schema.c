@@ -254,13 +254,13 @@ static void references_are_followed(void) {
 
 static void other_constraints_are_refused_by_name(void) {
     static const char *const cases[][3] = {
-        {"{'properties': {'a': {'pattern': 'b'}}}", "'pattern' at #/properties/a ", "{'a':'c'}"},
+        {"{'properties': {'a': {'pattern': '(b)\\\\1'}}}", "'pattern' at #/properties/a ",
+         "{'a':'c'}"},
         {"{'anyOf': [false, {'uniqueItems': true}]}", "'uniqueItems' at #/anyOf/1 ", "[1,1]"},
         {"{'$ref': '#/a', 'a': {'multipleOf': 2}}", "'multipleOf' at #/a ", "3"},
         {"{'not': {}}", "'not' at # is not supported", "1"},
         {"{'if': {}, 'then': false}", "'if'", "1"},
         {"{'format': 'regex'}", "'format'", "'('"},
-        {"{'format': 'email', 'maxLength': 5}", "'format'", "'a'"},
         {"{'minProperties': 2}", "'minProperties'", "{'a':1,'b':1}"},
         {"{'propertyNames': {'maxLength': 1}}", "'propertyNames'", "{'ab':1}"},
         {"{'patternProperties': {'a': {}}, 'additionalProperties': false}", "'patternProperties'",
@@ -271,7 +271,7 @@ static void other_constraints_are_refused_by_name(void) {
         check_error(SCHEMA_STRICT_TOOL, cases[i][0], cases[i][1]);
         check_as(SCHEMA_RELAXED, cases[i][0], cases[i][2], "");
     }
-    check("{'uniqueItems': false, '$defs': {'unused': {'pattern': 'a'}}}", "[1,1]", "");
+    check("{'uniqueItems': false, '$defs': {'unused': {'not': {}}}}", "[1,1]", "");
 }
 
 static void faulty_schemas_are_errors(void) {

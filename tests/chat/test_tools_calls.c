@@ -55,7 +55,7 @@ static void strict_tools_are_refused_by_name(void) {
         {"{'properties': {'a': {'$ref': '#/lost'}}}, 'strict': true", "#/lost"},
         {"{'type': 'string'}, 'strict': true", "fits no value"},
         {"{'properties': {'a': false}, 'required': ['a']}, 'strict': true", "fits no value"},
-        {"{'properties': {'a': {'pattern': 'b'}}}, 'strict': true",
+        {"{'properties': {'a': {'pattern': '(?<=b)'}}}, 'strict': true",
          "\"pattern\" at #/properties/a"},
         {"{'properties': {'a': {'oneOf': [{}, {}]}}}, 'strict': true", "\"oneOf\""},
         {"{'oneOf': [{'required': ['a']}, {'required': ['b']}]}, 'strict': true", "\"oneOf\""},
@@ -129,7 +129,7 @@ static void check_cases(ToolFormat format, const char *const wrapper[3], const C
 }
 
 #define WEATHER                                                                                    \
-    "{'type': 'object', 'properties': {'city': {'type': 'string', 'pattern': '^A'}, 'days': "      \
+    "{'type': 'object', 'properties': {'city': {'type': 'string', 'pattern': '(?<=A)'}, 'days': "  \
     "{'type': 'integer', 'maximum': 9}, 'hot': {'type': 'boolean'}}, 'required': ['days']}"
 #define SHAPES                                                                                     \
     "{'anyOf': [{'type': 'null'}, {'$ref': '#/$defs/id'}, {'properties': {'kind': {'const': "      \
@@ -220,6 +220,19 @@ static void tagged_values_have_the_schemas_type(void) {
         {NULL, "abcé", "'abc'"},
         {NULL, "a\n", NULL},
         {NULL, "abcd\n", NULL},
+        {"{'pattern': '^[0-9\\'\\\\\\\\]+$', 'maxLength': 3}", "12\n", "'12'"},
+        {NULL, "1'\\", "'1\\'\\\\'"},
+        {NULL, "\\u0031\n", NULL},
+        {NULL, "1234", NULL},
+        {NULL, "1\n\n", NULL},
+        {"{'pattern': '^a\\\\n$'}", "a\n\n", "'a\\n'"},
+        {NULL, "a\n", NULL},
+        {"{'pattern': 'é'}", "\n<é</parameter\n", "'\\n<é</parameter'"},
+        {NULL, "e\n", NULL},
+        {NULL, "é</parameter>\n<parameter=a>\né\n", NULL},
+        {"{'anyOf': [{'type': 'integer'}, {'pattern': '^1[.]5$'}]}", "1.5\n", "'1.5'"},
+        {NULL, "15\n", "15"},
+        {"{'type': 'string', 'pattern': '^a$', 'minLength': 2}", "bb\n", "'bb'"},
         {"{'type': 'string', 'format': 'date'}", "2024-02-29\n", "'2024-02-29'"},
         {NULL, "2023-02-29\n", NULL},
         {"{'type': 'string', 'enum': ['1', 'a\\'b', 2, null]}", "1\n", "'1'"},

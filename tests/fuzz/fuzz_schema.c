@@ -44,10 +44,24 @@ static void exercise_schema(Text schema, Strictness strictness, Text text, uint6
     free_compiled(&c);
 }
 
+// An input that is no JSON object also serves as a pattern, so that its mutations need no escapes.
+static void exercise_pattern(Text pattern, Text text, size_t size) {
+    static const char *const beside[] = {"", ", \"minLength\": 3, \"maxLength\": 6",
+                                         ", \"maxLength\": 2", ", \"format\": \"ipv4\""};
+    Buffer schema = {0};
+    write_text(&schema, text_of("{\"pattern\": "));
+    write_json_string(&schema, pattern);
+    write_format(&schema, "%s}", beside[size % COUNT(beside)]);
+    exercise_schema(written(&schema), SCHEMA_STRICT, text, size);
+    free(schema.data);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const char *start = (const char *)data, *zero = size ? memchr(start, 0, size) : NULL;
     Text schema = {start, zero ? (size_t)(zero - start) : size};
     Text text = zero ? (Text){zero + 1, size - schema.size - 1} : text_of("");
+    if (!text_starts_with(schema, "{"))
+        exercise_pattern(schema, text, size);
     exercise_schema(schema, (Strictness)(size % (SCHEMA_RELAXED + 1)), text, size);
     return 0;
 }
