@@ -29,20 +29,28 @@ static int list_terms(const Compiler *c, const Parts *parts, Term *terms, const 
     return count;
 }
 
+// There must be room for one more term.
+static const Rule *terms_rule(Compiler *c, Term *terms, int count, Range length,
+                              const char *never) {
+    if (never)
+        terms[count++] = (Term){TERM_NO_MATCH, text_of(never)};
+    const char *complaint;
+    const Automaton *a = pattern_compile(c->grammar, terms, count, &complaint);
+    const Rule *rule = a ? rule_automaton(c->grammar, a, length.least, length.most, !never) : NULL;
+    return rule && rule->height == NO_MATCH && c->strictness == SCHEMA_RELAXED ? NULL : rule;
+}
+
 const Rule *held_string(Compiler *c, const Parts *parts, Range length, const char *never) {
     Term terms[2 * MAX_PARTS + 1];
     const Schema *s = NULL;
     int count = list_terms(c, parts, terms, &s);
     if (!s || (count == 1 && held_format(c, parts, length)))
         return NULL;
-    if (never)
-        terms[count++] = (Term){TERM_NO_MATCH, text_of(never)};
-    const char *complaint;
-    const Automaton *a = pattern_compile(c->grammar, terms, count, &complaint);
-    const Rule *rule = a ? rule_automaton(c->grammar, a, length.least, length.most, !never) : NULL;
-    if (c->strictness == SCHEMA_RELAXED)
-        return rule && rule->height != NO_MATCH ? rule : NULL;
-    if (!rule && compiler_spend(c, 1))
+    const Rule *rule = terms_rule(c, terms, count, length, never);
+    // The pattern counts for more than a format: zod's "time" has one that forbids the time zone.
+    if (!rule && c->strictness == SCHEMA_RELAXED && s->pattern.automaton)
+        return terms_rule(c, (Term[2]){{TERM_MATCH, s->pattern.text}}, 1, length, never);
+    if (!rule && c->strictness != SCHEMA_RELAXED && compiler_spend(c, 1))
         compiler_complain(c, s, s->pattern.automaton ? "pattern" : "format",
                           PATTERN_TOO_COMPLEX " beside the other keywords");
     return rule;

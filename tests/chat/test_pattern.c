@@ -172,6 +172,13 @@ static void a_format_takes_any_lengths(void) {
     free_compiled(&c);
 }
 
+static void a_lax_tool_prefers_a_pattern_to_a_format(void) {
+    Compiled c = compile_pattern("^\\d\\d:\\d\\d$", ", \"format\": \"time\"", SCHEMA_RELAXED);
+    check_strings(c.matcher, "time", "12:30|", true);
+    check_strings(c.matcher, "time", "12:30:00Z|", false);
+    free_compiled(&c);
+}
+
 static void the_rest_is_refused_by_name(void) {
     static const char *const cases[][2] = {
         {"(a)\\1", "\"pattern\" at # is not supported with a back-reference"},
@@ -235,6 +242,7 @@ int main(void) {
     RUN(lengths_leave_no_dead_end);
     RUN(other_keywords_hold_too);
     RUN(a_format_takes_any_lengths);
+    RUN(a_lax_tool_prefers_a_pattern_to_a_format);
     RUN(the_rest_is_refused_by_name);
     RUN(costly_patterns_are_refused);
     RUN(many_patterns_share_one_budget);

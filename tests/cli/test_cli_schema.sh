@@ -52,6 +52,14 @@ four_hundred_turns_are_four_hundred_values() {
     [ "$(grep -c forgotten "$TMP/err")" -gt 100 ]
 }
 
+a_string_matches_its_pattern() {
+    for seed in 1 2 3; do
+        run $bitnet -p ROMEO: -s $seed -j '{"pattern": "^(?!A)[A-Z][a-z]+-\\d{2}$", "maxLength": 9}'
+        grep -E '^"[B-Z][a-z]{1,5}-[0-9]{2}"$' "$TMP/out"
+    done
+    refused 1 'pattern.*look-behind' $bitnet -p a -j '{"pattern": "(?<=a)b"}'
+}
+
 bad_schemas_are_refused() {
     refused 1 '-j: .*column 2' $bitnet -p a -j '{type: object}'
     refused 1 uniqueItems $bitnet -p a -j '{"type": "array", "uniqueItems": true}'
@@ -66,4 +74,5 @@ check a_saved_schema_gives_the_same
 check each_reply_of_a_chat_fits
 check a_value_that_is_cut_off_has_status_3
 check four_hundred_turns_are_four_hundred_values
+check a_string_matches_its_pattern
 check bad_schemas_are_refused
