@@ -12,7 +12,7 @@ enum {
     MAX_FORMULAS = 1 << 18,
     MAX_STATES = 1 << 14,
     MAX_CELLS = 1 << 19,  // of the table of transitions
-    MAX_RECURSION = 400,  // through formulas
+    MAX_RECURSION = 256,  // through formulas; that takes under 40 KB of stack
     MAX_STEPS = 1 << 23,  // for one automaton
     FIXED_COST = 1 << 12, // of clearing the tables, in steps
     BUCKETS = 1 << 14,
