@@ -16,8 +16,9 @@ from pathlib import Path
 
 from schemas import Matcher
 
-ATOMS = r'a a b b 1 - " é 😀 \n \\ . . \d \w \s \D \W \S [ab] [^a] [^\s1] [\W\d] [a-é]'.split()
-QUANTIFIERS = [""] * 8 + "* + ? *? +? {2} {0,2} {1,3}? {2,}".split()
+ATOMS = [*'aabb1-"é😀..', *("\\" + letter for letter in "n\\dwsDWS")]
+ATOMS += ["[ab]", "[^a]", r"[^\s1]", r"[\W\d]", "[a-é]"]
+QUANTIFIERS = [""] * 8 + ["*", "+", "?", "*?", "+?", "{2}", "{0,2}", "{1,3}?", "{2,}"]
 PLAIN = 'aaabb1- "\\'  # the dialects agree on these
 TRICKY = PLAIN + "é😀٣\n\r\x1c\x85\u2028\ufeff"
 IN_NODE = """const cases = JSON.parse(require("fs").readFileSync(0, "utf8"));
@@ -45,7 +46,9 @@ def verdicts(matcher: Matcher, counts: Counter[str]) -> list[tuple[str, str, boo
     """A pattern, texts of an allowed length, and whether the matcher takes each."""
     pattern = rng.choice(["{}", "^({})$"]).format(random_pattern(2))
     least, most = rng.choice([(0, 7), (0, 3), (2, 5), (4, 4)])
-    reply = matcher.ask("S" + json.dumps({"pattern": pattern, "minLength": least, "maxLength": most}))
+    reply = matcher.ask(
+        "S" + json.dumps({"pattern": pattern, "minLength": least, "maxLength": most})
+    )
     counts["patterns taken" if reply == "ok" else f"refused: {reply}"] += 1
     if reply != "ok" and "fits no value" not in reply:
         return []
@@ -64,10 +67,14 @@ def main() -> None:
         matcher = Matcher(Path(scratch), for_tool=False)
         count = int(sys.argv[1]) if sys.argv[1:] else 5000
         cases = [case for _ in range(count) for case in verdicts(matcher, counts)]
-    in_node = json.loads(subprocess.check_output(["node", "-e", IN_NODE], input=json.dumps(cases).encode()))
+    in_node = json.loads(
+        subprocess.check_output(["node", "-e", IN_NODE], input=json.dumps(cases).encode())
+    )
     for (pattern, text, accepted), node_matches in zip(cases, in_node, strict=True):
         is_valid = node_matches and re.search(pattern, text) is not None
-        counts[f"{'valid' if is_valid else 'invalid'} texts {'accepted' if accepted else 'rejected'}"] += 1
+        counts[
+            f"{'valid' if is_valid else 'invalid'} texts {'accepted' if accepted else 'rejected'}"
+        ] += 1
         if accepted != is_valid and (accepted or set(text) <= set(PLAIN)):
             counts["WRONG"] += 1
             print(f"{pattern!r} {'accepts' if accepted else 'rejects'} {text!r}")

@@ -1,6 +1,7 @@
 // The matcher for tests/ci/schemas.py. The input is texts that each end in a zero byte. "S" before
 // a schema is answered with "ok" or the error, "T" before a text with 1 if it matches and else 0,
-// and "W" with a random text that matches. "A" is like "S", for the arguments of a strict tool.
+// and "W" with a random text that matches, which is empty if it grows too long. "A" is like "S",
+// for the arguments of a strict tool.
 #include "tests/helpers/schema_walk.h"
 
 static void answer(const char *request, Compiled *compiled) {
@@ -13,8 +14,9 @@ static void answer(const char *request, Compiled *compiled) {
         printf("%s", compiled->matcher ? "ok" : compiled->error.message);
     } else if (request[0] == 'T') {
         printf("%d", matches(compiled->matcher, text_of(request + 1)));
-    } else if (random_walk(compiled->matcher, &seed, text, WALK_ROOM) == WALK_ENDED) {
-        printf("%s", text);
+    } else {
+        Walk walk = random_walk(compiled->matcher, &seed, text, WALK_ROOM);
+        printf("%s", walk == WALK_ENDED ? text : walk == WALK_STUCK ? "a dead end" : "");
     }
     putchar(0);
     fflush(stdout);

@@ -13,6 +13,7 @@ import json
 import os
 import random
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -77,13 +78,23 @@ def validator_for(schema: Any) -> Any:
     return draft(schema, format_checker=latest.FORMAT_CHECKER, registry=referencing.Registry())
 
 
+def time_out(*_: Any) -> None:
+    raise TimeoutError
+
+
 def check_output(name: str, validator: Any, text: str, counts: Counter[str]) -> None:
+    signal.signal(signal.SIGVTALRM, time_out)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 1)  # re backtracks for ever on some patterns
     try:
         validator.validate(json.loads(text))
         counts["outputs valid"] += 1
+    except (re.error, TimeoutError):
+        counts["outputs that Python's re cannot check"] += 1
     except (ValueError, jsonschema.ValidationError) as error:
         counts["WRONG"] += 1
         print(f"{name}: {str(error).splitlines()[0][:200]}: {text[:200]!r}")
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
 def check_instances(name: str, matcher: Matcher, tests: list[Any], counts: Counter[str]) -> None:
@@ -104,6 +115,28 @@ def cases(folder: Path) -> Iterator[tuple[str, Any]]:
             yield f"{path.name}: {case.get('description', '')}", case
 
 
+def with_max_length(schema: Any, most: int) -> Any:
+    """Random bytes seldom spell what a pattern searches for, until a maxLength forces them to."""
+    if isinstance(schema, list):
+        return [with_max_length(item, most) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    copy = {key: with_max_length(value, most) for key, value in schema.items()}
+    if isinstance(schema.get("pattern"), str):
+        copy["maxLength"] = min(schema.get("maxLength", most), most)
+    return copy
+
+
+def random_output(matcher: Matcher, schema: Any, counts: Counter[str]) -> str:
+    if text := matcher.ask("W"):
+        return text
+    minimums = map(int, re.findall(r'"minLength": (\d+)', json.dumps(schema)))
+    if not matcher.takes(with_max_length(schema, 200 + max(minimums, default=0)), Counter()):
+        sys.exit(f"a random text did not end, and cannot be shortened: {schema}")
+    counts["schemas whose strings were shortened"] += 1
+    return matcher.ask("W")
+
+
 def walk(matcher: Matcher, folder: Path, outputs: int, counts: Counter[str]) -> None:
     for name, case in cases(folder):
         if not matcher.takes(case["schema"], counts):
@@ -111,7 +144,7 @@ def walk(matcher: Matcher, folder: Path, outputs: int, counts: Counter[str]) -> 
         check_instances(name, matcher, case.get("tests", []), counts)
         validator = validator_for(case["schema"])
         for _ in range(outputs):
-            if text := matcher.ask("W"):
+            if text := random_output(matcher, case["schema"], counts):
                 check_output(name, validator, text, counts)
             else:
                 counts["WRONG"] += 1
