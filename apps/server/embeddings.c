@@ -1,6 +1,8 @@
 // The route /v1/embeddings.
 #include "routes.h"
 
+#include "base/platform.h"
+
 enum { MAX_INPUTS = 2048 }; // as at OpenAI; this bounds the reply
 
 typedef struct {
@@ -111,5 +113,9 @@ bool serve_embeddings(Request *r) {
         return false;
     EngineJob job = {.texts = in.texts, .count = in.count};
     job.vectors = request_alloc(r, in.count, in.dimensions * sizeof(float));
-    return job.vectors && request_run(r, &job, &(Output){0}) && send_vectors(r, &in, job.vectors);
+    double began = clock_seconds();
+    if (!job.vectors || !request_run(r, &job))
+        return false;
+    r->usage = (Usage){.prompt = in.tokens, .prompt_seconds = clock_seconds() - began};
+    return send_vectors(r, &in, job.vectors);
 }

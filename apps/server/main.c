@@ -1,13 +1,16 @@
-// bitrun-server puts a model behind OpenAI's HTTP API. It uses the library only through bitrun.h.
-// A request passes through these files:
+// bitrun-server puts a model behind the HTTP APIs of OpenAI and Anthropic. It uses the library only
+// through bitrun.h. A request passes through these files:
 //
 //     http/          reads it, on a thread of the connection's own
 //     routes.c       finds its handler: completion.c, embeddings.c or prompt.c
+//     apis/          rewrites a Responses or Messages request as a chat completion
 //     unsupported.c  refuses the fields that bitrun cannot obey
 //     generation.c   turns the others into the library's options, with thinking.c and tools.c
 //     prompt.c       turns its text into token ids
-//     scheduler.c    runs it on the engine thread, in the same passes as other requests
-//     reply.c        writes the result as JSON, with the parts in apps/common/openai/
+//     choices.c      makes a job of each choice that it asks for
+//     scheduler.c    runs those on the engine thread, in the same passes as other requests
+//     reply.c        sends the result, in the format of completion_reply.c or apis/
+//     log.c          writes a line about it
 #include "apps/common/console.h"
 #include "apps/common/models/models.h"
 #include "routes.h"
@@ -61,6 +64,15 @@ static void print_warnings(const Settings *s, const Service *service) {
         warn("warning: anyone who can reach %s can use this server; set --api-key", s->host);
 }
 
+static void print_start(const Settings *s, const Service *service) {
+    const char *format = bitrun_model_info(service->model, "chat_format");
+    if (!s->no_log)
+        warn("bitrun-server %s: model=%s architecture=%s chat=%s kernels=%s slots=%d context=%d",
+             bitrun_version(), s->alias, bitrun_model_info(service->model, "architecture"),
+             format ? format : "none", bitrun_model_info(service->model, "kernels"), service->slots,
+             service->context_size);
+}
+
 static bool start_service(Service *service, const Settings *s, Error *error) {
     catch_lost_mapping("error: the model file has changed, or can no longer be read\n");
     bitrun_options options = with_progress(s->library, "loading");
@@ -92,6 +104,8 @@ static bool serve(const Settings *s, Error *error) {
         .keys = s->keys,
         .open_paths = open_paths,
         .origins = s->origins,
+        .hosts = s->hosts,
+        .log = s->no_log ? NULL : log_request,
         .timeout = s->timeout,
         .handler = route,
         .user = &service,
@@ -102,8 +116,12 @@ static bool serve(const Settings *s, Error *error) {
     running_server = service.server = server;
     signal(SIGINT, on_signal);
     signal(SIGTERM, on_signal);
+#ifdef SIGPIPE
+    signal(SIGPIPE, SIG_IGN); // whoever reads the log may leave
+#endif
     bool started = start_service(&service, s, error);
     if (started) {
+        print_start(s, &service);
         print_warnings(s, &service);
         fprintf(stderr,
                 strchr(s->host, ':') && *s->host != '[' ? "listening on http://[%s]:%d\n"

@@ -1,10 +1,10 @@
 // Turns a request's text or conversation into token ids. It also has the routes that generate
-// nothing: /tokenize, /detokenize and /apply-template.
+// nothing: /tokenize, /detokenize, /apply-template and those that count tokens.
 #include "routes.h"
 
-// The first try has room for a whole context, so only a prompt that is too long takes a second.
+// The first try has room for a token a byte, or for a whole context, so a second one is rare.
 static bool tokenize(Request *r, Text text, int flags, Prompt *p) {
-    p->count = r->service->context_size;
+    p->count = (int)MIN(text.size + 2, (size_t)r->service->context_size);
     for (int capacity = 0; p->count > capacity;) {
         capacity = p->count;
         p->ids = request_alloc(r, capacity, sizeof *p->ids);
@@ -32,7 +32,7 @@ static bool format_chat(Request *r, const Conversation *c, const bitrun_options 
 static bool read_ids(Request *r, const Json *list, const char *name, Prompt *p) {
     if (!check_type(r, list, name, JSON_ARRAY))
         return false;
-    *p = (Prompt){request_alloc(r, list->count + 1, sizeof *p->ids), 0};
+    *p = (Prompt){.ids = request_alloc(r, list->count + 1, sizeof *p->ids)};
     if (!p->ids)
         return false;
     for (const Json *id = list->first; id; id = id->next) {
@@ -46,23 +46,52 @@ static bool read_ids(Request *r, const Json *list, const char *name, Prompt *p) 
     return true;
 }
 
-// Clients that can send several prompts at once put a single one in a list too.
-bool read_text_prompt(Request *r, Prompt *prompt) {
-    const Json *json = json_field(r->body, "prompt");
-    if (json_is(json, JSON_ARRAY) && json->first && json->first->type != JSON_NUMBER) {
-        if (json->count > 1)
-            return FAIL_FIELD(r, "prompt",
-                              "a list of prompts is not supported; send them one by one");
-        json = json->first;
-    }
+static bool read_text_prompt(Request *r, const Json *json, bool echoes, Prompt *prompt) {
     if (json_is(json, JSON_ARRAY))
         return read_ids(r, json, "prompt", prompt);
     int add_special = true;
-    return check_type(r, json, "prompt", JSON_STRING) &&
-           read_boolean(r, "add_special_tokens", &add_special) &&
-           check_prompt_size(r, &(PromptSize){0}, json->text, "prompt") &&
-           tokenize(r, json->text, (add_special ? BITRUN_ADD_BOS : 0) | BITRUN_SPECIAL_TOKENS,
-                    prompt);
+    if (!check_type(r, json, "prompt", JSON_STRING) ||
+        !read_boolean(r, "add_special_tokens", &add_special) ||
+        !check_prompt_size(r, &(PromptSize){0}, json->text, "prompt") ||
+        !tokenize(r, json->text, (add_special ? BITRUN_ADD_BOS : 0) | BITRUN_SPECIAL_TOKENS,
+                  prompt))
+        return false;
+    char *copy = echoes ? request_alloc(r, json->text.size + 1, 1) : NULL;
+    if (copy)
+        prompt->text = (Text){memcpy(copy, json->text.data, json->text.size), json->text.size};
+    return copy || !echoes;
+}
+
+// Each choice of an echo repeats its prompt, so this bounds the size of the reply too.
+static bool check_total(Request *r, const Completion *c, int64_t tokens) {
+    int most = MAX_PARSED_VALUES + r->service->context_size;
+    return tokens * (c->echoes ? c->n : 1) <= most ||
+           FAIL_FIELD(r, "prompt", "the prompts have more than %d tokens together; send fewer",
+                      most);
+}
+
+// Clients that can send several prompts at once put a single one in a list too.
+bool read_text_prompts(Request *r, Completion *c) {
+    const Json *json = json_field(r->body, "prompt");
+    bool is_list = json_is(json, JSON_ARRAY) && json->first && json->first->type != JSON_NUMBER;
+    int count = is_list ? json->count : 1;
+    if (count > 1 && r->dialect != DIALECT_TEXT)
+        return FAIL_FIELD(r, "prompt", "a list of prompts is supported only in /v1/completions");
+    if (count > MAX_CHOICES / c->n)
+        return FAIL_FIELD(r, "prompt", "the number of prompts times n must be at most %d",
+                          MAX_CHOICES);
+    int64_t tokens = 0;
+    for (json = is_list ? json->first : json; c->prompt_count < count; json = json->next) {
+        Prompt *prompt = &c->prompts[c->prompt_count];
+        if (!read_text_prompt(r, json, c->echoes, prompt) ||
+            !check_prompt_length(r, prompt->count, "prompt"))
+            return count > 1 && blame_item("prompt", c->prompt_count, &r->error);
+        tokens += prompt->count;
+        if (!check_total(r, c, tokens))
+            return false;
+        c->prompt_count++;
+    }
+    return true;
 }
 
 // ---- Conversations
@@ -159,6 +188,8 @@ bool read_chat_prompt(Request *r, bitrun_options *options, Prompt *prompt) {
     if (!bitrun_model_info(r->service->model, "chat_format"))
         return FAIL(&r->error, "this model has no chat format; use /v1/completions, or start the "
                                "server with --chat-template");
+    if (r->dialect == DIALECT_MESSAGES && options->reasoning < 0)
+        options->reasoning = 0; // in that API, a model thinks only if it is asked to
     Conversation conversation;
     const char *tools = NULL;
     if (!read_messages(json_field(r->body, "messages"), &conversation, &r->arena, &r->error))
@@ -225,4 +256,17 @@ bool serve_apply_template(Request *r) {
     bitrun_options options = r->service->settings->library;
     Prompt prompt = {0};
     return read_chat_prompt(r, &options, &prompt) && send_text(r, "prompt", &prompt);
+}
+
+bool serve_count_tokens(Request *r) {
+    bitrun_options options = r->service->settings->library;
+    Prompt prompt = {0};
+    if (!translate_request(r) || !read_generation(r, &options) ||
+        !read_chat_prompt(r, &options, &prompt))
+        return false;
+    Buffer out = {0};
+    write_format(&out, "{%s\"input_tokens\":%d}",
+                 r->dialect == DIALECT_RESPONSES ? "\"object\":\"response.input_tokens\"," : "",
+                 prompt.count);
+    return send_json(r, &out);
 }

@@ -4,6 +4,13 @@
 
 #include <math.h>
 
+// Clients retry after a 5xx, so their own mistakes must never get one.
+int failure_status(const Request *r) {
+    int kind = bitrun_error_kind(&r->error);
+    bool is_mistake = kind == BITRUN_ERROR_ARGUMENT || kind == BITRUN_ERROR_TOO_LONG;
+    return r->status ? r->status : is_mistake ? 400 : 500;
+}
+
 void *request_alloc(Request *r, size_t count, size_t size) {
     void *memory = arena_reserve(&r->arena, count, size);
     if (!memory)
@@ -14,19 +21,34 @@ void *request_alloc(Request *r, size_t count, size_t size) {
 // ---- Reading the body
 
 // A prompt may be a list of ids, so each token of the context allows one more value.
-bool request_begin_reading(Request *r, Text text) {
+static bool check_value_count(Request *r, Text text) {
     size_t most = (size_t)MAX_PARSED_VALUES + r->service->context_size;
-    if (most_json_values(text) > most)
-        return FAIL(&r->error, "the JSON has more than %zu values", most);
-    pthread_mutex_lock(&r->service->parse_mutex);
+    return most_json_values(text) <= most ||
+           FAIL(&r->error, "the JSON has more than %zu values", most);
+}
+
+// The caller holds the parse_mutex. Without a body, it no longer does.
+static bool parse_body(Request *r, Text text) {
     r->body = json_parse(text, &r->error);
-    http_free_body(r->connection);
-    if (!r->body) {
+    if (!r->body)
         pthread_mutex_unlock(&r->service->parse_mutex);
+    return r->body != NULL;
+}
+
+bool request_begin_reading(Request *r, Text text) {
+    if (!check_value_count(r, text))
         return false;
-    }
-    return r->body->type == JSON_OBJECT ||
-           FAIL(&r->error, "the body must be an object, not %s", json_type_name(r->body->type));
+    pthread_mutex_lock(&r->service->parse_mutex);
+    return parse_body(r, text) &&
+           (r->body->type == JSON_OBJECT ||
+            FAIL(&r->error, "the body must be an object, not %s", json_type_name(r->body->type)));
+}
+
+bool request_replace_body(Request *r, Text text) {
+    if (!check_value_count(r, text))
+        return false;
+    json_free(r->body);
+    return parse_body(r, text);
 }
 
 void request_end_reading(Request *r) {
@@ -140,9 +162,13 @@ static const char *remedy_for_length(const Service *s, size_t count) {
                         : "Start the server with a larger -c, if the memory allows.";
 }
 
-// LangChain, LiteLLM and Roo recognise an overflow by these very words.
+// Anthropic's clients recognise an overflow by the first words here, and LangChain, LiteLLM and Roo
+// by the second.
 static bool refuse_length(Request *r, size_t count, const char *or_more, const char *name) {
     r->code = "context_length_exceeded";
+    if (r->dialect == DIALECT_MESSAGES)
+        return FAIL_FIELD(r, name, "prompt is too long: %zu tokens%s > %d maximum. %s", count,
+                          or_more, r->service->context_size, remedy_for_length(r->service, count));
     return FAIL_FIELD(
         r, name,
         "This model's maximum context length is %d tokens; the prompt is too long (%zu%s). %s",
@@ -170,22 +196,25 @@ bool request_submit(Request *r, EngineJob *job) {
            FAIL_STATUS(r, 503, "the server is busy: its queue is full");
 }
 
+bool refuse_abandoned(Request *r) {
+    return FAIL_STATUS(r, 503, "the server is stopping, or the client has closed the connection");
+}
+
 bool request_release(Request *r, EngineJob *job, bool ended) {
     job_release(job);
     if (!ended)
-        return FAIL_STATUS(r, 503,
-                           "the server is stopping, or the client has closed the connection");
+        return refuse_abandoned(r);
     r->error = job->error;
     add_flag_hint(&r->error);
     return job->reason != BITRUN_FAILED;
 }
 
-bool request_run(Request *r, EngineJob *job, Output *output) {
+bool request_run(Request *r, EngineJob *job) {
     if (!request_submit(r, job))
         return false;
     bool ended;
     do
-        ended = job_wait(job, output);
+        ended = job_wait(job, &(Output){0});
     while (!ended && !http_is_abandoned(r->connection));
     return request_release(r, job, ended);
 }

@@ -19,8 +19,9 @@ typedef struct {
     int int8_size;    // what that would be with an int8 KV cache
     int slots;
     time_t started;
-    uint64_t random;     // random + replies seeds the id of the next reply
-    atomic_uint replies; // so far
+    uint64_t random;       // random + replies seeds the id of the next reply
+    atomic_uint replies;   // so far
+    atomic_int spare_jobs; // those that requests have in the scheduler beyond one each
 
     // Parsing and tokenizing take many times the size of a body, so one request does it at a time.
     pthread_mutex_t parse_mutex;
@@ -31,9 +32,11 @@ typedef struct {
 // Which of the routes that generate text a request has come by.
 typedef enum {
     DIALECT_NONE,
-    DIALECT_CHAT,  // OpenAI's /v1/chat/completions
-    DIALECT_TEXT,  // OpenAI's /v1/completions
-    DIALECT_LLAMA, // llama-server's /completion
+    DIALECT_CHAT,      // OpenAI's /v1/chat/completions
+    DIALECT_TEXT,      // OpenAI's /v1/completions
+    DIALECT_LLAMA,     // llama-server's /completion
+    DIALECT_RESPONSES, // OpenAI's /v1/responses
+    DIALECT_MESSAGES,  // Anthropic's /v1/messages
 } Dialect;
 
 // A function that takes a request and fails returns false or NULL, and leaves the cause here.
@@ -41,10 +44,12 @@ typedef struct {
     Service *service;
     Connection *connection;
     Dialect dialect;
-    int key;                  // the index of the client's API key
-    Json *body;               // an object while a POST is being read, and else NULL
-    Arena arena;              // is freed when the request has been answered
-    const char *schema_field; // the field that has brought a schema, or NULL
+    int key;                     // the index of the client's API key
+    Json *body;                  // an object while a POST is being read, and else NULL
+    Arena arena;                 // is freed when the request has been answered
+    const char *schema_field;    // the field that has brought a schema, or NULL
+    const char *repeated_fields; // members, as JSON, that the reply takes over from the request
+    Usage usage;                 // of all its jobs
     Error error;
     int status;               // the HTTP status; if it is 0, the kind of the error decides
     const char *param, *code; // these go into the error's reply, and may be NULL
@@ -55,6 +60,9 @@ typedef struct {
 // The same for a failure that has an HTTP status of its own.
 #define FAIL_STATUS(r, number, ...) ((r)->status = (number), FAIL(&(r)->error, __VA_ARGS__))
 
+// The HTTP status of a request that has failed.
+int failure_status(const Request *r);
+
 // Zeroed memory that lasts as long as the request.
 void *request_alloc(Request *r, size_t count, size_t size);
 
@@ -62,6 +70,8 @@ void *request_alloc(Request *r, size_t count, size_t size);
 
 // Takes the service's parse_mutex, and parses the body.
 bool request_begin_reading(Request *r, Text text);
+// Parses this object in place of the body.
+bool request_replace_body(Request *r, Text text);
 // Frees the parsed body, and lets the next request be read. Whatever waits for the model or the
 // client calls this first. A second call does nothing.
 void request_end_reading(Request *r);
@@ -111,10 +121,12 @@ bool check_prompt_length(Request *r, int count, const char *name);
 // ---- Jobs and replies
 
 bool request_submit(Request *r, EngineJob *job);
+// Records that nobody waits for the reply any more. Returns false.
+bool refuse_abandoned(Request *r);
 // Fails if the job did, or if it was given up before it had ended.
 bool request_release(Request *r, EngineJob *job, bool ended);
-// Submits a job that does not stream, waits for its end, and releases it.
-bool request_run(Request *r, EngineJob *job, Output *output);
+// Submits a job that has no output, waits for its end, and releases it.
+bool request_run(Request *r, EngineJob *job);
 // Replies with the text in `out`, and frees it.
 bool send_json(Request *r, Buffer *out);
 

@@ -20,12 +20,31 @@ static bool serve_health(Request *r) {
     return true;
 }
 
+// It has the members of OpenAI's API, and then those of vLLM and of Anthropic. The context is that
+// of a slot. Anthropic gives the epoch if it knows no date.
+static void write_model(Buffer *out, const Service *service) {
+    Text name = text_of(service->settings->alias);
+    write_member(out, "{", "id", name);
+    write_format(out, ",\"object\":\"model\",\"created\":%lld,\"owned_by\":\"bitrun\"",
+                 (long long)service->started);
+    write_format(out, ",\"context_length\":%d,\"max_model_len\":%d,\"max_input_tokens\":%d",
+                 service->context_size, service->context_size, service->context_size);
+    write_member(out, ",\"type\":\"model\",", "display_name", name);
+    write_format(out, ",\"created_at\":\"1970-01-01T00:00:00Z\",\"lifecycle\":\"active\"}");
+}
+
 static bool serve_models(Request *r) {
     Buffer out = {0};
-    write_member(&out, "{\"object\":\"list\",\"data\":[{", "id",
-                 text_of(r->service->settings->alias));
-    write_format(&out, ",\"object\":\"model\",\"created\":%lld,\"owned_by\":\"bitrun\"}]}",
-                 (long long)r->service->started);
+    write_format(&out, "{\"object\":\"list\",\"has_more\":false,\"data\":[");
+    write_model(&out, r->service);
+    write_format(&out, "]}");
+    return send_json(r, &out);
+}
+
+// Any ID names the one model, as it does in a request.
+static bool serve_model(Request *r) {
+    Buffer out = {0};
+    write_model(&out, r->service);
     return send_json(r, &out);
 }
 
@@ -39,7 +58,12 @@ static const Route routes[] = {
     {"GET", "/", serve_page, DIALECT_NONE},
     {"GET", "/health", serve_health, DIALECT_NONE},
     {"GET", "/models", serve_models, DIALECT_NONE},
+    {"GET", "/models/", serve_model, DIALECT_NONE},
     {"POST", "/chat/completions", serve_completion, DIALECT_CHAT},
+    {"POST", "/responses", serve_completion, DIALECT_RESPONSES},
+    {"POST", "/responses/input_tokens", serve_count_tokens, DIALECT_RESPONSES},
+    {"POST", "/messages", serve_completion, DIALECT_MESSAGES},
+    {"POST", "/messages/count_tokens", serve_count_tokens, DIALECT_MESSAGES},
     {"POST", "/completions", serve_completion, DIALECT_TEXT},
     {"POST", "/completion", serve_completion, DIALECT_LLAMA},
     {"POST", "/embeddings", serve_embeddings, DIALECT_NONE},
@@ -51,6 +75,8 @@ static const Route routes[] = {
 static const Route *find_route(Text path) {
     if (text_starts_with(path, "/v1/"))
         path = (Text){path.data + strlen("/v1"), path.size - strlen("/v1")};
+    if (text_starts_with(path, "/models/"))
+        path.size = strlen("/models/");
     for (size_t i = 0; i < COUNT(routes); i++)
         if (text_is(path, routes[i].path))
             return &routes[i];
@@ -79,16 +105,16 @@ static bool dispatch(Request *r, const HttpRequest *http) {
                            found->method);
     r->dialect = found->dialect;
     bool has_body = strcmp(found->method, "POST") == 0;
-    return (!has_body || request_begin_reading(r, http->body)) && found->serve(r);
+    bool is_read = !has_body || request_begin_reading(r, http->body);
+    http_free_body(r->connection);
+    return is_read && found->serve(r);
 }
 
-// Clients retry after a 5xx, so their own mistakes must never get one.
-static void send_error(const Request *r) {
-    int kind = bitrun_error_kind(&r->error);
-    if (!r->status && (kind == BITRUN_ERROR_ARGUMENT || kind == BITRUN_ERROR_TOO_LONG))
-        http_error(r->connection, 400, r->error.message, r->param, r->code);
-    else
-        http_error(r->connection, r->status ? r->status : 500, r->error.message, NULL, NULL);
+static void send_error(Request *r) {
+    int status = failure_status(r);
+    translate_error(r);
+    http_error(r->connection, status, r->error.message, status == 400 ? r->param : NULL,
+               status == 400 ? r->code : NULL);
 }
 
 void route(void *service, Connection *connection, const HttpRequest *http) {
@@ -99,5 +125,6 @@ void route(void *service, Connection *connection, const HttpRequest *http) {
         check_model_file(&r); // it may have changed while the request ran
     if (!ok)
         send_error(&r);
+    log_usage(&r);
     arena_free(&r.arena);
 }

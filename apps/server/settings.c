@@ -8,19 +8,20 @@ enum { DEFAULT_SLOTS = 4 };
 
 const char server_usage[] =
     "Usage: bitrun-server FILE.gguf|NAME [options]     (./serve in the source tree)\n"
-    "Serves OpenAI's API at http://127.0.0.1:8080/v1, and a chat page at /.\n"
+    "Serves OpenAI's and Anthropic's APIs at http://127.0.0.1:8080/v1, and a chat page.\n"
     "\n"
     "  --host ADDRESS (127.0.0.1)    --port N (8080; 0 takes a free one)\n"
     "  --api-key KEY                 clients must send it; commas separate several\n"
     "  --api-key-file FILE           or one key a line; or set BITRUN_API_KEY\n"
     "  --allow-origin ORIGIN         lets the pages of this site call the server\n"
+    "  --allow-host NAME             a name by which clients without a key reach it\n"
     "  --timeout SECONDS (30)        for a client that stalls\n"
     "\n"
     "  -np N  requests at once (4)   -c N   context of each (all that fits)\n"
     "  -b N   tokens a pass (64)     -t N   threads (one a fast core)\n"
     "  -ctk q8_0 -ctv q8_0           int8 keys and values, in half the memory\n"
     "  --memory MB  --alias NAME  --chat-template NAME  --pooling mean|last\n"
-    "  --kernels NAME  --no-mmap  --no-draft  --no-ui\n"
+    "  --kernels NAME  --no-mmap  --no-draft  --no-ui  --log-disable\n"
     "\n"
     "Defaults for requests, as in bitrun --help:\n"
     "  -n N  -s N  --temp X  --top-k N  --top-p X  --min-p X  --repeat-penalty X ...\n"
@@ -57,6 +58,8 @@ static bool read_flags(Settings *s, RawFlags *raw, char **arguments, Arena *aren
         {{"--api-key"}, .list = raw->keys.lists, .max = MAX_KEY_FLAGS},
         {{"--api-key-file"}, .list = raw->keys.files, .max = MAX_KEY_FLAGS},
         {{"--allow-origin"}, .list = s->origins, .max = MAX_ORIGINS},
+        {{"--allow-host"}, .list = s->hosts, .max = MAX_HOSTS},
+        {{"--log-disable"}, .on = &s->no_log},
         {{"-to", "--timeout"}, .integer = &s->timeout, .min = 1, .max = 86400},
         {{"--no-ui", "--no-webui"}, .on = &s->no_page},
         {{"--ui", "--webui"}, .off = &s->no_page},
@@ -81,8 +84,7 @@ static bool read_flags(Settings *s, RawFlags *raw, char **arguments, Arena *aren
         // These are llama-server's alone, and change no reply.
         {{"--embedding", "--embeddings", "--metrics", "--slots", "--no-slots"},
          .ignored = IGNORED_ALONE},
-        {{"-cb", "--cont-batching", "-nocb", "--no-cont-batching", "--log-disable"},
-         .ignored = IGNORED_ALONE},
+        {{"-cb", "--cont-batching", "-nocb", "--no-cont-batching"}, .ignored = IGNORED_ALONE},
         {{"--threads-http", "--cache-reuse", "-sps", "--slot-prompt-similarity", "--tags"},
          .ignored = IGNORED_WITH_VALUE},
         {{"--webui-config", "--webui-config-file", "--ui-config", "--ui-config-file"},

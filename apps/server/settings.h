@@ -5,7 +5,7 @@
 #include "apps/common/generation_flags.h"
 #include "base/arena.h"
 
-enum { MAX_ORIGINS = 16 };
+enum { MAX_ORIGINS = 16, MAX_HOSTS = 16 };
 
 // It points into itself, and so must stay in place.
 typedef struct {
@@ -18,8 +18,8 @@ typedef struct {
     const char *model, *alias;
     const char *host;
     const char *const *keys; // NULL if none is needed
-    const char *origins[MAX_ORIGINS + 1];
-    int port, timeout, no_page;
+    const char *origins[MAX_ORIGINS + 1], *hosts[MAX_HOSTS + 1];
+    int port, timeout, no_page, no_log;
     int help, version;
     char variables[256]; // the names of the LLAMA_ARG_* variables that were read
 } Settings;

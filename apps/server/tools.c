@@ -1,6 +1,8 @@
 // Reads a chat's `tools` and `tool_choice`, or the legacy `functions` and `function_call`.
 #include "routes.h"
 
+#include <math.h>
+
 typedef struct {
     bool is_legacy;
     const char *list_field, *choice_field;
@@ -101,6 +103,25 @@ static bool read_offer(Request *r, ToolOffer *offer) {
     return read_choice(r, offer);
 }
 
+// The prompt still lists the tools, so that it shares its start with the conversation's others. A
+// model that sees them might write a call as text, so the token that opens one is banned.
+static bool forbid_calls(Request *r, bitrun_options *o) {
+    static const char opening[] = "<tool_call>";
+    o->tools = NULL;
+    int id;
+    if (bitrun_tokenize(r->service->model, opening, strlen(opening), BITRUN_SPECIAL_TOKENS, &id, 1,
+                        NULL) != 1)
+        return true;
+    bitrun_logit_bias *biases = request_alloc(r, o->logit_bias_count + 1, sizeof *biases);
+    if (!biases)
+        return false;
+    for (size_t i = 0; i < o->logit_bias_count; i++)
+        biases[i] = o->logit_bias[i];
+    biases[o->logit_bias_count++] = (bitrun_logit_bias){id, -INFINITY};
+    o->logit_bias = biases;
+    return true;
+}
+
 // Some clients send tools with every request, so a model that never learnt them is not told of
 // them unless a call is demanded.
 bool read_tools(Request *r, bitrun_options *o, const char **prompt_tools) {
@@ -112,10 +133,11 @@ bool read_tools(Request *r, bitrun_options *o, const char **prompt_tools) {
         return !offer.is_required ||
                FAIL_FIELD(r, offer.choice_field, "%s demands a call without tools",
                           offer.choice_field);
-    if (is_word(offer.choice, "none") ||
-        (!offer.is_required && !bitrun_model_info(r->service->model, "tool_format")))
+    if (!offer.is_required && !bitrun_model_info(r->service->model, "tool_format"))
         return true;
     o->tools = *prompt_tools = text_of_tools(r, &offer, false);
+    if (o->tools && is_word(offer.choice, "none"))
+        return forbid_calls(r, o);
     o->tool_required = offer.is_required;
     o->max_tool_calls = parallel && !json_is(offer.named, JSON_OBJECT) && !offer.is_legacy ? 0 : 1;
     if (!o->tools || !check_prompt_size(r, &(PromptSize){0}, text_of(o->tools), offer.list_field) ||

@@ -1,5 +1,5 @@
-// The fields of OpenAI's API, llama-server and vLLM that change the result, and that bitrun cannot
-// obey. Ignoring one would give a reply that looks right and is not.
+// The fields of the APIs of OpenAI, Anthropic, llama-server and vLLM that change the result, and
+// that bitrun cannot obey. Ignoring one would give a reply that looks right and is not.
 //
 // Fields that change no reply are not listed, and are ignored: `user`, `store`, `prediction`,
 // `id_slot`, and the settings of a feature that is off, such as `mirostat_tau`.
@@ -19,15 +19,26 @@ static const struct {
     const char *neutral; // as write_json writes it; a number is compared as a number
 } fields[] = {
     // OpenAI
-    {"n", FOR_GENERATION, EQUAL, "1"},
+    {"n", FOR_ONE_TEXT, EQUAL, "1"},
     {"best_of", FOR_GENERATION, EQUAL, "1"},
-    {"echo", FOR_GENERATION, OFF, NULL},
+    {"echo", FOR_NO_ECHO, OFF, NULL},
     {"suffix", FOR_GENERATION, OFF, NULL},
     {"modalities", FOR_GENERATION, EQUAL, "[\"text\"]"},
     {"audio", FOR_GENERATION, OFF, NULL},
     {"moderation", FOR_GENERATION, OFF, NULL},
     {"verbosity", FOR_GENERATION, EQUAL, "\"medium\""},
     {"web_search_options", FOR_GENERATION, NEVER, NULL},
+
+    // OpenAI's Responses API
+    {"background", FOR_RESPONSES, OFF, NULL},
+    {"context_management", FOR_RESPONSES, OFF, NULL},
+    {"truncation", FOR_RESPONSES, EQUAL, "\"disabled\""},
+    {"text.verbosity", FOR_RESPONSES, EQUAL, "\"medium\""},
+    {"top_logprobs", FOR_RESPONSES | FOR_MESSAGES, OFF, NULL},
+
+    // Anthropic
+    {"container", FOR_MESSAGES, OFF, NULL},
+    {"mcp_servers", FOR_MESSAGES, OFF, NULL},
 
     // llama-server
     {"n_cmpl", FOR_GENERATION, EQUAL, "1"},
@@ -59,7 +70,7 @@ static const struct {
     {"reasoning_budget_end_tags", FOR_GENERATION, OFF, NULL},
     {"reasoning_budget_tokens", FOR_PLAIN_PROMPT, NOT_ABOVE, "-1"},
     {"thinking_budget_tokens", FOR_PLAIN_PROMPT, NOT_ABOVE, "-1"},
-    {"logprobs", FOR_LLAMA_DIALECT, OFF, NULL},
+    {"logprobs", FOR_ONE_TEXT, OFF, NULL},
     {"embd_normalize", FOR_EMBEDDING, EQUAL, "2"},
     {"with_pieces", FOR_TOKENIZING, OFF, NULL},
 

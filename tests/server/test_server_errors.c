@@ -30,7 +30,7 @@ static const struct {
     {CHAT, HI ",'top_p':2", "top"},
     {CHAT, HI ",'presence_penalty':1000", "presence"},
     {CHAT, HI ",'seed':'x'", "seed"},
-    {CHAT, HI ",'n':2", "n"},
+    {CHAT, HI ",'n':0", "n"},
     {CHAT, HI ",'stop':[1]", "stop"},
     {CHAT, HI ",'logit_bias':{'99999':1}", "99999"},
     {CHAT, HI ",'logit_bias':{'65':'x'}", "logit_bias"},

@@ -8,7 +8,8 @@
 
 // A field, a value that asks for what bitrun lacks, and one that does not.
 static const char *const missing_features[][3] = {
-    {"n", "2", "1"},
+    {"best_of", "2", "1"},
+    {"echo", "true", "false"},
     {"n_cmpl", "2", "1.0"},
     {"modalities", "['text','audio']", "['text']"},
     {"verbosity", "'low'", "'medium'"},

@@ -63,8 +63,11 @@ static void a_request_can_limit_or_forbid_calls(void) {
         const char *fields = HI "," TOOLS "," NO_THINKING;
         Answer one = ask(CHAT, STREAMED, print("%s,'parallel_tool_calls':false", fields));
         CHECK(one.call_count == 1 && strcmp(one.finish, "tool_calls") == 0);
-        Answer none = ask(CHAT, PLAIN, print("%s,'tool_choice':'none'", fields));
-        CHECK(none.call_count == 0 && strcmp(none.finish, "stop") == 0);
+        Answer none =
+            ask(CHAT, PLAIN, print("%s,'tool_choice':'none','max_tokens':3,'seed':1", fields));
+        CHECK(none.call_count == 0 && strstr(none.content, "Wait.") &&
+              !strstr(none.content, "<tool_call>"));
+        CHECK(none.prompt_tokens == one.prompt_tokens && none.cached >= one.prompt_tokens - 1);
         Answer cut = ask(CHAT, PLAIN, print("%s,'max_tokens':5", fields));
         CHECK(cut.call_count == 0 && strcmp(cut.finish, "length") == 0);
     }
@@ -141,7 +144,8 @@ static void the_older_functions_get_a_function_call(void) {
     Reply reply =
         post(CHAT, "{" HI "," FUNCTIONS ",'function_call':{'name':'clock'},'stream':true}");
     CHECK(strstr(reply.body, with_double_quotes("'delta':{'function_call':{'name':'clock'")));
-    CHECK_SAME(prompt_for(HI "," FUNCTIONS ",'function_call':'none'"), prompt_for(HI));
+    CHECK_SAME(prompt_for(HI "," FUNCTIONS ",'function_call':'none'"),
+               prompt_for(HI "," FUNCTIONS));
     CHECK_ERROR(post(CHAT, "{" HI "," FUNCTIONS "," TOOLS "}"), 400, "functions");
     CHECK_ERROR(post(CHAT, "{" HI ",'function_call':{'name':'a'}}"), 400, "function_call");
 }

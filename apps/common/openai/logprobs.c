@@ -2,15 +2,18 @@
 
 #include "base/utf8.h"
 
-static const TokenLogprobs *tokens_of(const Output *output, size_t *count) {
-    *count = output->logprobs.size / sizeof(TokenLogprobs);
-    return (const void *)output->logprobs.data;
+Text text_of_token(const bitrun_model *model, int id) {
+    Text text = text_of("");
+    if (id != NO_TOKEN)
+        text.data = bitrun_token_text(model, id, &text.size);
+    return text;
 }
 
-Text text_of_token(const bitrun_model *model, int id) {
-    Text text;
-    text.data = bitrun_token_text(model, id, &text.size);
-    return text;
+int characters_in(Text text) {
+    int count = 0;
+    for (size_t at = 0; at < text.size; at++)
+        count += (text.data[at] & 0xC0) != 0x80; // the byte begins a character
+    return count;
 }
 
 static const char *comma(size_t index) {
@@ -90,19 +93,23 @@ void write_text_logprobs(Buffer *out, const bitrun_model *model, const Output *o
     write_format(out, "],\"token_logprobs\":[");
     for (size_t i = 0; i < count; i++) {
         write_text(out, text_of(comma(i)));
-        write_logprob(out, tokens[i].picked.logprob);
+        if (tokens[i].count < 0)
+            write_format(out, "null");
+        else
+            write_logprob(out, tokens[i].picked.logprob);
     }
     write_format(out, "],\"top_logprobs\":[");
     for (size_t i = 0; i < count; i++) {
         write_text(out, text_of(comma(i)));
-        write_top_tokens(out, model, &tokens[i]);
+        if (tokens[i].count < 0)
+            write_format(out, "null");
+        else
+            write_top_tokens(out, model, &tokens[i]);
     }
     write_format(out, "],\"text_offset\":[");
     for (size_t i = 0; i < count; i++) {
-        write_format(out, "%s%d", comma(i), *offset);
-        Text text = text_of_token(model, tokens[i].picked.id);
-        for (size_t at = 0; at < text.size; at++)
-            *offset += (text.data[at] & 0xC0) != 0x80; // the byte begins a character
+        write_format(out, "%s%d", comma(i), MAX(*offset, 0));
+        *offset += characters_in(text_of_token(model, tokens[i].picked.id));
     }
     write_format(out, "]}");
 }

@@ -121,11 +121,7 @@ static void write_content(Buffer *out, Buffer *thought, const Json *content) {
     }
 }
 
-// Null is an empty text. With no `content` at all, the text is probably under a wrong key.
-static bool check_is_text(const Json *message, Error *error) {
-    const Json *content = json_get(message, "content");
-    if (!content)
-        return FAIL(error, "content is missing");
+bool check_content(const Json *content, Error *error) {
     for (const Json *part = first_item(content), *value; part; part = next_item(content, part)) {
         PartKind kind = classify_part(part, &value);
         if (kind == PART_OTHER)
@@ -213,20 +209,29 @@ static bool is_data(const Json *content) {
     return false;
 }
 
-static bool add_message(MessageReader *r, const Json *message) {
-    const Json *given = json_field(message, "role"), *content = json_field(message, "content");
-    if (!json_check_type(message, "a message", JSON_OBJECT, r->error) ||
-        !json_check_type(given, "role", JSON_STRING, r->error))
-        return false;
+const char *check_message(const Json *message, Error *error) {
+    const Json *given = json_field(message, "role"), *content = json_get(message, "content");
+    if (!json_check_type(message, "a message", JSON_OBJECT, error) ||
+        !json_check_type(given, "role", JSON_STRING, error))
+        return NULL;
     const char *role = find_role(given->text);
     if (!role)
-        return FAIL(r->error,
-                    "the role is \"%.*s\", not system, developer, user, assistant or tool",
-                    TEXT_ARGS(given->text));
+        set_error(error, "the role is \"%.*s\", not system, developer, user, assistant or tool",
+                  TEXT_ARGS(given->text));
+    if (!role || strcmp(role, "assistant") == 0 || strcmp(role, "tool") == 0)
+        return role;
+    // Null is an empty text. With no `content` at all, the text is probably under a wrong key.
+    bool is_text = content ? check_content(content, error) : FAIL(error, "content is missing");
+    return is_text ? role : NULL;
+}
+
+static bool add_message(MessageReader *r, const Json *message) {
+    const Json *content = json_field(message, "content");
+    const char *role = check_message(message, r->error);
+    if (!role)
+        return false;
     if (strcmp(role, "assistant") == 0)
         return add_reply(r, message);
-    if (strcmp(role, "tool") != 0 && !check_is_text(message, r->error))
-        return false;
     Buffer out = {0};
     if (is_data(content))
         write_json(&out, content);

@@ -37,6 +37,12 @@ typedef struct {
 // arena.
 bool read_messages(const Json *list, Conversation *conversation, Arena *arena, Error *error);
 
+// Returns the library's name of a message's role, or NULL if read_messages would refuse the
+// message.
+const char *check_message(const Json *message, Error *error);
+// Fails unless the content is text: a string, a part, or a list of them.
+bool check_content(const Json *content, Error *error);
+
 // The library takes terminated strings, so this writes U+FFFD for each zero byte.
 void write_without_zeros(Buffer *out, Text text);
 
@@ -50,14 +56,17 @@ size_t most_json_values(Text text);
 
 typedef struct {
     bitrun_logprob picked, top[BITRUN_MAX_TOP_LOGPROBS];
-    int count;
+    int count; // of `top`, or -1 if the token has no logprob
 } TokenLogprobs;
+
+enum { NO_TOKEN = -1 }; // its text is empty
 
 // Start it zeroed.
 typedef struct {
     Buffer reasoning, content;
     Buffer calls;    // the name and the arguments of each, both with a terminator
     Buffer logprobs; // an array of TokenLogprobs
+    int reasoning_tokens;
 } Output;
 
 // Each of these takes an Output as its `user`, and cancels if memory runs out.
@@ -65,7 +74,10 @@ int output_add_reasoning(void *user, const char *text, size_t size);
 int output_add_content(void *user, const char *text, size_t size);
 int output_add_call(void *user, const char *name, const char *arguments);
 void output_add_logprobs(void *user, bitrun_logprob picked, const bitrun_logprob *top, int count);
+// Adds a token whose logprob is null in a text completion.
+void output_add_unscored(Output *output, int id);
 
+const TokenLogprobs *tokens_of(const Output *output, size_t *count);
 bool output_is_empty(const Output *output);
 // Whether memory has run out.
 bool output_failed(const Output *output);
@@ -85,9 +97,11 @@ void output_inline_thinking(Output *output, ThinkBlock *block, bool is_finished)
 // ---- logprobs.c: writes the logprobs of an output in OpenAI's two forms
 
 Text text_of_token(const bitrun_model *model, int id);
+int characters_in(Text text);
 
 void write_chat_logprobs(Buffer *out, const bitrun_model *model, const Output *output);
 // *offset is the "text_offset" of the first token, in characters, and moves past the last one.
+// While it is negative, 0 is written.
 void write_text_logprobs(Buffer *out, const bitrun_model *model, const Output *output, int *offset);
 
 // ---- usage.c: counts and times tokens, for OpenAI's `usage` and llama-server's `timings`

@@ -2,6 +2,7 @@
 
 int output_add_reasoning(void *user, const char *text, size_t size) {
     Output *output = user;
+    output->reasoning_tokens++;
     write_text(&output->reasoning, (Text){text, size});
     return output_failed(output);
 }
@@ -25,6 +26,16 @@ void output_add_logprobs(void *user, bitrun_logprob picked, const bitrun_logprob
     for (int i = 0; i < token.count; i++)
         token.top[i] = top[i];
     write_text(&output->logprobs, (Text){(const char *)&token, sizeof token});
+}
+
+void output_add_unscored(Output *output, int id) {
+    TokenLogprobs token = {.picked.id = id, .count = -1};
+    write_text(&output->logprobs, (Text){(const char *)&token, sizeof token});
+}
+
+const TokenLogprobs *tokens_of(const Output *output, size_t *count) {
+    *count = output->logprobs.size / sizeof(TokenLogprobs);
+    return (const void *)output->logprobs.data;
 }
 
 bool output_is_empty(const Output *o) {

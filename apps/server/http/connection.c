@@ -217,6 +217,22 @@ static bool answer(Connection *connection, Refusal *refusal) {
     return complete;
 }
 
+HttpRecord *http_record(Connection *connection) {
+    return &connection->record;
+}
+
+// What does not begin with a slash is no path, and may be any text.
+static void report(Connection *connection, double seconds) {
+    HttpRecord *record = &connection->record;
+    if (text_starts_with(connection->head.path, "/")) {
+        record->method = connection->head.method;
+        record->path = connection->head.path;
+    }
+    record->seconds = seconds;
+    if (record->status && connection->server->options.log)
+        connection->server->options.log(record);
+}
+
 // Returns whether another request may follow. None may after a refusal, which leaves the body
 // unread.
 static bool serve_request(Connection *connection) {
@@ -224,12 +240,16 @@ static bool serve_request(Connection *connection) {
     connection->head = (RequestHead){0};
     connection->keep_alive = false;
     connection->reply = REPLY_NONE;
-    bool served = read_head(connection, &refusal) &&
+    connection->record = (HttpRecord){0};
+    bool has_head = read_head(connection, &refusal);
+    double began = clock_seconds();
+    bool served = has_head &&
                   guard_admit(&connection->server->options, &connection->head, &refusal) &&
                   answer(connection, &refusal);
     if (!served && refusal.status)
         http_error(connection, refusal.status, refusal.error.message, NULL,
                    refusal.status == 401 ? "invalid_api_key" : NULL);
+    report(connection, clock_seconds() - began);
     return connection->keep_alive && connection->reply == REPLY_DONE && !is_ending(connection);
 }
 

@@ -41,6 +41,7 @@ struct Connection {
     size_t reserved; // bytes, for the body
     bool keep_alive;
     ReplyState reply;
+    HttpRecord record;
     size_t input_size;
     char input[HTTP_MAX_HEAD], head_text[HTTP_MAX_HEAD];
 };

@@ -42,6 +42,13 @@ static bool is_local_name(Text name) {
            matches(name, "host.docker.internal");
 }
 
+static bool is_allowed_host(const HttpOptions *options, Text name) {
+    for (const char *const *host = options->hosts; host && *host; host++)
+        if (matches(name, *host))
+            return true;
+    return is_local_name(name);
+}
+
 static bool is_loopback_name(Text name) {
     return matches(name, "localhost") || matches(name, "[::1]") ||
            (is_ipv4(name) && text_starts_with(name, "127."));
@@ -84,7 +91,8 @@ static Text bearer_token(Text authorization) {
 int guard_find_key(const HttpOptions *options, const RequestHead *head) {
     int found = -1;
     for (int i = 0; options->keys && options->keys[i]; i++)
-        if (equals_key(bearer_token(head->authorization), text_of(options->keys[i])))
+        if (equals_key(bearer_token(head->authorization), text_of(options->keys[i])) ||
+            equals_key(head->api_key, text_of(options->keys[i])))
             found = i;
     return found;
 }
@@ -100,10 +108,10 @@ static bool needs_key(const HttpOptions *options, const RequestHead *head) {
 
 bool guard_admit(const HttpOptions *options, const RequestHead *head, Refusal *refusal) {
     // Only HTTP/1.0 may lack a Host, and no browser leaves it out.
-    if (!options->keys && head->host.data && !is_local_name(without_port(head->host)))
+    if (!options->keys && head->host.data && !is_allowed_host(options, without_port(head->host)))
         return REFUSE(refusal, 403,
                       "the Host '%.*s' is not allowed: use localhost or an IP address, or start "
-                      "the server with --api-key",
+                      "the server with --allow-host or --api-key",
                       TEXT_ARGS(head->host));
     if (head->origin.data && !guard_allows_origin(options, head))
         return REFUSE(refusal, 403,
@@ -112,11 +120,11 @@ bool guard_admit(const HttpOptions *options, const RequestHead *head, Refusal *r
                       TEXT_ARGS(head->origin));
     if (!needs_key(options, head) || guard_find_key(options, head) >= 0)
         return true;
-    if (bearer_token(head->authorization).size > 0)
+    if (bearer_token(head->authorization).size > 0 || head->api_key.size > 0)
         return REFUSE(refusal, 401, "the API key is not the server's --api-key");
     return REFUSE(refusal, 401,
                   "an API key is needed: send the server's --api-key in the header "
-                  "'Authorization: Bearer KEY'");
+                  "'Authorization: Bearer KEY' or 'x-api-key: KEY'");
 }
 
 // Browsers send "null" for a page that was opened from a file.
@@ -134,5 +142,11 @@ bool guard_check_options(const HttpOptions *options, Error *error) {
                         "--allow-origin takes * or one origin without a path, such as "
                         "https://example.com:3000, not '%.80s'",
                         *origin);
+    for (const char *const *host = options->hosts; host && *host; host++)
+        if (!is_made_of(text_of(*host), LETTERS DIGITS "-_."))
+            return FAIL(error,
+                        "--allow-host takes one name without a port, such as raspberrypi, not "
+                        "'%.80s'",
+                        *host);
     return true;
 }

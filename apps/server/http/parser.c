@@ -118,6 +118,8 @@ static bool parse_request_line(Text line, RequestHead *head, Text *authority, Re
         return REFUSE(refusal, 400, "%.*s is not supported; use HTTP/1.1", TEXT_ARGS(version));
     head->path = text_cut(&target, '?');
     *authority = cut_authority(&head->path);
+    head->is_for_anthropic =
+        text_starts_with(head->path, "/v1/messages") || text_starts_with(head->path, "/messages");
     return text_starts_with(head->path, "/") || text_is(head->path, "*") ||
            REFUSE(refusal, 400, "the request's path does not start with /");
 }
@@ -142,6 +144,7 @@ static bool parse_header(Text line, RequestHead *head, Framing *framing, Refusal
         {"host", &head->host},
         {"origin", &head->origin},
         {"authorization", &head->authorization},
+        {"x-api-key", &head->api_key},
         {"access-control-request-headers", &head->requested_headers},
         {"content-length", &framing->length},
         {"transfer-encoding", &framing->coding},
@@ -156,6 +159,7 @@ static bool parse_header(Text line, RequestHead *head, Framing *framing, Refusal
         framing->close |= list_has(value, "close");
         framing->keep_alive |= list_has(value, "keep-alive");
     }
+    head->is_for_anthropic |= matches(name, "anthropic-version");
     if (matches(name, "expect") && !head->is_http_1_0)
         head->expects_continue |= matches(value, "100-continue");
     if (matches(name, "content-encoding") && value.size > 0 && !matches(value, "identity"))

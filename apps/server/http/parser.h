@@ -27,9 +27,10 @@ typedef struct {
 // tab, so a reply may echo them. The data of a header that is absent is NULL.
 typedef struct {
     Text method, path;
-    Text host, origin, authorization, requested_headers;
+    Text host, origin, authorization, api_key, requested_headers;
     bool is_http_1_0, keep_alive, expects_continue;
     bool chunked;
+    bool is_for_anthropic; // by its path or its anthropic-version header
     size_t content_length;
 } RequestHead;
 
@@ -80,7 +81,7 @@ static inline Text text_skip(Text text, size_t count) {
 // ---- guard.c: judges a request by its head. Any web page can make a browser send requests to
 // loopback, so listening only there is not enough.
 
-// Refuses origins that no request could ever match.
+// Refuses origins and hosts that no request could ever match.
 bool guard_check_options(const HttpOptions *options, Error *error);
 // Whether the request has an Origin, and pages from there may read the reply.
 bool guard_allows_origin(const HttpOptions *options, const RequestHead *head);

@@ -43,6 +43,7 @@ static void write_header(Buffer *out, const char *name, Text value) {
 static Buffer begin_reply(Connection *connection, int status) {
     Buffer out = {0};
     const RequestHead *head = &connection->head;
+    connection->record.status = status;
     write_format(&out, "HTTP/1.1 %d %s\r\n", status, find_status(status).phrase);
     write_header(&out, "Connection", text_of(connection->keep_alive ? "keep-alive" : "close"));
     write_header(&out, "Cache-Control", text_of("no-store"));
@@ -101,19 +102,42 @@ static void write_member(Buffer *out, const char *start, const char *value) {
         write_text(out, text_of("null"));
 }
 
+static void write_openai_error(Buffer *json, int status, const char *message, const char *param,
+                               const char *code) {
+    write_member(json, "{\"error\":{\"message\":", message);
+    write_member(json, ",\"type\":", find_status(status).error_type);
+    write_member(json, ",\"param\":", param);
+    write_member(json, ",\"code\":", code);
+    write_text(json, text_of("}}"));
+}
+
+static void write_anthropic_error(Buffer *json, int status, const char *message) {
+    const char *type = status == 413   ? "request_too_large"
+                       : status == 500 ? "api_error"
+                       : status == 503 ? "overloaded_error"
+                                       : find_status(status).error_type;
+    write_member(json, "{\"type\":\"error\",\"error\":{\"type\":", type);
+    write_member(json, ",\"message\":", message);
+    write_text(json, text_of("}}"));
+}
+
 void http_error(Connection *connection, int status, const char *message, const char *param,
                 const char *code) {
+    connection->record.status = status;
+    set_error(&connection->record.cause, "%s", message);
+    if (connection->reply == REPLY_DONE)
+        return;
     Buffer json = {0};
-    write_member(&json, "{\"error\":{\"message\":", message);
-    write_member(&json, ",\"type\":", find_status(status).error_type);
-    write_member(&json, ",\"param\":", param);
-    write_member(&json, ",\"code\":", code);
-    write_text(&json, text_of("}}"));
+    bool is_for_anthropic = connection->head.is_for_anthropic;
+    if (is_for_anthropic)
+        write_anthropic_error(&json, status, message);
+    else
+        write_openai_error(&json, status, message, param, code);
     if (json.failed)
         connection->dropped = true;
     if (connection->reply != REPLY_STREAMING)
         http_reply(connection, status, "application/json", written(&json));
-    else if (http_event(connection, written(&json)))
+    else if (http_named_event(connection, is_for_anthropic ? "error" : NULL, written(&json)))
         http_end_events(connection);
     free(json.data);
 }
@@ -131,17 +155,24 @@ bool http_begin_events(Connection *connection) {
     return send_written(connection, &out);
 }
 
-bool http_event(Connection *connection, Text data) {
+bool http_named_event(Connection *connection, const char *name, Text data) {
     if (connection->reply != REPLY_STREAMING || !wants_body(connection))
         return false;
     Buffer out = {0};
     bool chunked = !connection->head.is_http_1_0;
+    size_t name_size = name ? strlen("event: \n") + strlen(name) : 0;
     if (chunked)
-        write_format(&out, "%zx\r\n", data.size + strlen("data: \n\n"));
+        write_format(&out, "%zx\r\n", name_size + data.size + strlen("data: \n\n"));
+    if (name)
+        write_format(&out, "event: %s\n", name);
     write_text(&out, text_of("data: "));
     write_text(&out, data);
     write_text(&out, text_of(chunked ? "\n\n\r\n" : "\n\n"));
     return send_written(connection, &out);
+}
+
+bool http_event(Connection *connection, Text data) {
+    return http_named_event(connection, NULL, data);
 }
 
 void http_end_events(Connection *connection) {
