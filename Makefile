@@ -175,6 +175,7 @@ $(TESTS) $(KNOWN_ANSWERS): %$(EXE): %.o $(LIBRARY)
 $(filter $(BUILD)/tests/cli/% $(BUILD)/tests/published/%,$(TESTS) $(KNOWN_ANSWERS)): $(CLI) $(COMMON)
 $(filter $(BUILD)/tests/server/%,$(TESTS)): $(filter-out %/main.o,$(SERVER)) $(COMMON)
 $(BUILD)/tests/fuzz/fuzz_http: $(call objects_in,apps/server/http)
+$(BUILD)/tests/fuzz/fuzz_request: $(filter-out %/main.o,$(SERVER))
 
 $(BUILD)/tests/helpers/http_server$(EXE) $(RANDOM_MODEL) $(REFERENCE): %$(EXE): %.o
 	$(LINK)

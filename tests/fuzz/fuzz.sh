@@ -2,7 +2,7 @@
 # Runs each fuzzer that FUZZ names, from seeds made of the project's own small files. What they learn
 # and find stays under $BUILD. `make fuzz` calls this.
 set -eu
-: "${FUZZ:=model tokenizer options json http schema saved conversation}" "${FUZZ_SECONDS:=900}" "${MAKE:=make}" "${BUILD:=build/fuzz}"
+: "${FUZZ:=model tokenizer options json http schema saved conversation request}" "${FUZZ_SECONDS:=900}" "${MAKE:=make}" "${BUILD:=build/fuzz}"
 
 seed_model() {
     cp tests/fixtures/*.gguf tests/fixtures/qwen35/*.gguf "$1"
@@ -67,6 +67,26 @@ seed_conversation() {
     cp tests/fixtures/chat-1.json "$1"
     printf '%s' '[{"role": "developer", "content": [{"type": "text", "text": "a"}]}, {"role": "system", "content": ""},
         {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "{}"}}]}]' >"$1/parts"
+}
+
+# The first byte chooses the route, and the chat format.
+seed_request() {
+    number=0
+    while IFS='|' read -r route body; do
+        number=$((number + 1))
+        printf '%s%s' "$route" "$body" >"$1/$number"
+    done <<'END'
+2|{"messages":[{"role":"user","content":"a"}],"n":2,"seed":1,"tools":[{"type":"function","function":{"name":"f"}}],"tool_choice":"none","logit_bias":{"1":2}}
+3|{"prompt":["a",[1,2],"é"],"echo":true,"logprobs":1,"n":3,"max_tokens":0,"stop":["b"],"stream":true}
+4|{"prompt":[1],"n_predict":3,"json_schema":{"const":1}}
+5|{"input":"a","instructions":"b","max_output_tokens":9,"include":["message.output_text.logprobs"],"previous_response_id":null,"store":false,"truncation":"auto"}
+5|{"input":[{"role":"developer","content":[{"type":"input_text","text":"a"}]},{"type":"reasoning","summary":[{"text":"s"}],"content":[{"text":"t"}]},{"type":"message","role":"assistant","content":[{"type":"output_text","text":"b"}]},{"type":"function_call","name":"f","arguments":"{}"},{"type":"function_call_output","output":[{"type":"input_image"}]}]}
+0|{"input":[{"role":"user","content":"a"}],"tools":[{"type":"function","name":"f","parameters":{"type":"object"},"strict":true}],"tool_choice":{"type":"allowed_tools","mode":"required","tools":[{"name":"f"}]},"reasoning":{"effort":"low"},"text":{"format":{"type":"json_schema","schema":{}}}}
+0|{"input":[{"type":"item_reference","id":"a"}],"tool_choice":{"type":"function","name":"f"}}
+6|{"system":[{"type":"text","text":"x-anthropic-billing-header: a"},"b"],"messages":[{"role":"user","content":"a"},{"role":"assistant","content":[{"type":"thinking","thinking":"t"},{"type":"text","text":"b"},{"type":"tool_use","name":"f","input":{"a":1}}]},{"role":"user","content":[{"type":"tool_result","is_error":true,"content":[{"type":"image"}]},{"type":"text","text":"c"}]}]}
+1|{"messages":[{"role":"user","content":"a"},{"role":"assistant","content":"{"}],"stop_sequences":["a","b"],"thinking":{"type":"enabled","budget_tokens":9,"display":"omitted"},"output_config":{"effort":"max","format":{"type":"json_schema","schema":{}}}}
+1|{"messages":[{"role":"system","content":[]}],"tools":[{"type":"custom","name":"f","description":"d","input_schema":{}}],"tool_choice":{"type":"tool","name":"f","disable_parallel_tool_use":true}}
+END
 }
 
 # Tracing the arithmetic would teach the fuzzer nothing, and take most of its time.
