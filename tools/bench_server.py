@@ -28,6 +28,9 @@ SERVE = os.environ.get("SERVE", "./serve")
 HOST = "127.0.0.1"
 TIMEOUT = 120  # in seconds, for one read
 CHAT = "/v1/chat/completions"
+RESPONSES = "/v1/responses"
+MESSAGES = "/v1/messages"
+LAST_CHUNK = b"\r\n0\r\n\r\n"
 SOAK_STAGES = 10
 SOAK_CONTEXT = 1024
 SOAK_SLACK = 512  # in kB: how much the allocator's own drift may add after the warm-up
@@ -48,6 +51,7 @@ PERSON = record(
     skills={"type": "array", "items": {"type": "string", "maxLength": 20}, "maxItems": 3},
     summary={"type": "string", "maxLength": 200},
 )
+HIRE = {"name": "hire", "parameters": record(n=PERSON)}
 
 
 def response_format(people: int) -> dict[str, Any]:
@@ -194,17 +198,30 @@ def mixed_request(choices: random.Random) -> tuple[str, Any, int]:
     """Return a path, a body and the status that they should get."""
     text = " ".join(str(choices.randrange(1000)) for _ in range(choices.randint(1, 12)))
     fields = {"max_tokens": choices.randint(1, 24), "stream": choices.random() < 0.5}
-    tools = [{"type": "function", "function": {"name": "hire", "parameters": record(n=PERSON)}}]
+    tools = [{"type": "function", "function": HIRE}]
     broken = {"type": "json_schema", "json_schema": {"schema": {"$ref": "#/nowhere"}}}
+    prompts = {"prompt": [text, text[::-1], [5, 6]], "echo": True, "logprobs": 2, "n": 2}
+    response = {"input": text, "stream": fields["stream"], "max_output_tokens": 20}
+    function = {"tools": [{"type": "function", **HIRE}], "tool_choice": "required"}
+    tool = {"tools": [{"name": "hire", "input_schema": PERSON}], "tool_choice": {"type": "any"}}
     requests = [
         (CHAT, chat(text, **fields), 200),
+        (CHAT, chat(text, **fields, n=3), 200),
+        (CHAT, chat(text, **fields, tools=tools, tool_choice="none"), 200),
+        ("/v1/completions", prompts | fields, 200),
+        (RESPONSES, response | choices.choice([{}, function]), 200),
+        (RESPONSES, response | {"input": [{"type": "item_reference", "id": text}]}, 400),
+        (MESSAGES, chat(text, **fields, system=text, stop_sequences=["1", "a"]), 200),
+        (MESSAGES, chat(text, **fields, **tool), 200),
+        (MESSAGES, chat(text, **fields, tools=[{"type": "bash_20250124"}]), 400),
+        (f"{MESSAGES}/count_tokens", chat(text), 200),
         (CHAT, chat(text, **fields, stop=["1", "a"], logit_bias={"16": 5}), 200),
         (CHAT, chat(text, **fields, logprobs=True, top_logprobs=5), 200),
         (CHAT, chat(text, **fields, response_format=response_format(people=1)), 200),
         (CHAT, chat(text, **fields, tools=tools, tool_choice="required"), 200),
         ("/v1/completions", {"prompt": text, **fields}, 200),
         ("/tokenize", {"content": text}, 200),
-        (choices.choice(["/", "/health", "/v1/models"]), None, 200),
+        (choices.choice(["/", "/health", "/v1/models", "/v1/models/any"]), None, 200),
         (CHAT, chat(text, **fields, response_format=broken), 400),
         (CHAT, choices.choice([{"messages": text}, chat("1 " * SOAK_CONTEXT)]), 400),
     ]
@@ -217,8 +234,17 @@ def cut_off(server: Server, choices: random.Random) -> None:
     fields["stream"] = choices.random() < 0.7
     if choices.random() < 0.3:
         fields = fields | {"ignore_eos": False, "response_format": response_format(people=20)}
-    body = json.dumps(chat(str(choices.random()) * choices.randint(1, 8), **fields))
-    head = f"POST {CHAT} HTTP/1.1\r\nHost: {HOST}\r\nContent-Length: {len(body)}\r\n\r\n"
+    text = str(choices.random()) * choices.randint(1, 8)
+    path, request = choices.choice(
+        [
+            (CHAT, chat(text)),
+            (CHAT, chat(text, n=5)),
+            (MESSAGES, chat(text)),
+            (RESPONSES, {"input": text}),
+        ]
+    )
+    body = json.dumps(request | fields)
+    head = f"POST {path} HTTP/1.1\r\nHost: {HOST}\r\nContent-Length: {len(body)}\r\n\r\n"
     whole = len(head + body)
     sent, wanted = choices.choice(
         [
@@ -231,7 +257,11 @@ def cut_off(server: Server, choices: random.Random) -> None:
     with socket.create_connection((HOST, server.port), TIMEOUT) as connection:
         connection.sendall((head + body)[:sent].encode())
         reply = b""
-        while len(reply) < wanted and b"[DONE]" not in reply and (more := connection.recv(256)):
+        while (
+            len(reply) < wanted
+            and not reply.endswith(LAST_CHUNK)
+            and (more := connection.recv(256))
+        ):
             reply += more
         time.sleep(choices.random() / 200)
         if choices.random() < 0.5:
