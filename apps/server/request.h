@@ -18,10 +18,10 @@ typedef struct {
     int context_size; // of each slot, in tokens
     int int8_size;    // what that would be with an int8 KV cache
     int slots;
-    time_t started;
-    uint64_t random;       // random + replies seeds the id of the next reply
-    atomic_uint replies;   // so far
     atomic_int spare_jobs; // those that requests have in the scheduler beyond one each
+    time_t started;
+    uint64_t random;     // random + replies seeds the id of the next reply
+    atomic_uint replies; // so far
 
     // Parsing and tokenizing take many times the size of a body, so one request does it at a time.
     pthread_mutex_t parse_mutex;

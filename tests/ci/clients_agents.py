@@ -10,11 +10,11 @@ import anthropic
 import openai
 import pydantic_ai
 import pytest
+from clients import ALICE, ANSWER, FACTS, KEY, QUESTION, TOO_LONG, WEATHER, Address, Person
 from openai.types.responses import ResponseStreamEvent
 from pydantic import TypeAdapter
 
 from bench_server import serve
-from clients import ALICE, ANSWER, FACTS, KEY, QUESTION, TOO_LONG, WEATHER, Address, Person
 
 CONTEXT = 512
 # SmolLM2 was not trained to call tools, so the first call is forced.
