@@ -2,7 +2,7 @@
 # Runs each fuzzer that FUZZ names, from seeds made of the project's own small files. What they learn
 # and find stays under $BUILD. `make fuzz` calls this.
 set -eu
-: "${FUZZ:=model tokenizer options json http schema saved conversation request}" "${FUZZ_SECONDS:=900}" "${MAKE:=make}" "${BUILD:=build/fuzz}"
+: "${FUZZ:=model tokenizer options json http schema saved conversation request pull}" "${FUZZ_SECONDS:=900}" "${MAKE:=make}" "${BUILD:=build/fuzz}"
 
 seed_model() {
     cp tests/fixtures/*.gguf tests/fixtures/qwen35/*.gguf "$1"
@@ -53,6 +53,7 @@ seed_schema() {
 {"oneOf":[{"format":"date-time","type":"string"},{"type":"integer"}],"allOf":[{"$id":"a","minimum":1}]}|"2024-02-29T00:00:00Z"
 {"anyOf":[{"format":"email"},{"format":"ipv6"},{"format":"uri","enum":["a:b"]}],"propertyNames":{"type":"string"}}|"::1"
 {"pattern":"a","patternProperties":{},"uniqueItems":true}|{}
+^(?!\.)[\w.]+@(a*b?){1,3}$|"a@b"
 END
 }
 
@@ -67,6 +68,17 @@ seed_conversation() {
     cp tests/fixtures/chat-1.json "$1"
     printf '%s' '[{"role": "developer", "content": [{"type": "text", "text": "a"}]}, {"role": "system", "content": ""},
         {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "{}"}}]}]' >"$1/parts"
+}
+
+seed_pull() {
+    number=0
+    for text in 'a/b@v1/c d/é.gguf' 'https://hf.co/a/b/blob/main/c%20d/e.gguf?download=true' \
+        'http://127.0.0.1:1/mirror/a/b/resolve/refs%2Fpr%2F1/c.gguf' 'http://u:p@localhost:2/a.gguf?b#c' \
+        "HTTP/2 302\r\nX-Linked-Etag: \"$(printf %064d 0)\"\r\nX-Linked-Size: 5\r\nX-Error-Code: GatedRepo\r\n" \
+        "HTTP/1.1 200 OK\r\nETag: W/\"$(printf %064d 0)\"\r\nContent-Length: 5\r\nLast-Modified: a\r\n"; do
+        number=$((number + 1))
+        printf '%b' "$text" >"$1/$number"
+    done
 }
 
 # The first byte chooses the route, and the chat format.
