@@ -148,8 +148,12 @@ static Node *parse_set(Parser *p) {
     set->is_negated = take(p, "^");
     if (is_next(p, "]")) // it closes the set in ECMA-262, and is a member in Python
         refuse(p, UNSUPPORTED("a class that begins with ]"));
-    while (p->rest.size > 0 && !is_next(p, "]"))
+    while (p->rest.size > 0 && !is_next(p, "]")) {
+        Text name = text_before(p->rest, "]");
+        if (name.size > 4 && text_starts_with(name, "[:") && text_ends_with(name, ":"))
+            refuse(p, UNSUPPORTED("a POSIX class"));
         parse_range(p, set);
+    }
     expect(p, "]");
     return set;
 }

@@ -187,6 +187,7 @@ static void the_rest_is_refused_by_name(void) {
         {"\\ba", "word boundary"},
         {"\\p{L}", "Unicode property"},
         {"(?i)a", "flags"},
+        {"[[:alpha:]]", "POSIX class"},
         {"a\\Z", "unknown escape"},
         {"a++", "possessive"},
         {"a{,2}", "no minimum"},

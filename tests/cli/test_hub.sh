@@ -214,8 +214,20 @@ two_versions_are_never_joined() {
         noted 'has changed on the server'
     done
     lacks -v ' 0$' "$TMP/storage"
-    run rm "$storage/changing"
     is_empty
+}
+
+a_file_without_a_hash_is_not_called_checked() {
+    start
+    run pull "$storage/file"
+    run pull "$storage/file"
+    noted 'already there, but without a sha256'
+}
+
+an_error_shows_no_secret_of_the_url() {
+    start
+    fails "http://me:secret@127.0.0.1:$storage_port/missing?secret" 'HTTP 404'
+    never_noted secret
 }
 
 check a_file_of_the_hub_is_checked_and_runs_by_name
@@ -231,3 +243,5 @@ check refusals_say_what_to_do
 check a_name_cannot_leave_the_folder
 check another_url_is_saved_with_a_warning
 check two_versions_are_never_joined
+check a_file_without_a_hash_is_not_called_checked
+check an_error_shows_no_secret_of_the_url

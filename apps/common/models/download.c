@@ -87,7 +87,11 @@ static bool is_already_there(const Download *d) {
     bool is_right = l->sha256[0] ? is_listed_file(l, hash_of_stream(file))
                                  : l->bytes == 0 || l->bytes == bytes_left_in(file);
     fclose(file);
-    if (is_right)
+    if (is_right && !l->sha256[0])
+        warn("warning: %s is already there, but without a sha256 it cannot be compared with the "
+             "server's; `bitrun rm %s` lets it be fetched anew",
+             d->target, l->name);
+    else if (is_right)
         note("%s is already there", d->target);
     else
         warn("warning: %s is not the %s file, so the download will replace it", d->target,
@@ -105,6 +109,11 @@ static bool cut_part(const Download *d, PartFile *part, Sha256 kept) {
     return truncate_stream(part->file, kept.size) || cannot_write(d, part->path);
 }
 
+// Otherwise nothing shows that a second transfer goes on with the same file.
+static bool can_resume(const Download *d) {
+    return d->listing->sha256[0] || d->version[0];
+}
+
 static bool open_part(const Download *d, PartFile *part, const char *kind) {
     *part = (PartFile){.listed_size = d->listing->bytes};
     if (!FORMAT_PATH(part->path, d->error, "%s%s%s%s.part", d->target, d->version[0] ? "." : "",
@@ -118,8 +127,7 @@ static bool open_part(const Download *d, PartFile *part, const char *kind) {
     if (!part->file)
         return cannot_write(d, part->path);
     // This cuts nothing, but a stream must seek between a read and a write.
-    bool can_resume = d->listing->sha256[0] || d->version[0];
-    if (cut_part(d, part, can_resume ? hash_of_stream(part->file) : sha256_start()))
+    if (cut_part(d, part, can_resume(d) ? hash_of_stream(part->file) : sha256_start()))
         return true;
     fclose(part->file);
     return false;
@@ -141,12 +149,14 @@ static bool add_to_part(void *user, const char *bytes, size_t size) {
 
 static Outcome judge_failure(const Download *d, unsigned long long size, const Transfer *t) {
     Outcome outcome = is_transient(t) ? TRY_AGAIN : FAILED;
+    // A URL that the user has given may hold a password or a signature.
+    const char *source = d->listing->is_unlisted ? d->listing->name : d->url;
     if (t->status == CHILD_NOT_FOUND)
-        return END(FAILED, d, "curl is not installed; save %s as %s", d->url, d->target);
+        return END(FAILED, d, "curl is not installed; save %s as %s", source, d->target);
     if (t->status == CURL_BAD_OPTIONS)
         return END(FAILED, d, "curl refuses its options; is one in .curlrc wrong?");
     if (t->http >= 400)
-        return END(outcome, d, "%s answered HTTP %d for %s", t->host, t->http, d->url);
+        return END(outcome, d, "%s answered HTTP %d for %s", t->host, t->http, source);
     bool is_redirect = t->http / 100 == 3; // to t->host, which has then not answered
     if (t->http >= 200 && !is_redirect && d->listing->bytes == 0)
         return END(outcome, d, "interrupted at %llu bytes; run this again", size);
@@ -160,7 +170,8 @@ static Outcome judge_failure(const Download *d, unsigned long long size, const T
                    "cannot reach %s (curl error %d), to which the download is redirected; have "
                    "that host allowed, or name a mirror in HF_ENDPOINT",
                    t->host, t->status);
-    return END(outcome, d, "cannot reach %s (curl error %d); %s", d->url, t->status,
+    return END(outcome, d, "cannot reach %s (curl error %d); %s",
+               d->listing->is_unlisted ? t->host : d->url, t->status,
                d->token[0] ? "with a token, .curlrc is not read, but https_proxy is"
                            : "HF_ENDPOINT can name a mirror");
 }
@@ -176,7 +187,7 @@ static Outcome judge_transfer(const Download *d, const PartFile *part, const Tra
         return END(CANNOT_RESUME, d, "the server cannot resume");
     if (t->status == 0 && t->http == 200 && size_of(part) == 0)
         return END(FAILED, d, "curl passed on no bytes; does .curlrc set output or remote-name?");
-    if (!is_refused && (t->status == 0 || has_listed_size(part)))
+    if (!is_refused && ((t->status == 0 && t->http / 100 != 3) || has_listed_size(part)))
         return DONE;
     return judge_failure(d, size_of(part), t);
 }
@@ -190,7 +201,10 @@ static Outcome ask_server(Download *d, PartFile *unused) {
     if (refusal)
         return END(FAILED, d, "%s: %s", d->listing->name, refusal);
     // A URL that is signed for GET may refuse HEAD. If GET is refused too, that is reported.
-    bool is_get_only = t->http == 403 || t->http == 405 || t->http == 501;
+    char hub[MAX_PATH_BYTES];
+    hub_address(hub);
+    bool is_get_only =
+        (t->http == 403 && !is_below(d->remote.url, hub)) || t->http == 405 || t->http == 501;
     return is_get_only || (t->status == 0 && t->http < 400) ? DONE : judge_failure(d, 0, t);
 }
 
@@ -212,6 +226,8 @@ static bool unpin_url(Download *d) {
 // curl may follow redirects only without the token. With one, they are followed here beforehand,
 // and anew for each try, because the signed URL at their end expires.
 static Outcome fetch(Download *d, PartFile *part) {
+    if (!can_resume(d) && !cut_part(d, part, sha256_start()))
+        return FAILED;
     Sha256 before = part->hash;
     CurlRequest request = {d->url, .start = before.size};
     Transfer transfer;
@@ -220,7 +236,9 @@ static Outcome fetch(Download *d, PartFile *part) {
     if (outcome != DONE)
         return outcome;
     if (d->version[0] && !text_starts_with(text_of(d->remote.version), d->version))
-        return END(FAILED, d, "the file has changed on the server; run this again");
+        return cut_part(d, part, sha256_start())
+                   ? END(FAILED, d, "the file has changed on the server; run this again")
+                   : FAILED;
     if (d->token[0])
         request = (CurlRequest){d->remote.url, d->remote.token, .start = before.size};
     for (bool again = true; again;) {
@@ -243,11 +261,12 @@ static Outcome fetch(Download *d, PartFile *part) {
 
 static Outcome with_retries(Outcome (*attempt)(Download *, PartFile *), Download *d,
                             PartFile *part) {
+    uint64_t most = size_of(part);
     for (int retries = 0;; retries++) {
-        uint64_t before = size_of(part);
         Outcome outcome = attempt(d, part);
-        if (size_of(part) > before)
+        if (size_of(part) > most)
             retries = 0;
+        most = MAX(most, size_of(part));
         if (outcome != TRY_AGAIN || retries == MAX_RETRIES)
             return outcome == TRY_AGAIN ? FAILED : outcome;
         const char *cause = d->error->message; // its advice follows a semicolon
@@ -280,10 +299,9 @@ static Outcome verify(const Download *d, const PartFile *part) {
     unsigned long long wanted = d->listing->bytes;
     if (wanted > 0 && size_of(part) != wanted)
         return END(WRONG_FILE, d, "the server has %llu bytes, not %llu", size_of(part), wanted);
-    if (!d->listing->sha256[0])
-        return begins_like_gguf(part->file) ? DONE
-                                            : END(WRONG_FILE, d, "the download is no GGUF file");
-    if (!is_listed_file(d->listing, part->hash))
+    if (d->listing->is_unlisted && !begins_like_gguf(part->file))
+        return END(WRONG_FILE, d, "the download is no GGUF file");
+    if (d->listing->sha256[0] && !is_listed_file(d->listing, part->hash))
         return END(WRONG_FILE, d, "the download has the wrong sha256");
     return DONE;
 }

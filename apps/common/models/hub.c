@@ -118,7 +118,7 @@ bool find_remote_file(const char *url, const char *token, RemoteFile *file, Erro
         if (file->sha256[0]) // the storage has nothing to add
             return true;
     }
-    return FAIL(error, "%s redirects more than %d times", url, MAX_REDIRECTS);
+    return FAIL(error, "%s redirects more than %d times", t->host, MAX_REDIRECTS);
 }
 
 const char *explain_refusal(const RemoteFile *file) {

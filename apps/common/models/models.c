@@ -211,6 +211,9 @@ bool remove_models(char *const *names, Error *error) {
         local_name(names[i], name);
         ok = find_local(&local, name) ||
              FAIL(error, "%s is not in %s, and rm removes nothing elsewhere", names[i], folder);
+        if (ok && strcmp(names[i], name) != 0 && kind_of_path(names[i]) == PATH_FILE)
+            ok = FAIL(error, "%s is a file here, but rm takes a name in %s, such as %s", names[i],
+                      folder, name);
     }
     for (int i = 0; ok && names[i]; i++) {
         local_name(names[i], name);

@@ -24,6 +24,7 @@ from bitrun._options import (
     native_messages,
     native_options,
     set_option,
+    snapshot,
 )
 from bitrun._stream import Request, Stream
 
@@ -112,6 +113,7 @@ class Model:
         """
         if isinstance(texts, str):
             raise TypeError("generate_batch takes a list of texts; for one, use generate")
+        options = snapshot(options)
         parallel = self._check_batch(parallel, self._text_request(options, "").options)
         return run_batch(self, iter(texts), partial(self._text_request, options), parallel)
 
@@ -125,6 +127,7 @@ class Model:
         **options: Unpack[Options],
     ) -> Iterator[Stream]:
         """Reply to many lists of messages. This is to `chat` what generate_batch is to generate."""
+        options = snapshot(options)
         parallel = self._check_batch(parallel, native_options(options))
         self._warn_of_chat_format()
         request = partial(self._chat_request, options, continue_reply, preserve_thinking)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import operator
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from ctypes import c_char_p
 from typing import Literal, TypedDict
 
@@ -72,6 +73,15 @@ def native_cache_type(value: object, name: str) -> int:
     if value not in CACHE_TYPES:
         raise ArgumentError(f"{name} is {value!r}, not int16 or q8_0")
     return CACHE_TYPES[value]
+
+
+def snapshot(given: Options) -> Options:
+    """Copy options that are read more than once. `stop` may be an iterator."""
+    copied = given.copy()
+    stop = given.get("stop")
+    if isinstance(stop, Iterable) and not isinstance(stop, str):
+        copied["stop"] = list(stop)
+    return deepcopy(copied)
 
 
 def native_options(given: Options) -> NativeOptions:
