@@ -353,11 +353,12 @@ int bitrun_restore(bitrun_context *context, const void *bytes, size_t size, bitr
 // without reading the model file. Returns the number of tokens.
 int bitrun_copy(bitrun_context *to, const bitrun_context *from, bitrun_error *error);
 // The same for only that start of it which a prompt of these ids can reuse. Returns its length. If
-// that is 0, nothing has changed.
+// that is 0, nothing has changed. It takes no other context's memory.
 int bitrun_copy_prefix(bitrun_context *to, const bitrun_context *from, const int *ids, int count,
                        bitrun_error *error);
 // Says that another prompt begins with the first `count` of this context's tokens, so that a
-// recurrent state gets a checkpoint there. Returns 1 if they are yet to be computed, and else 0.
+// recurrent state gets a checkpoint there, and bitrun_step hurries to it. Returns 1 if they are yet
+// to be computed, and else 0.
 int bitrun_keep_prefix(bitrun_context *context, int count);
 
 // ---- Embeddings

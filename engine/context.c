@@ -219,7 +219,6 @@ static void plan_checkpoints(bitrun_context *c, int same) {
     c->checkpoint_at[REPLY_START] = reply;
     // The next question takes the thinking out of all the replies since this one.
     c->checkpoint_at[FIRST_REPLY] = turns.first_reply;
-    c->checkpoint_at[REQUESTED] = 0;
     // A prompt that is evaluated again has to run its last token.
     c->checkpoint_at[LAST_TOKEN] =
         last > reused && (reply == 0 || last - reply >= WORTHWHILE) ? last : 0;
@@ -254,7 +253,7 @@ int bitrun_keep_prefix(bitrun_context *c, int count) {
     int *requested = &c->checkpoint_at[REQUESTED], position = c->sequence.position;
     if (count <= position || count > c->count)
         return 0;
-    if (c->sequence.recurrent && (*requested <= position || count < *requested))
+    if (*requested <= position || count < *requested)
         *requested = count;
     return 1;
 }
@@ -265,6 +264,7 @@ int context_set_ids(bitrun_context *c, const int *ids, int count, bool reuses) {
     draft_state_rewind(&c->draft_state, same < c->count ? same - 1 : same);
     memmove(c->ids, ids, count * sizeof *ids);
     c->count = count;
+    c->checkpoint_at[REQUESTED] = 0;
     context_reset_generation(c);
     int reused = sequence_rewind(&c->sequence, same);
     if (c->sequence.recurrent && !c->has_hidden) {

@@ -249,11 +249,9 @@ static void cut_back(Saved *saved, uint32_t position) {
     header->count = header->position = position;
 }
 
-static bool grow_for_copy(bitrun_context *to, const bitrun_context *from, int positions,
-                          Error *error) {
-    if (to == from || to->owner != from->owner)
-        return FAIL(error, "a sequence is copied to another context over the same model");
-    return grow_for(to, from->sequence.kv_cache.types, positions, error);
+static bool check_copy(const bitrun_context *to, const bitrun_context *from, Error *error) {
+    return (to != from && to->owner == from->owner) ||
+           FAIL(error, "a sequence is copied to another context over the same model");
 }
 
 // The tokens of the last draft may not be in the recurrent state yet.
@@ -265,9 +263,11 @@ static int finish_copy(bitrun_context *to, const bitrun_context *from, const Sav
     return to->count;
 }
 
-// In both of these, growing comes first, since it may take the other's cache.
+// Growing comes first, since it may take the other's cache.
 int bitrun_copy(bitrun_context *to, const bitrun_context *from, Error *error) {
-    if (!grow_for_copy(to, from, from->sequence.position, OR_UNSEEN(error)))
+    error = OR_UNSEEN(error);
+    if (!check_copy(to, from, error) ||
+        !grow_for(to, from->sequence.kv_cache.types, from->sequence.position, error))
         return -1;
     Saved saved;
     describe(from, &saved);
@@ -276,11 +276,17 @@ int bitrun_copy(bitrun_context *to, const bitrun_context *from, Error *error) {
 
 int bitrun_copy_prefix(bitrun_context *to, const bitrun_context *from, const int *ids, int count,
                        Error *error) {
-    if (!grow_for_copy(to, from, context_shared_prefix(from, ids, count), OR_UNSEEN(error)))
+    error = OR_UNSEEN(error);
+    if (!check_copy(to, from, error))
         return -1;
     int position = context_shared_prefix(from, ids, count);
-    if (position == 0)
+    if (position == 0 ||
+        !kv_types_equal(from->sequence.kv_cache.types, to->sequence.kv_cache.types))
         return 0;
+    if (!budget_grow(&to->owner->budget, &to->sequence.kv_cache, position)) {
+        out_of_memory(error);
+        return -1;
+    }
     Saved saved;
     describe(from, &saved);
     cut_back(&saved, (uint32_t)position);

@@ -84,6 +84,13 @@ static bool wants_pass(const bitrun_context *c) {
     return is_running(c) && c->keeps_cache && !c->has_hidden && !c->is_in_pass;
 }
 
+// Another prompt may be waiting for a part of this one.
+static int tokens_awaited(const bitrun_context *c) {
+    int requested = c->checkpoint_at[REQUESTED] - c->sequence.position;
+    return requested > 0 && !c->generation.embedder ? MIN(requested, tokens_to_run(c))
+                                                    : tokens_to_run(c);
+}
+
 // Of the contexts that have yet to join the pass, returns the index of the one with the fewest
 // tokens to run, or -1. *first_prompt becomes that of the first with more than one.
 static int find_shortest(const Step *step, int *first_prompt) {
@@ -91,7 +98,7 @@ static int find_shortest(const Step *step, int *first_prompt) {
     for (int index = step->count - 1; index >= 0; index--) {
         const bitrun_context *c = step->contexts[index];
         if (wants_pass(c) &&
-            (shortest < 0 || tokens_to_run(c) <= tokens_to_run(step->contexts[shortest])))
+            (shortest < 0 || tokens_awaited(c) <= tokens_awaited(step->contexts[shortest])))
             shortest = index;
         if (wants_pass(c) && tokens_to_run(c) > 1)
             *first_prompt = index;

@@ -93,6 +93,12 @@ static bool relay_output(Choices *c, EngineJob *job) {
 static bool run_choice(Choices *c, int index) {
     const Completion *completion = c->completion;
     EngineJob *job = &c->jobs[index];
+    enum { MOST_MEGABYTES = 32 }; // of the earlier choices, which no memory budget counts
+    if (c->reply->body.size > MOST_MEGABYTES * 1000000)
+        return FAIL_FIELD(
+            c->request, "n",
+            "the choices have more than %d MB together; ask for fewer, or for a stream",
+            MOST_MEGABYTES);
     reply_begin_choice(c->reply, job, index,
                        completion->echoes ? &completion->prompts[index / completion->n] : NULL);
     while (c->submitted == index && !submit_next(c)) {

@@ -2,7 +2,8 @@
 // that bitrun cannot obey. Ignoring one would give a reply that looks right and is not.
 //
 // Fields that change no reply are not listed, and are ignored: `user`, `store`, `prediction`,
-// `id_slot`, and the settings of a feature that is off, such as `mirostat_tau`.
+// `id_slot`, and the settings of a feature that is off, such as `mirostat_tau`. So is `verbosity`,
+// a hint for OpenAI's own models that openai-agents sends by default.
 #include "routes.h"
 
 typedef enum {
@@ -26,14 +27,14 @@ static const struct {
     {"modalities", FOR_GENERATION, EQUAL, "[\"text\"]"},
     {"audio", FOR_GENERATION, OFF, NULL},
     {"moderation", FOR_GENERATION, OFF, NULL},
-    {"verbosity", FOR_GENERATION, EQUAL, "\"medium\""},
     {"web_search_options", FOR_GENERATION, NEVER, NULL},
 
     // OpenAI's Responses API
     {"background", FOR_RESPONSES, OFF, NULL},
     {"context_management", FOR_RESPONSES, OFF, NULL},
     {"truncation", FOR_RESPONSES, EQUAL, "\"disabled\""},
-    {"text.verbosity", FOR_RESPONSES, EQUAL, "\"medium\""},
+    {"prompt_cache_options.prewarm", FOR_RESPONSES, OFF, NULL},
+    {"reasoning.context", FOR_RESPONSES, EQUAL, "\"auto\""},
     {"top_logprobs", FOR_RESPONSES | FOR_MESSAGES, OFF, NULL},
 
     // Anthropic

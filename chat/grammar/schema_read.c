@@ -279,7 +279,7 @@ static bool read_reference(Reader *r, Schema *s) {
         return false;
     if (!json) {
         char complaint[160];
-        snprintf(complaint, sizeof complaint, "names no part of this schema: %.*s",
+        snprintf(complaint, sizeof complaint, "names no part of this schema: \"%.*s\"",
                  TEXT_ARGS(reference->text));
         return complain(r, s, "$ref", complaint);
     }

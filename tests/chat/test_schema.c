@@ -283,7 +283,7 @@ static void faulty_schemas_are_errors(void) {
         {"{'required': [1]}", "'required' at # must be a list of strings"},
         {"{'enum': 1}", "'enum' at # must be a list"},
         {"{'properties': []}", "'properties' at # must be an object"},
-        {"{'$ref': '#/$defs/a'}", "'$ref' at # names no part of this schema: #/$defs/a"},
+        {"{'$ref': '#/$defs/a'}", "'$ref' at # names no part of this schema: '#/$defs/a'"},
         {"{'$ref': 'other.json'}", "names no part"},
         {"{'$ref': '#'}", "refers to itself"},
         {"{'anyOf': [{'type': 'null'}, {'allOf': [{'$ref': '#'}]}]}", "refers to itself"},

@@ -106,6 +106,11 @@ def test_responses_streams_a_tool_round_trip(sdk):
     assert "23" in stream(history, "auto").output_text
 
 
+def test_openai_agents_runs_its_first_example():
+    agent = agents.Agent(name="Assistant", instructions="Answer in one sentence.")
+    assert "Paris" in agents.Runner.run_sync(agent, "What is the capital of France?").final_output
+
+
 def test_openai_agents_makes_a_tool_round_trip():
     cities = []
 
@@ -116,7 +121,7 @@ def test_openai_agents_makes_a_tool_round_trip():
         return REPORT
 
     forced = agents.ModelSettings(tool_choice="get_weather")
-    agent = agents.Agent(name="Forecaster", model="any", tools=[get_weather], model_settings=forced)
+    agent = agents.Agent(name="Forecaster", tools=[get_weather], model_settings=forced)
     assert "23" in agents.Runner.run_sync(agent, WEATHER).final_output
     assert cities == ["Paris"]
 

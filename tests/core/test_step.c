@@ -170,6 +170,11 @@ static void a_short_prompt_gets_its_token_within_three_passes(void) {
     CHECK(reasons[2] == BITRUN_MAX_TOKENS);
     CHECK(bitrun_keep_prefix(contexts[0], 3 * 16) == 0); // it has had its quarter of each pass
     CHECK(bitrun_keep_prefix(contexts[0], 3 * 16 + 1) == 1);
+    // A prompt that is neither the first nor the shortest gets to a part that another waits for.
+    CHECK(bitrun_begin(contexts[2], long_prompt, 3500, &options, NULL, NULL, NULL) == 0);
+    CHECK(bitrun_keep_prefix(contexts[2], 20) == 1);
+    bitrun_step(contexts, 3, reasons, NULL);
+    CHECK(bitrun_keep_prefix(contexts[2], 20) == 0);
     for (int i = 0; i < 3; i++)
         bitrun_context_free(contexts[i]);
     bitrun_close(model);

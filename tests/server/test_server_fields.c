@@ -12,7 +12,6 @@ static const char *const missing_features[][3] = {
     {"echo", "true", "false"},
     {"n_cmpl", "2", "1.0"},
     {"modalities", "['text','audio']", "['text']"},
-    {"verbosity", "'low'", "'medium'"},
     {"web_search_options", "{}", "null"},
     {"typical_p", "0.9", "1"},
     {"top_n_sigma", "1", "-1"},

@@ -115,7 +115,7 @@ static bool parse_request_line(Text line, RequestHead *head, Text *authority, Re
         return REFUSE(refusal, 400, "the request line is not of the form METHOD /path HTTP/1.1");
     head->is_http_1_0 = text_is(version, "HTTP/1.0");
     if (!head->is_http_1_0 && !text_is(version, "HTTP/1.1"))
-        return REFUSE(refusal, 400, "%.*s is not supported; use HTTP/1.1", TEXT_ARGS(version));
+        return REFUSE(refusal, 400, "\"%.*s\" is not supported; use HTTP/1.1", TEXT_ARGS(version));
     head->path = text_cut(&target, '?');
     *authority = cut_authority(&head->path);
     head->is_for_anthropic =
