@@ -23,8 +23,8 @@ static Error warning, error;
 static void ask_for(int capacity, bool is_default, int sequences) {
     budget = (Budget){.is_given = true, .allocated = model_bytes, .mapped = true};
     demand = (Demand){.config = &config,
-                      .wanted = {capacity, 4, sequences},
-                      .least = {is_default ? 256 : capacity, 1, 1}};
+                      .wanted = {capacity, 4, .sequences = sequences},
+                      .least = {is_default ? 256 : capacity, 1, .sequences = 1}};
 }
 
 // What docs/models.md says that a plan needs.
