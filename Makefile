@@ -197,7 +197,7 @@ $(BUILD)/libbitrun.a: $(BUILD)/libbitrun.o
 
 # Windows has no hidden visibility: without this list, a DLL exports every global symbol.
 $(BUILD)/bitrun.def: bitrun.h $(BUILD)/command
-	{ echo EXPORTS; sed -n '/^typedef/!s/^[a-z].*[ *]\(bitrun_[a-z_]*\)(.*/\1/p' bitrun.h; } >$@
+	{ echo EXPORTS; sed -n '/^typedef/!s/^[a-z].*[ *]\(bitrun_[a-z0-9_]*\)(.*/\1/p' bitrun.h; } >$@
 
 $(BUILD)/$(SHARED): $(LIBRARY) $(BUILD)/shared_flags $(if $(EXE),$(BUILD)/bitrun.def)
 	$(LINK) -shared $(SHARED_FLAGS)

@@ -23,10 +23,11 @@ typedef struct {
     uint64_t random;     // random + replies seeds the id of the next reply
     atomic_uint replies; // so far
 
-    // Parsing and tokenizing take many times the size of a body, so one request does it at a time.
-    pthread_mutex_t parse_mutex;
     atomic_int has_failed; // the model file has changed, and the server is stopping
     Error failure;         // says so; only the thread that set has_failed writes it
+
+    // Parsing and tokenizing take many times the size of a body, so one request does it at a time.
+    pthread_mutex_t parse_mutex;
 } Service;
 
 // Which of the routes that generate text a request has come by.

@@ -208,7 +208,7 @@ the_dll_works_and_exports_exactly_the_header() {
     $MAKE -s BUILD="$dir" CC="$compiler" CFLAGS="-O3 -Werror" LDFLAGS=-static library
     $compiler -I. examples/ask.c "$dir/bitrun.dll" -o "$dir/ask.exe"
     wine "$dir/ask.exe" models/demo-bitnet.gguf "Who goes there?" | grep '[a-z]'
-    grep -v '^typedef' bitrun.h | grep -o 'bitrun_[a-z_]*(' | tr -d '(' | sort -u >"$TMP/declared"
+    grep -v '^typedef' bitrun.h | grep -o 'bitrun_[a-z0-9_]*(' | tr -d '(' | sort -u >"$TMP/declared"
     x86_64-w64-mingw32-objdump -p "$dir/bitrun.dll" |
         sed -n '/Name Pointer] Table/,/^$/s/.*[0-9]] //p' | sort | diff - "$TMP/declared"
 }

@@ -120,7 +120,7 @@ the_package_installs_from_a_git_url() {
 }
 
 exactly_the_header_is_exported() {
-    grep -v '^typedef' bitrun.h | grep -o 'bitrun_[a-z_]*(' | tr -d '(' | sort -u >"$TMP/declared"
+    grep -v '^typedef' bitrun.h | grep -o 'bitrun_[a-z0-9_]*(' | tr -d '(' | sort -u >"$TMP/declared"
     nm -g --defined-only "$TMP/second/lib/libbitrun.a" | awk 'NF == 3 { print $3 }' | sort | diff - "$TMP/declared"
     nm -D --defined-only "$TMP/second/lib/libbitrun.so" | awk '{ print $3 }' | sort | diff - "$TMP/declared"
 }
