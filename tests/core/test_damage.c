@@ -131,6 +131,19 @@ static long peak_memory(void) {
     return usage.ru_maxrss;
 }
 
+static int ignore_logits(void *user, int position, const float *logits) {
+    (void)user, (void)position, (void)logits;
+    return 0;
+}
+
+// Each length of pass touches scratch memory of its own, and the clock decides when a draft first
+// has it.
+static void run_every_length_of_draft(bitrun_context *context) {
+    const int ids[FEW_TOKENS] = {1000}; // no round begins with it
+    for (int count = 1; count <= FEW_TOKENS; count++)
+        CHECK(bitrun_evaluate_logits(context, ids, count, 0, ignore_logits, NULL, &error) == 0);
+}
+
 // This runs first, while the process's peak is still its own.
 static void memory_stays_flat_over_many_contexts(void) {
     bitrun_options options = BITRUN_DEFAULTS;
@@ -140,6 +153,7 @@ static void memory_stays_flat_over_many_contexts(void) {
     bitrun_model *model = bitrun_open("models/demo-bitnet.gguf", &options, &error);
     bitrun_context *context = model ? bitrun_context_new(model, &options, &error) : NULL;
     require(context, error.message);
+    run_every_length_of_draft(context);
     long settled = 0;
     for (int round = 0; round < (thorough ? 1000 : 10); round++) {
         options.seed = round;
