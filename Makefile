@@ -141,8 +141,16 @@ $(BUILD)/%.o: %.c $(BUILD)/command
 	@mkdir -p $(@D)
 	$(COMPILE) $(FLAGS_$(*F)) -MMD -MP -c -o $@ $<
 
-$(BUILD)/chat_page.c: apps/server/page.html
+# The chat page is one file: what the server and the browser share, and then a script of their own.
+PAGE = $(addprefix apps/common/page/,page.html page.css) $(sort $(wildcard apps/common/page/*.js))
+JOIN_PAGE = { cat $<; echo '<style>'; cat $(filter %.css,$^); echo '</style><script type="module">'; \
+	cat $(filter %.js,$^); echo '</script></html>'; } >$@
+
+$(BUILD)/chat_page.html: $(PAGE) apps/server/page.js
 	@mkdir -p $(@D)
+	$(JOIN_PAGE)
+
+$(BUILD)/chat_page.c: $(BUILD)/chat_page.html
 	{ echo '#include <stddef.h>'; echo 'const unsigned char chat_page[] = {'; \
 		od -A n -v -t u1 $< | sed 's/[0-9][0-9]*/&,/g'; \
 		echo '0};'; echo 'const size_t chat_page_size = sizeof chat_page - 1;'; } >$@
