@@ -10,6 +10,7 @@ enum {
     MAX_KEYS = 1 << 16,
     MAX_TENSORS = 1 << 16,
     MAX_ALIGNMENT = 1 << 20,
+    MAX_HEADER = 1 << 28,
 };
 #define MAX_WEIGHTS ((uint64_t)1 << 40) // in one tensor
 
@@ -53,6 +54,7 @@ static const uint8_t value_sizes[] = {1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
 typedef struct {
     const uint8_t *data;
     size_t size, position;
+    uint64_t file_size; // of which `data` is the start
     bool overrun;
 } Cursor;
 
@@ -80,6 +82,9 @@ static Text take_text(Cursor *cursor) {
 }
 
 static bool check_cursor(const Cursor *cursor, const char *part, Error *error) {
+    if (cursor->overrun && cursor->size < cursor->file_size)
+        return FAIL(error, "the file is damaged: the %s goes on past %zu bytes", part,
+                    cursor->size);
     if (cursor->overrun)
         return FAIL(error, "the file is cut short or damaged: its %zu bytes end inside the %s",
                     cursor->size, part);
@@ -226,7 +231,8 @@ static bool detect_pq2_0(Gguf *gguf, uint64_t alignment, Error *error) {
     return true;
 }
 
-// Points each tensor at its data, which follows the cursor at the next multiple of the alignment.
+// The offsets count from the next multiple of the alignment after the cursor. This checks them, and
+// makes them count from the start of the file.
 static bool place_tensors(Gguf *gguf, const Cursor *cursor, Error *error) {
     int64_t alignment = 32;
     if (!gguf_int(gguf, "general.alignment", &alignment, error))
@@ -248,11 +254,12 @@ static bool place_tensors(Gguf *gguf, const Cursor *cursor, Error *error) {
             return FAIL(error, "tensor %.*s overlaps the one before it", TEXT_ARGS(tensor->name));
         end = start + tensor->offset + tensor->size;
     }
-    if (end > cursor->size)
-        return FAIL(error, "the file is cut short: it has %zu bytes, but its tensors need %" PRIu64,
-                    cursor->size, end);
+    if (end > cursor->file_size)
+        return FAIL(
+            error, "the file is cut short: it has %" PRIu64 " bytes, but its tensors need %" PRIu64,
+            cursor->file_size, end);
     for (size_t i = 0; i < gguf->tensor_count; i++)
-        gguf->tensors[i].data = cursor->data + start + gguf->tensors[i].offset;
+        gguf->tensors[i].offset += start;
     return true;
 }
 
@@ -264,15 +271,35 @@ static bool index_tensors(Gguf *gguf, Error *error) {
     return true;
 }
 
-bool gguf_parse(Gguf *gguf, const void *buffer, size_t size, Error *error) {
-    Cursor cursor = {.data = buffer, .size = size};
-    *gguf = (Gguf){0};
-    bool ok = parse_header(gguf, &cursor, error);
+static bool parse(Gguf *gguf, Cursor *cursor, Error *error) {
+    bool ok = parse_header(gguf, cursor, error);
     for (size_t i = 0; ok && i < gguf->key_count; i++)
-        ok = parse_key(&gguf->keys[i], &cursor, error);
+        ok = parse_key(&gguf->keys[i], cursor, error);
     for (size_t i = 0; ok && i < gguf->tensor_count; i++)
-        ok = parse_tensor(&gguf->tensors[i], &cursor, error);
-    ok = ok && place_tensors(gguf, &cursor, error) && index_tensors(gguf, error);
+        ok = parse_tensor(&gguf->tensors[i], cursor, error);
+    return ok && place_tensors(gguf, cursor, error) && index_tensors(gguf, error);
+}
+
+// Parses the first `size` bytes of the file, in place of any earlier attempt.
+static bool parse_start(Gguf *gguf, File *file, size_t size, Cursor *cursor, Error *error) {
+    file_release(file, gguf->header);
+    gguf_close(gguf);
+    gguf->header_size = (size_t)MIN(size, file->size);
+    gguf->header = file_view(file, 0, gguf->header_size, error);
+    *cursor = (Cursor){gguf->header, gguf->header_size, .file_size = file->size};
+    return gguf->header && parse(gguf, cursor, error);
+}
+
+// Only parsing tells where the header ends. A copy is then made again, without what follows it.
+bool gguf_read(Gguf *gguf, File *file, Error *error) {
+    enum { FIRST_GUESS = 1 << 24 }; // bytes; the largest vocabularies take about 11 MB
+    *gguf = (Gguf){0};
+    Cursor cursor;
+    bool ok = parse_start(gguf, file, FIRST_GUESS, &cursor, error);
+    while (cursor.overrun && cursor.size < MIN(file->size, MAX_HEADER))
+        ok = parse_start(gguf, file, 2 * cursor.size, &cursor, error);
+    if (ok && !file->mapped)
+        ok = parse_start(gguf, file, cursor.position, &cursor, error);
     if (!ok)
         gguf_close(gguf);
     return ok;

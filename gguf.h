@@ -1,11 +1,11 @@
-// A bounds-checked view of a GGUF buffer. It knows nothing about models.
+// The metadata of a GGUF file, and where its tensors are. It knows nothing about models.
 //
-// gguf_parse checks every length and offset once, so the accessors cannot read outside the buffer.
-// Names, strings and tensor data point into the buffer, which must outlive the view.
+// gguf_read checks every length and offset once, so the accessors cannot read outside the file.
+// Names and strings point into a view of the file, which must stay open.
 #ifndef GGUF_H
 #define GGUF_H
 
-#include "base/common.h"
+#include "base/file.h"
 
 typedef enum {
     GGUF_U8,
@@ -64,19 +64,20 @@ typedef struct {
 typedef struct {
     Text name;
     uint32_t type;
-    uint64_t shape[4];   // shape[0] varies fastest; unused dimensions are 1
-    uint64_t offset;     // from the start of the tensor data
-    uint64_t size;       // in bytes; 0 if the type's layout is unknown
-    const uint8_t *data; // aligned to at least 8 bytes if the buffer is
+    uint64_t shape[4]; // shape[0] varies fastest; unused dimensions are 1
+    uint64_t offset;   // in the file; a multiple of 8
+    uint64_t size;     // in bytes; 0 if the type's layout is unknown
 } GgufTensor;
 
 typedef struct {
     GgufKey *keys;
     GgufTensor *tensors; // sorted by name
     size_t key_count, tensor_count;
+    const uint8_t *header; // a view from the start of the file, at least up to the tensors' data
+    size_t header_size;
 } Gguf;
 
-bool gguf_parse(Gguf *gguf, const void *buffer, size_t size, Error *error);
+bool gguf_read(Gguf *gguf, File *file, Error *error);
 void gguf_close(Gguf *gguf);
 
 // KEY("qwen3", "block_count") is "qwen3.block_count", until the end of the enclosing block.

@@ -58,7 +58,8 @@ static void *allocate(Arena *arena, uint64_t count, uint64_t size, bool huge) {
     if (arena->failed)
         return NULL;
     uint64_t bytes = count * size;
-    if (huge && bytes >= LARGE)
+    // A 32-bit program cannot spare the address space at the end of each shared block.
+    if (huge && bytes >= LARGE && sizeof(void *) >= 8)
         return take_shared(arena, ROUND_UP(bytes, CACHE_LINE));
     count_bytes(arena, bytes);
     return add_block(arena, bytes, CACHE_LINE);

@@ -17,7 +17,7 @@ typedef struct {
 
 enum {
     HUGE_PAGE = 1 << 21,
-    ARENA_BLOCK = 1 << 25, // the address space that an arena may take beyond its `bytes`
+    ARENA_BLOCK = 1 << 25, // bytes in a block that large allocations share
 };
 
 // Returns count * size bytes, zeroed and aligned to a cache line. Large blocks cost memory only as

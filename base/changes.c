@@ -1,6 +1,6 @@
 // Fingerprints a model file, and notices when it changes under its mapping.
+#include "file.h"
 #include "hash.h"
-#include "platform.h"
 
 #include <pthread.h>
 
@@ -9,9 +9,9 @@ static bool hash_file(const File *file, uint64_t *hash, Error *error) {
     uint8_t *chunk = malloc(CHUNK);
     bool ok = chunk || out_of_memory(error);
     *hash = 0;
-    for (size_t done = 0; ok && done < file->size; done += CHUNK) {
-        size_t size = MIN(CHUNK, file->size - done);
-        ok = file_copy(file, chunk, file->data + done, size) || FAIL_AS(MODEL, error, FILE_CHANGED);
+    for (uint64_t done = 0; ok && done < file->size; done += CHUNK) {
+        size_t size = (size_t)MIN(CHUNK, file->size - done);
+        ok = file_read(file, chunk, done, size) || FAIL_AS(MODEL, error, FILE_CHANGED);
         *hash = ok ? hash_bytes(*hash, chunk, size) : 0;
     }
     free(chunk);
@@ -49,9 +49,9 @@ static bool compare_bytes(File *file, FileStamp stamp, Error *error) {
 
 bool file_unchanged(const File *file, Error *error) {
     FileStamp stamp;
-    if (!file->mapped)
+    if (!file->descriptor)
         return true;
-    if (!file_stamp(file, &stamp) || stamp.size != file->size)
+    if (!descriptor_stamp(file->descriptor, &stamp) || stamp.size != file->size)
         return FAIL_AS(MODEL, error, FILE_CHANGED);
     if (!file->fingerprint)
         return stamp.modified == file->stamp.modified || FAIL_AS(MODEL, error, FILE_CHANGED);

@@ -22,55 +22,6 @@
 #define MAP_NORESERVE 0
 #endif
 
-static bool read_at(int descriptor, uint8_t *to, size_t offset, size_t size) {
-    while (size > 0) {
-        ssize_t got = pread(descriptor, to, MIN(size, (size_t)1 << 30), (off_t)offset);
-        if (got == 0)
-            errno = EIO; // the file has shrunk
-        if (got <= 0 && errno != EINTR)
-            return false;
-        size_t bytes = got > 0 ? (size_t)got : 0;
-        to += bytes;
-        offset += bytes;
-        size -= bytes;
-    }
-    return true;
-}
-
-static uint64_t nanoseconds(struct timespec time) {
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
-}
-
-static FileStamp stamp_of(const struct stat *status) {
-    return (FileStamp){(uint64_t)status->st_size, nanoseconds(status->st_mtim),
-                       nanoseconds(status->st_ctim)};
-}
-
-static bool load(File *file, bool map, Error *error) {
-    struct stat status;
-    if (fstat(file->descriptor, &status) != 0)
-        return FAIL(error, "%s", strerror(errno));
-    if (!S_ISREG(status.st_mode))
-        return FAIL(error, "this is a %s, not a model file",
-                    S_ISDIR(status.st_mode) ? "directory" : "pipe or device");
-    if (!check_file_size((uint64_t)status.st_size, map, error))
-        return false;
-
-    // The buffer is a mapping too, an anonymous one, so that parts of it can be given back.
-    size_t size = (size_t)status.st_size;
-    void *data =
-        map ? mmap(NULL, size, PROT_READ, MAP_SHARED, file->descriptor, 0) : pages_alloc(size);
-    if (!data || data == MAP_FAILED)
-        return FAIL_AS(MEMORY, error, "cannot %s its %zu bytes: %s%s", map ? "map" : "hold", size,
-                       strerror(errno), errno == ENOMEM ? ADDRESS_HINT : "");
-    file->data = data;
-    file->size = size;
-    file->mapped = map;
-    file->stamp = stamp_of(&status);
-    return map || read_at(file->descriptor, data, 0, size) ||
-           FAIL(error, "cannot read it: %s", strerror(errno));
-}
-
 // Without O_NONBLOCK, opening a pipe by mistake would wait for ever. In a program that was started
 // with stdin closed, the file would become its input.
 static int open_for_reading(const char *path) {
@@ -82,45 +33,60 @@ static int open_for_reading(const char *path) {
     return higher;
 }
 
-bool file_open(File *file, const char *path, bool map, Error *error) {
-    *file = (File){.descriptor = open_for_reading(path)};
-    if (file->descriptor < 0)
-        return FAIL(error, "%s", strerror(errno));
-    bool ok = load(file, map, error);
-    if (!file->mapped)
-        close(file->descriptor);
-    if (!ok)
-        file_close(file);
-    return ok;
-}
-
-void file_close(File *file) {
-    if (file->data)
-        munmap((void *)file->data, file->size);
-    if (file->mapped)
-        close(file->descriptor);
-    *file = (File){0};
-}
-
-bool file_stamp(const File *file, FileStamp *stamp) {
+int descriptor_open(const char *path, Error *error) {
+    int descriptor = open_for_reading(path);
     struct stat status;
-    if (fstat(file->descriptor, &status) != 0)
+    if (descriptor < 0 || fstat(descriptor, &status) != 0)
+        set_error(error, "%s", strerror(errno));
+    else if (!S_ISREG(status.st_mode))
+        set_error(error, "this is a %s, not a model file",
+                  S_ISDIR(status.st_mode) ? "directory" : "pipe or device");
+    else
+        return descriptor;
+    if (descriptor >= 0)
+        close(descriptor);
+    return 0;
+}
+
+void descriptor_close(int descriptor) {
+    close(descriptor);
+}
+
+static uint64_t nanoseconds(struct timespec time) {
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+bool descriptor_stamp(int descriptor, FileStamp *stamp) {
+    struct stat status;
+    if (fstat(descriptor, &status) != 0)
         return false;
-    *stamp = stamp_of(&status);
+    *stamp = (FileStamp){(uint64_t)status.st_size, nanoseconds(status.st_mtim),
+                         nanoseconds(status.st_ctim)};
     return true;
 }
 
-bool file_copy(const File *file, void *to, const uint8_t *part, size_t size) {
-    if (file->mapped)
-        return read_at(file->descriptor, to, (size_t)(part - file->data), size);
-    memcpy(to, part, size);
+bool descriptor_read(int descriptor, void *to, uint64_t offset, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t got = pread(descriptor, (uint8_t *)to + done, MIN(size - done, (size_t)1 << 30),
+                            (off_t)(offset + done));
+        if (got == 0 || (got < 0 && errno != EINTR))
+            return false;
+        done += (size_t)MAX(got, 0);
+    }
     return true;
 }
 
-void file_release(const File *file, const uint8_t *part, size_t size, bool needed_later) {
-    size = whole_pages(&part, size, (size_t)sysconf(_SC_PAGESIZE));
-    if (size > 0 && (file->mapped || !needed_later))
-        madvise((void *)part, size, MADV_DONTNEED);
+void *pages_map(int descriptor, uint64_t offset, size_t size) {
+    void *pages = mmap(NULL, size, PROT_READ, MAP_SHARED, descriptor, (off_t)offset);
+    return pages == MAP_FAILED ? NULL : pages;
+}
+
+void pages_unmap(void *pages, size_t size) {
+    munmap(pages, size);
+}
+
+void pages_evict(const void *pages, size_t size) {
+    madvise((void *)pages, size, MADV_DONTNEED);
 }
 
 void *pages_alloc(size_t size) {

@@ -14,29 +14,19 @@ typedef struct {
     uint64_t changed;  // ctime: when its contents, name or mtime last changed
 } FileStamp;
 
-// A whole file in memory: mapped, or read into a buffer.
-typedef struct {
-    const uint8_t *data;
-    size_t size;
-    bool mapped;
-    int descriptor;  // open as long as the file is mapped, and never 0, 1 or 2
-    FileStamp stamp; // from when it was opened
-    // These belong to changes.c.
-    uint64_t fingerprint; // 0 unless file_remember was called
-    FileStamp compared;   // from when the file was last hashed and compared with `fingerprint`
-    bool differs;         // whether that comparison found other bytes
-} File;
+// file.h is built on these. A descriptor is never 1 or 2, and 0 means that opening has failed.
+int descriptor_open(const char *path, Error *error);
+void descriptor_close(int descriptor);
+bool descriptor_stamp(int descriptor, FileStamp *stamp);
+bool descriptor_read(int descriptor, void *to, uint64_t offset, size_t size);
 
-bool file_open(File *file, const char *path, bool map, Error *error);
-void file_close(File *file);
-// The present stamp of a mapped file.
-bool file_stamp(const File *file, FileStamp *stamp);
+enum { MAP_UNIT = 1 << 16 }; // Windows' unit, and a multiple of every system's page size
 
-// Copies a part of the file without making its pages resident.
-bool file_copy(const File *file, void *to, const uint8_t *part, size_t size);
-// Gives back the memory under a part of the file. A mapped file loads it again on demand; a buffer
-// cannot, so a part of a buffer is kept if it is `needed_later`.
-void file_release(const File *file, const uint8_t *part, size_t size, bool needed_later);
+// Maps a part of a file for reading, or returns NULL. `offset` is a multiple of MAP_UNIT.
+void *pages_map(int descriptor, uint64_t offset, size_t size);
+void pages_unmap(void *pages, size_t size);
+// Gives back the memory under a mapping, which loads it again on demand.
+void pages_evict(const void *pages, size_t size);
 
 // Zeroed memory that becomes resident as it is written, or NULL.
 void *pages_alloc(size_t size);
@@ -80,26 +70,6 @@ static inline bool too_little_memory(uint64_t needed, const char *condition, uin
                    (unsigned long long)(available / 1000000));
 }
 
-// The next three are shared by platform.c and windows/platform.c.
-#define ADDRESS_HINT (sizeof(void *) < 8 ? "; a file this large needs a 64-bit build" : "")
-
-static inline bool check_file_size(uint64_t size, bool map, Error *error) {
-    uint64_t available = map ? UINT64_MAX : memory_limit();
-    if (size == 0)
-        return FAIL(error, "the file is empty");
-    if (size > available)
-        return too_little_memory(size, " to be read instead of mapped", available, error);
-    return size <= PTRDIFF_MAX ||
-           FAIL(error, "it has %llu bytes%s", (unsigned long long)size, ADDRESS_HINT);
-}
-
-// Shrinks a range to the whole pages within it, and returns its new size.
-static inline size_t whole_pages(const uint8_t **start, size_t size, size_t page) {
-    size_t skip = MIN(-(uintptr_t)*start % page, size);
-    *start += skip;
-    return (size - skip) / page * page;
-}
-
 // Like fopen, rename and remove.
 FILE *stream_open(const char *path, const char *mode);
 bool replace_file(const char *from, const char *to);
@@ -122,20 +92,6 @@ int cpu_count(void);
 size_t cpu_cache_bytes(void);
 void cpu_yield(void);
 long process_id(void);
-
-// ---- changes.c notices when a mapped file changes, because the mapping then shows the new bytes.
-// Deleting the file, or renaming another over it, leaves the mapping as it was.
-
-#define FILE_CHANGED "the model file has changed while it was in use"
-
-// Returns a hash of the whole file. This reads the file, unless file_remember has stored the hash.
-bool file_fingerprint(const File *file, uint64_t *fingerprint, Error *error);
-// Stores the hash in file->fingerprint. If the file is not mapped, call this before file_release.
-bool file_remember(File *file, Error *error);
-
-// Fails if the file's size or mtime has changed since it was opened. After file_remember, it fails
-// only if the contents have changed. Any thread may call this.
-bool file_unchanged(const File *file, Error *error);
 
 // ---- topology.c works out cpu_count and system_memory from what Linux and macOS report.
 

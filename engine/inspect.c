@@ -135,12 +135,12 @@ int bitrun_describe(const char *path, const bitrun_options *given,
     if (!m)
         return -1;
     m->budget = budget_start(&options);
-    bool ok = file_open(&m->model.file, path, true, error) && load_vocabulary(m, NULL, error) &&
-              count_weights(m, &options, error);
+    bool ok = file_open(&m->model.file, path, !options.no_mmap, error) &&
+              load_vocabulary(m, NULL, error) && count_weights(m, &options, error);
     const Gguf *gguf = &m->model.gguf;
     Report to = {line, user};
     if (gguf->keys) {
-        report(to, "file", "%zu bytes", m->model.file.size);
+        report(to, "file", "%llu bytes", (unsigned long long)m->model.file.size);
         report_key(to, "name", gguf, "general.name");
         report_key(to, "architecture", gguf, "general.architecture");
         report_tensors(to, gguf);

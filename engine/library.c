@@ -176,7 +176,7 @@ bool load_weights(bitrun_model *m, const Kernels *wanted, const bitrun_options *
     if (!threads || !check_arithmetic(false, error) || !read_model(m, error) ||
         !check_fits(m, *options, error) || !selftest_fall_back(&m->kernels, error))
         return false;
-    // An unmapped file frees its pages as they are rearranged, and so cannot be hashed later.
+    // A file that is not mapped is closed once it is loaded, and so cannot be hashed later.
     if ((options->hash_file || !model->file.mapped) && !file_remember(&model->file, error))
         return false;
     model->weights = (Arena){.limit = m->budget.system.limit};
@@ -188,25 +188,28 @@ bool load_weights(bitrun_model *m, const Kernels *wanted, const bitrun_options *
     if (!ok)
         return false;
     // Most of the header is the vocabulary, of which the tokenizer has a copy.
-    const uint8_t *data_start = model->embedding->data - model->embedding->offset;
-    file_release(&model->file, model->file.data, (size_t)(data_start - model->file.data), true);
+    if (model->file.mapped)
+        pages_evict(model->gguf.header, model->gguf.header_size);
     budget_check_resident(&m->budget, &m->memory_warning);
     return true;
 }
 
-static bool open_model(bitrun_model *m, const char *path, const bitrun_options *options,
-                       Error *error) {
-    m->budget = budget_start(options);
-    if (!file_open(&m->model.file, path, !options->no_mmap, error) ||
-        !load_vocabulary(m, options->chat_format, error))
-        return false;
-    if (options->vocabulary_only)
-        return true;
+static bool load_with_kernels(bitrun_model *m, const bitrun_options *options, Error *error) {
     const Kernels *kernels = kernels_choose(options->kernels, error);
     if (kernels)
         return load_weights(m, kernels, options, error);
     error->message[ERROR_KIND] = BITRUN_ERROR_ARGUMENT;
     return false;
+}
+
+static bool open_model(bitrun_model *m, const char *path, const bitrun_options *options,
+                       Error *error) {
+    m->budget = budget_start(options);
+    bool ok = file_open(&m->model.file, path, !options->no_mmap, error) &&
+              load_vocabulary(m, options->chat_format, error) &&
+              (options->vocabulary_only || load_with_kernels(m, options, error));
+    file_detach(&m->model.file);
+    return ok;
 }
 
 void blame_model(const char *path, Error *error) {

@@ -11,18 +11,21 @@ Budget budget_start(const bitrun_options *options) {
                     .mapped = !options->no_mmap};
 }
 
-// A float LM head does not become resident if it has a shortlist, which copies single rows of it,
-// or in an embedding model, which never reads it. Nor does the embedding.
+static uint64_t bytes_of_rows(const Matrix *matrix) {
+    return (uint64_t)matrix->rows * matrix->stride;
+}
+
+// Of a mapped file, the embedding does not become resident, since single rows are copied from it.
+// Nor does a float LM head that has a shortlist, or one of an embedding model, which is never read.
 void budget_add_model(Budget *budget, const Model *model, uint64_t shortlist, uint64_t tokenizer) {
-    const Matrix *head = &model->lm_head;
-    uint64_t in_place = model->bytes_in_place;
-    if (head->layout == LAYOUT_FLOATS && (shortlist > 0 || model->gives_vectors))
-        in_place -= (uint64_t)head->rows * head->stride;
+    uint64_t cold = bytes_of_rows(&model->own_embedding);
+    if (model->lm_head.layout == LAYOUT_FLOATS && (shortlist > 0 || model->gives_vectors))
+        cold += bytes_of_rows(&model->lm_head);
     budget->allocated =
         model->weights.bytes + model->draft.weights.bytes + model->arena.bytes + tokenizer;
     budget->shortlist = shortlist;
-    budget->in_file =
-        budget->mapped ? in_place : model->file.size - MIN(model->bytes_released, model->file.size);
+    budget->in_file = budget->mapped ? model->bytes_in_place - cold
+                                     : model->bytes_in_place + model->gguf.header_size;
 }
 
 static uint64_t pageable(const Budget *budget) {
@@ -32,6 +35,10 @@ static uint64_t pageable(const Budget *budget) {
 bool budget_check_model(const Budget *budget, Error *error) {
     uint64_t limit = budget->system.limit;
     uint64_t needed = budget->allocated + budget->in_file - pageable(budget);
+    if (budget->allocated + budget->in_file > SIZE_MAX)
+        return FAIL_AS(MEMORY, error, "it needs %llu MB of memory%s",
+                       (unsigned long long)((budget->allocated + budget->in_file) / MEGABYTE),
+                       ADDRESS_HINT);
     if (needed <= limit)
         return true;
     if (budget->allocated <= limit)

@@ -1,27 +1,10 @@
-// Turns a GGUF tensor into a Matrix at load time, rearranging low-bit weights on all threads.
+// Loads one tensor of a file as a Matrix, and reads single rows of it.
 #include "matrix.h"
 
 #include "base/maths.h"
 
 #include <inttypes.h>
-#include <stdatomic.h>
-
-static size_t row_bytes(const GgufTensor *tensor) {
-    const Format *format = format_of(tensor->type);
-    return (size_t)tensor->shape[0] / format->weights * format->bytes;
-}
-
-uint64_t tensor_weight_bytes(const GgufTensor *tensor) {
-    return tensor->shape[1] * row_bytes(tensor);
-}
-
-// The scale is an f32 after the last row.
-float tensor_scale(const GgufTensor *tensor) {
-    float scale = 1;
-    if (tensor->type == TENSOR_I2_S)
-        memcpy(&scale, tensor->data + tensor_weight_bytes(tensor), sizeof scale);
-    return scale;
-}
+#include <math.h>
 
 bool tensor_check(const GgufTensor *tensor, Error *error) {
     const Format *format = format_of(tensor->type);
@@ -39,384 +22,142 @@ bool tensor_check(const GgufTensor *tensor, Error *error) {
     return true;
 }
 
-bool tensor_row(const File *file, const GgufTensor *tensor, int row, float *out, void *buffer) {
-    size_t size = row_bytes(tensor);
-    if (!file_copy(file, buffer, tensor->data + row * size, size))
-        return false;
-    int n = (int)tensor->shape[0];
-    format_decode(format_of(tensor->type), out, buffer, n);
-    if (tensor->type == TENSOR_I2_S)
-        for (int i = 0; i < n; i++)
-            out[i] *= tensor_scale(tensor);
-    return true;
-}
-
-// What the tasks share while they load one matrix.
-typedef struct {
-    const Matrix *source; // as it is in the file
-    const Matrix *matrix; // as it will be
-    uint8_t *target;      // its data
-    atomic_bool found;    // a code 3, a scale that is not finite, or what a search looks for
-} Load;
-
-// ---- Searches that decide the layout. Each task takes one panel of the source.
-
-static const uint8_t *panel_start(const Matrix *source, int panel) {
-    return source->data + (size_t)MIN(panel * PANEL, source->rows) * source->stride;
-}
-
-static bool holds_code_3(const uint8_t *codes, size_t size) {
-    uint64_t both_bits = 0;
-    for (size_t i = 0; i < size; i += sizeof both_bits) {
-        uint64_t word;
-        memcpy(&word, codes + i, sizeof word);
-        both_bits |= word & word >> 1;
-    }
-    return both_bits & 0x5555555555555555;
-}
-
-// For I2_S. This also faults the file's pages in, on all threads.
-static void find_code_3(void *job, int panel, int thread) {
-    (void)thread;
-    Load *load = job;
-    const uint8_t *codes = panel_start(load->source, panel);
-    if (holds_code_3(codes, (size_t)(panel_start(load->source, panel + 1) - codes)))
-        atomic_store(&load->found, true);
-}
-
-// Q2_0 has two blocks in a group. Bonsai 2 gives both the same scale, but other files need not.
-static void find_two_scales(void *job, int panel, int thread) {
-    (void)thread;
-    Load *load = job;
-    const uint8_t *end = panel_start(load->source, panel + 1);
-    for (const uint8_t *group = panel_start(load->source, panel); group < end;
-         group += (size_t)2 * Q2_0_BYTES)
-        if (half_at(group) != half_at(group + Q2_0_BYTES))
-            atomic_store(&load->found, true);
-}
-
-// Without a pool, nothing is read, and so nothing is found.
-static bool search(const Matrix *source, Pool *pool, Task *task) {
-    Load load = {.source = source};
-    if (pool)
-        pool_for(pool, DIVIDE_UP(source->rows, PANEL), task, &load);
-    return atomic_load(&load.found);
-}
-
-// ---- Rearranging. Each task writes one panel of the target, or one group of LAYOUT_COLUMNS.
-
-static void zip_halves(uint8_t *restrict to, const uint8_t *restrict from) {
-    for (size_t i = 0; i < 128; i++) {
-        to[2 * i] = from[i];
-        to[2 * i + 1] = from[128 + i];
-    }
-}
-
-// Transposes 64 lines of `width` bytes into `width` lines of 64 bytes, `stride` apart. Interleaving
-// the two halves of a 16 x 16 square four times transposes it, and compilers vectorize that well.
-static void transpose_bytes(uint8_t *to, size_t stride, const uint8_t *from, size_t width) {
-    for (size_t square = 0; square < PANEL / 16 * (width / 16); square++) {
-        size_t line = square % (PANEL / 16) * 16, column = square / (PANEL / 16) * 16;
-        uint8_t bytes[2][256];
-        for (size_t i = 0; i < 16; i++)
-            memcpy(&bytes[0][16 * i], from + (line + i) * width + column, 16);
-        for (int round = 0; round < 2; round++) {
-            zip_halves(bytes[1], bytes[0]);
-            zip_halves(bytes[0], bytes[1]);
-        }
-        for (size_t i = 0; i < 16; i++)
-            memcpy(to + (column + i) * stride + line, &bytes[0][16 * i], 16);
-    }
-}
-
-// Unpacks one group of a row: the code of column c is ORed into bytes[c], shifted left by `shift`.
-static void spread_codes(uint8_t *restrict bytes, const uint8_t *restrict codes, int shift) {
-    for (int field = 0; field < 4; field++)
-        for (int j = 0; j < 32; j++)
-            bytes[32 * field + j] |= (uint8_t)((codes[j] >> (6 - 2 * field) & 3) << shift);
-}
-
-// Converts one group from LAYOUT_ROWS to LAYOUT_COLUMNS, a cache line of each column at a time.
-static void rows_to_columns(void *job, int group, int thread) {
-    (void)thread;
-    const Load *load = job;
-    const Matrix *source = load->source;
-    const uint8_t *codes = source->data + (size_t)group * GROUP / 4;
-    uint8_t *columns = load->target + (size_t)group * GROUP * load->matrix->stride;
-    for (size_t first = 0; first < load->matrix->stride; first += PANEL) {
-        uint8_t by_row[PANEL][GROUP] = {{0}};
-        for (int k = 0; k < 4; k++) {
-            size_t row = k * load->matrix->stride + first;
-            for (size_t j = 0; j < PANEL && row + j < (size_t)source->rows; j++)
-                spread_codes(by_row[j], codes + (row + j) * source->stride, 2 * k);
-        }
-        transpose_bytes(columns + first, load->matrix->stride, &by_row[0][0], GROUP);
-    }
-}
-
-// A panel is read across its rows, which no CPU foresees. So each group of columns prefetches its
-// share of the next panel.
-static void prefetch_share(const Matrix *source, int panel, size_t column, int group) {
-    size_t share = PANEL * source->stride / (source->columns / group);
-    for (size_t at = 0; (panel + 1) * PANEL <= source->rows && at < share; at += 64)
-        __builtin_prefetch(panel_start(source, panel) + column / group * share + at, 0, 2);
-}
-
-static void q1_0_to_sign_blocks(void *job, int panel, int thread) {
-    (void)thread;
-    const Load *load = job;
-    const Matrix *source = load->source;
-    const uint8_t *rows = panel_start(source, panel);
-    int count = MIN(PANEL, source->rows - panel * PANEL);
-    SignBlock *block = (SignBlock *)(load->target + panel * load->matrix->stride);
-    uint8_t signs[PANEL][GROUP / 8] = {{0}};
-    for (int g = 0; g < source->columns / GROUP; g++, block++) {
-        prefetch_share(source, panel + 1, (size_t)g * GROUP, GROUP);
-        for (int r = 0; r < count; r++) {
-            const uint8_t *group = rows + r * source->stride + (size_t)g * Q1_0_BYTES;
-            block->scales[r] = half_at(group);
-            memcpy(signs[sign_place(r)], group + 2, sizeof *signs);
-        }
-        transpose_bytes(&block->signs[0][0], PANEL, &signs[0][0], GROUP / 8);
-    }
-}
-
-// The fill functions below make a CodeBlock from `rows` rows, whose blocks begin at `from`. This
-// puts the same word of all rows side by side, so that their arithmetic runs on vectors.
-static inline void gather_words(uint32_t words[][PANEL], size_t count, const Matrix *source,
-                                const uint8_t *from, int rows) {
-    size_t stride = source->stride;
-    for (int r = 0; r < rows; r++, from += stride)
-        UNROLLED (size_t j = 0; j < count; j++)
-            memcpy(&words[j][r], from + 4 * j, 4);
-}
-
-// Exchanges the bits in `mask` with those `distance` places higher.
-static uint32_t swap_bits(uint32_t word, uint32_t mask, int distance) {
-    uint32_t differences = (word ^ word >> distance) & mask;
-    return word ^ differences ^ differences << distance;
-}
-
-// Q2_0 and PQ2_0 have their codes in order, so a word's 4 x 4 codes only need to be transposed.
-static void fill_from_ordered(CodeBlock *block, int group, const Matrix *source,
-                              const uint8_t *from, int rows) {
-    for (int r = 0; r < rows; r++)
-        block->scales[r] = half_at(from + r * source->stride);
-    for (int half = 0; half < group / 64; half++)
-        gather_words(block->words + 4 * half, 4, source,
-                     from + 2 + half * (source->format->bytes == Q2_0_BYTES ? Q2_0_BYTES : 16),
-                     rows);
-    for (int j = 0; j < group / SUBGROUP; j++)
-        for (int r = 0; r < PANEL; r++)
-            block->words[j][r] =
-                swap_bits(swap_bits(block->words[j][r], 0x00cc00cc, 6), 0x0000f0f0, 12);
-}
-
-typedef uint8_t Bytes16 __attribute__((vector_size(16), may_alias, aligned(1)));
-typedef int8_t Signed16 __attribute__((vector_size(16)));
-
-// Appends the next digit of each fraction to `codes`; see take_digits in formats.c. A fraction is
-// kept 128 too low, which tripling preserves, because SSE2 compares only signed bytes.
-static inline Bytes16 add_digit(Bytes16 codes, Bytes16 fractions) {
-    Signed16 below = ((Signed16)fractions < 86 - 128) + ((Signed16)fractions < 171 - 128);
-    codes += codes;
-    return codes + codes + (Bytes16)below; // each digit is 2 too low
-}
-
-// Each of a row's 7 words gives 4 columns with each digit. The last has only two bytes of digits,
-// and the scale. Those bytes times 3 take the scale's place, so it gives two digits at once.
-static void fill_from_ptq1_0(CodeBlock *restrict block, const Matrix *source, const uint8_t *from,
-                             int rows) {
-    uint32_t words[7][PANEL] = {{0}};
-    gather_words(words, 7, source, from, rows);
-    ROLLED (int r = 0; r < PANEL; r++) {
-        uint32_t last = words[6][r];
-        block->scales[r] = (uint16_t)(last >> 16);
-        words[6][r] =
-            (last & 0xffff) | ((last & 0xff) * 3 & 0xff) << 16 | (last & 0xff00) * 3 << 16;
-    }
-    for (int r = 0; r < PANEL; r += 4) {
-        Bytes16 fractions[7];
-        UNROLLED (int k = 0; k < 7; k++)
-            fractions[k] = *(const Bytes16 *)&words[k][r] - 128;
-        UNROLLED (int j = 0; j < GROUP / SUBGROUP; j++) {
-            Bytes16 quads[4], codes = {0};
-            UNROLLED (int f = 0; f < 4; f++) {
-                int quad = 4 * j + f, k = quad < 20 ? f : quad < 30 ? 4 + f % 2 : 6;
-                quads[f] = fractions[k];
-                fractions[k] *= (uint8_t)(k == 6 ? 9 : 3);
-            }
-            UNROLLED (int f = 3; f >= 0; f--)
-                codes = add_digit(codes, quads[f]);
-            *(Bytes16 *)&block->words[j][r] = codes + 0xaa;
-        }
-    }
-}
-
-// For the other formats, whose blocks hold one group or two. `part` says which one is wanted.
-static void fill_from_decoded(CodeBlock *block, size_t part, const Matrix *source,
-                              const uint8_t *from, int rows) {
-    for (int r = 0; r < rows; r++, from += source->stride) {
-        uint8_t codes[MAX_BLOCK];
-        block->scales[r] = source->format->to_codes(codes, from);
-        for (size_t j = 0; j < GROUP / SUBGROUP; j++) {
-            uint32_t fields[4];
-            memcpy(fields, codes + part * GROUP + j * SUBGROUP, sizeof fields);
-            block->words[j][r] = fields[0] | fields[1] << 2 | fields[2] << 4 | fields[3] << 6;
-        }
-    }
-}
-
-static void codes_to_code_blocks(void *job, int panel, int thread) {
-    (void)thread;
-    Load *load = job;
-    const Matrix *source = load->source;
-    const Format *format = source->format;
-    int rows = MIN(PANEL, source->rows - panel * PANEL), group = load->matrix->group;
-    size_t size = code_block_size(group);
-    uint8_t *to = load->target + panel * load->matrix->stride;
-    for (size_t column = 0; column < (size_t)source->columns; column += group, to += size) {
-        const uint8_t *from = panel_start(source, panel) + column / format->weights * format->bytes;
-        CodeBlock *block = (CodeBlock *)to;
-        prefetch_share(source, panel + 1, column, group);
-        if (format->type == TENSOR_PTQ1_0)
-            fill_from_ptq1_0(block, source, from, rows);
-        else if (format->type == TENSOR_Q2_0 || format->type == TENSOR_PQ2_0)
-            fill_from_ordered(block, group, source, from, rows);
-        else
-            fill_from_decoded(block, column % format->weights / GROUP, source, from, rows);
-        if (holds_code_3((const uint8_t *)block->words, size - sizeof block->scales))
-            atomic_store(&load->found, true);
-    }
-}
-
-// As in Q4_0, the weight that is furthest from 0 becomes the nibble 0. The scale's f16 is cut short
-// and not rounded, and one that would be subnormal is 0.
-static void round_to_nibbles(NibbleBlock *block, int row, const float weights[32]) {
-    float lowest = 0, highest = 0;
-    for (int c = 0; c < 32; c++) {
-        lowest = MIN(lowest, weights[c]);
-        highest = MAX(highest, weights[c]);
-    }
-    uint32_t bits = float_bits((highest > -lowest ? highest : lowest) / -8);
-    int32_t size = (int32_t)(bits << 1 >> 14) - ((127 - 15) << 10);
-    block->scales[row] = (uint16_t)(size < 0x400 ? 0 : bits >> 31 << 15 | MIN(size, 0x7c00));
-    float factor = block->scales[row] ? 1 / half_to_float(block->scales[row]) : 0;
-    uint8_t nibbles[32], bytes[16];
-    for (int c = 0; c < 32; c++)
-        nibbles[c] = (uint8_t)MIN((uint32_t)round_to_int(weights[c] * factor) + 8, 15);
-    for (int c = 0; c < 16; c++)
-        bytes[c] = (uint8_t)(nibbles[c] | nibbles[16 + c] << 4);
-    for (size_t w = 0; w < 4; w++)
-        memcpy(&block->words[w][row], bytes + 4 * w, 4);
-}
-
-// Fills the NibbleBlocks of `width` columns, which are whole blocks of the source.
-static void fill_nibbles(NibbleBlock *blocks, int width, const Matrix *source, const uint8_t *from,
-                         int rows) {
-    if (source->format->type == TENSOR_Q4_0) {
-        for (int r = 0; r < rows; r++)
-            blocks->scales[r] = half_at(from + r * source->stride);
-        gather_words(blocks->words, 4, source, from + 2, rows);
-        return;
-    }
-    for (int r = 0; r < rows; r++) {
-        float weights[MAX_BLOCK];
-        format_decode(source->format, weights, from + r * source->stride, width);
-        for (int c = 0; c < width; c += 32)
-            round_to_nibbles(&blocks[c / 32], r, weights + c);
-    }
-}
-
-static void to_nibble_blocks(void *job, int panel, int thread) {
-    (void)thread;
-    Load *load = job;
-    const Matrix *source = load->source;
-    const Format *format = source->format;
-    int rows = MIN(PANEL, source->rows - panel * PANEL), width = MAX(format->weights, 32);
-    NibbleBlock *blocks = (NibbleBlock *)(load->target + panel * load->matrix->stride);
-    for (size_t column = 0; column < (size_t)source->columns; column += width) {
-        prefetch_share(source, panel + 1, column, width);
-        fill_nibbles(blocks + column / 32, width, source,
-                     panel_start(source, panel) + column / format->weights * format->bytes, rows);
-    }
-    bool is_finite = true;
-    for (int i = 0; i < source->columns / 32 * PANEL; i++)
-        is_finite &= (blocks[i / PANEL].scales[i % PANEL] & 0x7c00) != 0x7c00;
-    if (!is_finite)
-        atomic_store(&load->found, true);
+// I2_S has its one scale as an f32 after the last row.
+bool matrix_describe(Matrix *matrix, const File *file, const GgufTensor *tensor, Error *error) {
+    const Format *format = format_of(tensor->type);
+    *matrix = (Matrix){
+        .layout = LAYOUT_FLOATS,
+        .rows = (int)tensor->shape[1],
+        .columns = (int)tensor->shape[0],
+        .stride = (size_t)tensor->shape[0] / format->weights * format->bytes,
+        .scale = 1,
+        .group = GROUP,
+        .input_group = GROUP,
+        .format = format,
+        .offset = tensor->offset,
+    };
+    uint64_t end = tensor->offset + (uint64_t)matrix->rows * matrix->stride;
+    if (tensor->type == TENSOR_I2_S && !file_read(file, &matrix->scale, end, sizeof matrix->scale))
+        return FAIL(error, CANNOT_READ);
+    return isfinite(matrix->scale) || FAIL(error, SCALE_NOT_FINITE, TEXT_ARGS(tensor->name));
 }
 
 // ---- Loading
 
-// Gives a matrix the layout and the sizes that it will have in memory. Returns the task
-// that rearranges its weights, or NULL if they are used in place.
-static Task *choose_layout(Matrix *matrix, const Matrix *source, Use use, const Loader *loader) {
+// Gives a matrix the layout and the sizes that it will have in memory.
+static void choose_layout(Matrix *matrix, const Matrix *source, Use use, const Loader *loader) {
     uint32_t type = source->format->type;
-    if (!source->format->to_codes && type != TENSOR_Q1_0) {
-        if (use != USE_DRAFT || source->columns % GROUP != 0)
-            return NULL;
-        matrix->layout = LAYOUT_NIBBLES;
-        matrix->stride = matrix->columns / 32 * sizeof(NibbleBlock);
-        return to_nibble_blocks;
-    }
     if (type == TENSOR_Q1_0) {
         matrix->layout = LAYOUT_SIGNS;
         matrix->stride = matrix->columns / GROUP * sizeof(SignBlock);
-        return q1_0_to_sign_blocks;
-    }
-    if (type != TENSOR_I2_S || loader->prefers_codes) {
+    } else if (!source->format->to_codes) {
+        if (use != USE_DRAFT || source->columns % GROUP != 0)
+            return;
+        matrix->layout = LAYOUT_NIBBLES;
+        matrix->stride = matrix->columns / 32 * sizeof(NibbleBlock);
+    } else if (type != TENSOR_I2_S || loader->prefers_codes) {
         if (type == TENSOR_Q2_0 &&
-            (source->columns % GROUP != 0 || search(source, loader->pool, find_two_scales)))
+            (source->columns % GROUP != 0 || has_two_scales(source, loader->pool)))
             matrix->group = Q2_0_WEIGHTS;
         bool fine = !loader->prefers_codes || matrix->group < GROUP;
         matrix->layout = fine ? LAYOUT_FINE_CODES : LAYOUT_CODES;
         matrix->stride = matrix->columns / matrix->group * code_block_size(matrix->group);
-        return codes_to_code_blocks;
+    } else {
+        matrix->has_code_3 = has_code_3(source, loader->pool);
+        matrix->input_group = matrix->columns;
+        matrix->layout = use == USE_SPARSE_INPUT ? LAYOUT_COLUMNS : LAYOUT_ROWS;
+        if (matrix->layout == LAYOUT_COLUMNS)
+            matrix->stride = ROUND_UP((size_t)DIVIDE_UP(matrix->rows, 4), PANEL);
     }
-    // A code 3 takes no more room here, so a count need not search for one.
-    matrix->has_code_3 = !loader->arena->counts_only && search(source, loader->pool, find_code_3);
-    matrix->input_group = matrix->columns;
-    matrix->layout = use == USE_SPARSE_INPUT ? LAYOUT_COLUMNS : LAYOUT_ROWS;
-    if (matrix->layout == LAYOUT_ROWS)
-        return NULL;
-    matrix->stride = ROUND_UP((size_t)DIVIDE_UP(matrix->rows, 4), PANEL);
-    return rows_to_columns;
+}
+
+static bool make_copy(Matrix *matrix, const Matrix *source, Text name, const Loader *loader,
+                      Error *error) {
+    bool by_columns = matrix->layout == LAYOUT_COLUMNS;
+    int lines = by_columns ? matrix->columns + 1 : DIVIDE_UP(matrix->rows, PANEL);
+    uint8_t *target = arena_alloc(loader->arena, lines, matrix->stride);
+    matrix->data = target;
+    if (loader->arena->failed)
+        return FAIL_AS(MEMORY, error, "out of memory at tensor %.*s%s", TEXT_ARGS(name),
+                       ADDRESS_HINT);
+    bool found = target && rearrange(target, matrix, source, loader->pool);
+    if (matrix->layout == LAYOUT_NIBBLES && found)
+        return FAIL(error, NOT_FINITE, TEXT_ARGS(name));
+    matrix->has_code_3 |= found;
+    if (matrix->layout == LAYOUT_FINE_CODES)
+        matrix->input_group = matrix->has_code_3 ? 32 : 64;
+    return true;
+}
+
+// Of all weights, only Q2_0's scales decide how much room a layout takes.
+static bool needs_weights(const GgufTensor *tensor, Use use, const Loader *loader) {
+    if (use == USE_EMBEDDING)
+        return !loader->file->mapped && !loader->arena->counts_only;
+    return !loader->arena->counts_only || (loader->pool && tensor->type == TENSOR_Q2_0);
 }
 
 bool matrix_load(Matrix *matrix, const GgufTensor *tensor, Use use, const Loader *loader,
                  Error *error) {
-    const Matrix source = {
-        .layout = LAYOUT_FLOATS,
-        .rows = (int)tensor->shape[1],
-        .columns = (int)tensor->shape[0],
-        .stride = row_bytes(tensor),
-        .data = tensor->data,
-        .scale = tensor_scale(tensor),
-        .group = GROUP,
-        .input_group = GROUP,
-        .format = format_of(tensor->type),
-    };
+    Matrix source;
+    if (!matrix_describe(&source, loader->file, tensor, error))
+        return false;
+    if (needs_weights(tensor, use, loader) &&
+        !(source.data = file_view(loader->file, tensor->offset, tensor->size, error)))
+        return false;
     *matrix = source;
-    Task *rearrange = choose_layout(matrix, &source, use, loader);
-    if (!rearrange)
+    if (use != USE_EMBEDDING)
+        choose_layout(matrix, &source, use, loader);
+    if (is_in_place(matrix))
         return true;
+    bool ok = make_copy(matrix, &source, tensor->name, loader, error);
+    file_release(loader->file, source.data);
+    return ok;
+}
 
-    bool by_columns = matrix->layout == LAYOUT_COLUMNS;
-    int lines = by_columns ? matrix->columns + 1 : DIVIDE_UP(matrix->rows, PANEL);
-    Load load = {&source, matrix, arena_alloc(loader->arena, lines, matrix->stride), false};
-    if (loader->arena->failed)
-        return FAIL_AS(MEMORY, error, "out of memory at tensor %.*s", TEXT_ARGS(tensor->name));
-    matrix->data = load.target;
-    if (load.target)
-        pool_for(loader->pool, by_columns ? lines / GROUP : lines, rearrange, &load);
-    if (matrix->layout == LAYOUT_NIBBLES && atomic_load(&load.found))
-        return FAIL(error, NOT_FINITE, TEXT_ARGS(tensor->name));
-    matrix->has_code_3 |= atomic_load(&load.found);
-    if (matrix->layout == LAYOUT_FINE_CODES)
-        matrix->input_group = matrix->has_code_3 ? 32 : 64;
-    bool needed_later = use == USE_EMBEDDING || !load.target;
-    if (loader->pool)
-        file_release(loader->file, source.data, source.rows * source.stride, needed_later);
+// ---- Single rows
+
+bool matrix_copy_row(const File *file, const Matrix *matrix, int row, void *to) {
+    if (file->mapped || !matrix->data)
+        return file_read(file, to, matrix->offset + (uint64_t)row * matrix->stride, matrix->stride);
+    memcpy(to, matrix->data + row * matrix->stride, matrix->stride);
+    return true;
+}
+
+// In these two, `row` counts from the start of the panel.
+static void row_of_signs(float *out, const SignBlock *block, int row, int columns) {
+    for (const float *end = out + columns; out < end; out += GROUP, block++) {
+        float scale = half_to_float(block->scales[row]);
+        for (int c = 0; c < GROUP; c++)
+            out[c] = block->signs[c / 8][sign_place(row)] >> c % 8 & 1 ? scale : -scale;
+    }
+}
+
+static void row_of_codes(float *out, const uint8_t *panel, int row, int columns, int group) {
+    for (const float *end = out + columns; out < end; out += group) {
+        const CodeBlock *block = (const CodeBlock *)panel;
+        float scale = half_to_float(block->scales[row]);
+        for (int c = 0; c < group; c++) {
+            int code = (int)(block->words[c / SUBGROUP][row] >> (c % 4 * 8 + c / 4 % 4 * 2) & 3);
+            out[c] = (float)(code - 1) * scale;
+        }
+        panel += code_block_size(group);
+    }
+}
+
+bool matrix_row(const File *file, const Matrix *matrix, int row, float *out, void *buffer) {
+    int n = matrix->columns;
+    if (is_in_place(matrix)) {
+        if (!matrix_copy_row(file, matrix, row, buffer))
+            return false;
+        format_decode(matrix->format, out, buffer, n);
+    } else {
+        const uint8_t *panel = matrix->data + row / PANEL * matrix->stride;
+        if (matrix->layout == LAYOUT_SIGNS)
+            row_of_signs(out, (const SignBlock *)panel, row % PANEL, n);
+        else
+            row_of_codes(out, panel, row % PANEL, n, matrix->group);
+    }
+    for (int i = 0; matrix->format->type == TENSOR_I2_S && i < n; i++)
+        out[i] *= matrix->scale;
     return true;
 }

@@ -9,7 +9,6 @@
 #ifndef MATRIX_H
 #define MATRIX_H
 
-#include "base/platform.h"
 #include "base/pool.h"
 #include "gguf.h"
 
@@ -143,7 +142,13 @@ typedef struct {
     bool has_code_3;      // whether a ternary matrix holds a +2; no quantizer writes one
     const Format *format; // the tensor's format in the file
     InputTransform input;
+    uint64_t offset; // of the tensor in the file
 } Matrix;
+
+// Whether its weights keep the order of the file.
+static inline bool is_in_place(const Matrix *matrix) {
+    return matrix->layout == LAYOUT_FLOATS || matrix->layout == LAYOUT_ROWS;
+}
 
 static inline size_t code_block_size(int group) {
     return offsetof(CodeBlock, words) + (size_t)group * PANEL / 4;
@@ -153,12 +158,12 @@ static inline size_t code_block_size(int group) {
 typedef enum {
     USE_DENSE,
     USE_SPARSE_INPUT, // most activations are zero, as after squared ReLU
-    USE_EMBEDDING,    // its rows are also read with tensor_row
+    USE_EMBEDDING,    // only matrix_row reads it, so it stays in a mapped file and has no data
     USE_DRAFT,        // it only guesses, and so may be rounded
 } Use;
 
 typedef struct {
-    const File *file;
+    File *file;
     // Receives the rearranged weights. With arena->counts_only, a matrix gets its layout and size
     // but no data. `pool` may then be NULL: no weight is read, and the smallest layout is assumed.
     Arena *arena;
@@ -167,17 +172,29 @@ typedef struct {
 } Loader;
 
 #define NOT_FINITE "tensor %.*s has weights that are not finite"
+#define SCALE_NOT_FINITE "the scale of tensor %.*s is not finite"
 
 // Checks that the tensor's type is supported, and that its row length suits the type.
 bool tensor_check(const GgufTensor *tensor, Error *error);
-// The bytes of a checked matrix's rows in the file.
-uint64_t tensor_weight_bytes(const GgufTensor *tensor);
-// The one scale of an I2_S tensor, and 1 for other types.
-float tensor_scale(const GgufTensor *tensor);
-// Reads one row of a checked tensor as floats. `buffer` is scratch space as large as `out`.
-bool tensor_row(const File *file, const GgufTensor *tensor, int row, float *out, void *buffer);
-// Chooses the layout of a checked tensor, and rearranges its weights if that layout needs it.
+// Describes a checked tensor as it lies in the file. The matrix has no data, but suits matrix_row.
+bool matrix_describe(Matrix *matrix, const File *file, const GgufTensor *tensor, Error *error);
+// Chooses the layout of a checked tensor. If that needs the weights rearranged, they are in view
+// only for as long as that takes; otherwise, until the file is closed.
 bool matrix_load(Matrix *matrix, const GgufTensor *tensor, Use use, const Loader *loader,
                  Error *error);
+// Copies the bytes of one row of a matrix that is in place. No page of a mapping becomes resident.
+bool matrix_copy_row(const File *file, const Matrix *matrix, int row, void *to);
+// Reads one row as floats, from any layout but LAYOUT_COLUMNS and LAYOUT_NIBBLES. `buffer` is
+// scratch space as large as `out`.
+bool matrix_row(const File *file, const Matrix *matrix, int row, float *out, void *buffer);
+
+// ---- rearrange.c. A `source` is a matrix as it lies in the file.
+
+// These search I2_S and Q2_0, in that order. They find nothing in a source that has no data.
+bool has_code_3(const Matrix *source, Pool *pool);
+bool has_two_scales(const Matrix *source, Pool *pool);
+// Writes the source's weights in the layout of `matrix`. Returns whether it has put a code 3 into a
+// CodeBlock, or a scale that is not finite into a NibbleBlock.
+bool rearrange(uint8_t *target, const Matrix *matrix, const Matrix *source, Pool *pool);
 
 #endif

@@ -2,6 +2,7 @@
 #include "session.h"
 
 #include "apps/common/console.h"
+#include "base/file.h"
 #include "replace.h"
 
 // An empty file, as mktemp leaves it, may become a cache.
@@ -44,8 +45,9 @@ void prompt_cache_read(Session *s) {
     File file = {0};
     Error error;
     int count = -1;
-    if (file_open(&file, path, true, &error))
-        count = bitrun_restore(s->run.context, file.data, file.size, &error);
+    const uint8_t *bytes;
+    if (file_open(&file, path, true, &error) && (bytes = file_view(&file, 0, file.size, &error)))
+        count = bitrun_restore(s->run.context, bytes, (size_t)file.size, &error);
     file_close(&file);
     s->cached = MAX(count, 0);
     if (count >= 0)

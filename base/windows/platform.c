@@ -8,48 +8,8 @@
 #include <fcntl.h>
 #include <io.h>
 
-static bool read_at(int descriptor, uint8_t *to, uint64_t offset, size_t size) {
-    for (DWORD got; size > 0; to += got, offset += got, size -= got) {
-        OVERLAPPED place = {.Offset = (DWORD)offset, .OffsetHigh = (DWORD)(offset >> 32)};
-        HANDLE handle = (HANDLE)_get_osfhandle(descriptor);
-        if (!ReadFile(handle, to, (DWORD)MIN(size, 1 << 30), &got, &place) || got == 0)
-            return false;
-    }
-    return true;
-}
-
-// Windows refuses to cut a mapped file, and the time of writing stands for both times.
-bool file_stamp(const File *file, FileStamp *stamp) {
-    FILETIME written = {0};
-    GetFileTime((HANDLE)_get_osfhandle(file->descriptor), NULL, NULL, &written);
-    uint64_t time = (uint64_t)written.dwHighDateTime << 32 | written.dwLowDateTime;
-    *stamp = (FileStamp){(uint64_t)_filelengthi64(file->descriptor), time, time};
-    return true;
-}
-
-static bool load(File *file, bool map, Error *error) {
-    HANDLE handle = (HANDLE)_get_osfhandle(file->descriptor);
-    LARGE_INTEGER size;
-    if (GetFileType(handle) != FILE_TYPE_DISK || !GetFileSizeEx(handle, &size))
-        return FAIL(error, "this is a pipe or device, not a model file");
-    if (!check_file_size((uint64_t)size.QuadPart, map, error))
-        return false;
-    file->size = (size_t)size.QuadPart;
-    file_stamp(file, &file->stamp);
-    if (map) {
-        HANDLE mapping = CreateFileMappingW(handle, NULL, PAGE_READONLY, 0, 0, NULL);
-        file->data = mapping ? MapViewOfFile(mapping, FILE_MAP_READ, 0, 0, 0) : NULL;
-        if (mapping)
-            CloseHandle(mapping);
-    } else {
-        file->data = pages_alloc(file->size);
-    }
-    if (!file->data)
-        return FAIL_AS(MEMORY, error, "cannot %s its %zu bytes: out of memory%s",
-                       map ? "map" : "hold", file->size, ADDRESS_HINT);
-    file->mapped = map;
-    return map || read_at(file->descriptor, (uint8_t *)file->data, 0, file->size) ||
-           FAIL(error, "cannot read it: Windows error %lu", GetLastError());
+static HANDLE handle_of(int descriptor) {
+    return (HANDLE)_get_osfhandle(descriptor);
 }
 
 // Descriptors 0 to 2 are held until a higher one comes, and are then closed again.
@@ -62,45 +22,63 @@ static int open_for_reading(const char *path) {
     return higher;
 }
 
-bool file_open(File *file, const char *path, bool map, Error *error) {
+int descriptor_open(const char *path, Error *error) {
     DWORD attributes = GetFileAttributesW(WIDE(path));
-    *file = (File){0};
     if (attributes != INVALID_FILE_ATTRIBUTES && attributes & FILE_ATTRIBUTE_DIRECTORY)
         return FAIL(error, "this is a directory, not a model file");
-    file->descriptor = open_for_reading(path);
-    if (file->descriptor < 0)
+    int descriptor = open_for_reading(path);
+    if (descriptor < 0)
         return FAIL(error, "%s", strerror(errno));
-    bool ok = load(file, map, error);
-    if (!file->mapped)
-        _close(file->descriptor);
-    if (!ok)
-        file_close(file);
-    return ok;
+    if (GetFileType(handle_of(descriptor)) == FILE_TYPE_DISK)
+        return descriptor;
+    _close(descriptor);
+    return FAIL(error, "this is a pipe or device, not a model file");
 }
 
-void file_close(File *file) {
-    if (file->mapped) {
-        UnmapViewOfFile(file->data);
-        _close(file->descriptor);
-    } else if (file->data) {
-        pages_free((void *)file->data, file->size);
-    }
-    *file = (File){0};
+void descriptor_close(int descriptor) {
+    _close(descriptor);
 }
 
-bool file_copy(const File *file, void *to, const uint8_t *part, size_t size) {
-    if (file->mapped)
-        return read_at(file->descriptor, to, (uint64_t)(part - file->data), size);
-    memcpy(to, part, size);
+// The time of writing stands for both times.
+bool descriptor_stamp(int descriptor, FileStamp *stamp) {
+    FILETIME written = {0};
+    LARGE_INTEGER size;
+    if (!GetFileSizeEx(handle_of(descriptor), &size))
+        return false;
+    GetFileTime(handle_of(descriptor), NULL, NULL, &written);
+    uint64_t time = (uint64_t)written.dwHighDateTime << 32 | written.dwLowDateTime;
+    *stamp = (FileStamp){(uint64_t)size.QuadPart, time, time};
     return true;
 }
 
-void file_release(const File *file, const uint8_t *part, size_t size, bool needed_later) {
-    size = whole_pages(&part, size, 4096);
-    if (size > 0 && file->mapped) // unlocking what is not locked takes it out of the working set
-        VirtualUnlock((void *)part, size);
-    else if (size > 0 && !needed_later)
-        VirtualAlloc((void *)part, size, MEM_RESET, PAGE_NOACCESS);
+bool descriptor_read(int descriptor, void *to, uint64_t offset, size_t size) {
+    uint8_t *next = to;
+    for (DWORD got; size > 0; next += got, offset += got, size -= got) {
+        OVERLAPPED place = {.Offset = (DWORD)offset, .OffsetHigh = (DWORD)(offset >> 32)};
+        if (!ReadFile(handle_of(descriptor), next, (DWORD)MIN(size, 1 << 30), &got, &place) ||
+            got == 0)
+            return false;
+    }
+    return true;
+}
+
+void *pages_map(int descriptor, uint64_t offset, size_t size) {
+    HANDLE mapping = CreateFileMappingW(handle_of(descriptor), NULL, PAGE_READONLY, 0, 0, NULL);
+    if (!mapping)
+        return NULL;
+    void *pages = MapViewOfFile(mapping, FILE_MAP_READ, (DWORD)(offset >> 32), (DWORD)offset, size);
+    CloseHandle(mapping);
+    return pages;
+}
+
+void pages_unmap(void *pages, size_t size) {
+    (void)size;
+    UnmapViewOfFile(pages);
+}
+
+// Unlocking what is not locked takes it out of the working set.
+void pages_evict(const void *pages, size_t size) {
+    VirtualUnlock((void *)pages, size);
 }
 
 // Large pages need a privilege that users do not have.

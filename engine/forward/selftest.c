@@ -36,7 +36,6 @@ typedef struct {
     uint64_t random;
     Model model;
     Layer layers[2];
-    GgufTensor embedding;
 } MadeUp;
 
 // An f16 of either sign from 1/16 to 1/4, or 1/8 if the trial's weights are all equal.
@@ -155,7 +154,7 @@ static bool make_model(MadeUp *m, Error *error) {
                              VOCABULARY, CONTEXT, .epsilon = 1e-5F};
     model->widest = MAX(dim, m->trial->hidden_dim);
     model->layers = m->layers;
-    model->embedding = &m->embedding;
+    model->embedding = &model->lm_head;
     make_attention_layer(m, &m->layers[0]);
     if (m->family == BONSAI_2)
         add_delta_layer(m);
@@ -164,11 +163,11 @@ static bool make_model(MadeUp *m, Error *error) {
         return out_of_memory(error);
     for (int i = 0; i < VOCABULARY * dim; i++)
         halves[i] = make_half(m);
-    m->embedding = (GgufTensor){
-        .type = TENSOR_F16, .shape = {dim, VOCABULARY, 1, 1}, .data = (const uint8_t *)halves};
+    GgufTensor tensor = {.type = TENSOR_F16, .shape = {dim, VOCABULARY, 1, 1}};
+    model->file.data = (const uint8_t *)halves;
     Loader loader = {&model->file, .arena = &model->arena};
     return rope_load(&model->rope, &model->gguf, "", HEAD_DIM, model->config.context, error) &&
-           matrix_load(&model->lm_head, &m->embedding, USE_EMBEDDING, &loader, error);
+           matrix_load(&model->lm_head, &tensor, USE_DENSE, &loader, error);
 }
 
 static uint64_t add_to_hash(uint64_t hash, const float *values, int count) {

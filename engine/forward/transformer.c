@@ -24,7 +24,7 @@ static void unrotate(const Runner *r, float *x) {
     for (int i = 0; i < model->config.dim; i += model->rotations.block)
         r->cpu.kernels->walsh_hadamard(x + i, model->rotations.block);
     for (int i = 0; i < model->config.dim; i++)
-        x[i] *= model->embedding_signs[i];
+        x[i] *= model->embedding->input.signs[i];
 }
 
 // Adds the span's tokens to the pass. Each gets a row: its embedding in x, and its RoPE angles.
@@ -36,9 +36,9 @@ static bool embed(Runner *r, Span span, Error *error) {
     for (int i = 0; i < span.count; i++) {
         size_t row = r->tokens++;
         float *x = r->x + row * model->config.dim;
-        if (!tensor_row(&model->file, model->embedding, span.ids[i], x, r->branch))
+        if (!matrix_row(&model->file, model->embedding, span.ids[i], x, r->branch))
             return FAIL_AS(MODEL, error, "the model file can no longer be read");
-        if (model->embedding_signs)
+        if (model->embedding->input.signs)
             unrotate(r, x);
         rope_angles(&model->rope, position + i, r->angles + row * 2 * model->rope.pairs);
     }

@@ -48,8 +48,7 @@ static bool check_is_model(const Gguf *gguf, Error *error) {
 }
 
 bool model_parse(Model *model, Error *error) {
-    return gguf_parse(&model->gguf, model->file.data, model->file.size, error) &&
-           check_is_model(&model->gguf, error);
+    return gguf_read(&model->gguf, &model->file, error) && check_is_model(&model->gguf, error);
 }
 
 void model_close(Model *model) {

@@ -85,7 +85,7 @@ typedef struct {
     Matrix *matrix;
     const GgufTensor *tensor;
     Use use;
-    int layer;   // -1 for the LM head
+    int layer;   // -1 for the embedding and the LM head
     float scale; // from a tensor of its own, in older BitNet files; otherwise 1
     InputTransform input;
 } MatrixSource;
@@ -112,8 +112,9 @@ typedef struct {
     Rope rope;
     Rotations rotations;
     bool gives_vectors; // it is an embedding model, whose result is its final hidden states
-    const GgufTensor *embedding;
-    const float *embedding_signs; // if set, the rows are stored rotated, with these signs
+    const Matrix
+        *embedding; // own_embedding or lm_head. If it has input.signs, its rows are rotated
+    Matrix own_embedding;
     Layer *layers;
     int mtp_layers; // at the end of the file
     DraftLayer draft;
@@ -125,8 +126,7 @@ typedef struct {
 
     // model_load_matrices sets these.
     int widest;              // the most columns in any matrix
-    uint64_t bytes_in_place; // of matrices that are used where they lie in the file
-    uint64_t bytes_released; // of the file, which are not needed again once they are rearranged
+    uint64_t bytes_in_place; // of matrices that keep the order of the file
     Arena weights;           // the rearranged matrices
     double attention_share;  // what each earlier token adds to a token's prefill time, roughly
 } Model;

@@ -44,20 +44,27 @@ static const GgufTensor *find_tensor(Reader *reader, const char *name, int colum
     return tensor && tensor_check(tensor, reader->error) ? tensor : NULL;
 }
 
-// Points *floats at the values of an F32 tensor, where they lie in the file.
-static bool read_floats(Reader *reader, const char *full, int columns, int rows,
-                        const float **floats) {
+// Returns a copy of an F32 tensor, or NULL.
+static float *read_floats(Reader *reader, const char *full, int columns, int rows) {
     const GgufTensor *tensor = claim_tensor(reader, full, columns, rows);
     if (!tensor)
-        return false;
-    *floats = (const float *)tensor->data;
-    return tensor->type == TENSOR_F32 ||
-           FAIL(reader->error, "tensor %s is %s, not F32", full, tensor_type_name(tensor->type));
+        return NULL;
+    float *floats = arena_alloc(&reader->model->arena, columns, rows * sizeof *floats);
+    if (tensor->type != TENSOR_F32)
+        set_error(reader->error, "tensor %s is %s, not F32", full, tensor_type_name(tensor->type));
+    else if (!floats)
+        out_of_memory(reader->error);
+    else if (!file_read(&reader->model->file, floats, tensor->offset, (size_t)tensor->size))
+        set_error(reader->error, CANNOT_READ);
+    else
+        return floats;
+    return NULL;
 }
 
 // Leaves *factors as it is if the file has no such tensor.
 static bool read_factors(Reader *reader, const char *full, int count, const float **factors) {
-    return !gguf_tensor(&reader->model->gguf, full) || read_floats(reader, full, count, 1, factors);
+    return !gguf_tensor(&reader->model->gguf, full) ||
+           (*factors = read_floats(reader, full, count, 1));
 }
 
 static bool read_rope_factors(Reader *reader) {
@@ -80,14 +87,15 @@ static bool is_draft_layer(const Reader *reader) {
 
 static bool read_norm(Reader *reader, const char *name, int size, const float **norm) {
     const GgufTensor *tensor = find_tensor(reader, name, size, 1);
-    if (!tensor)
+    Matrix row;
+    if (!tensor || !matrix_describe(&row, &reader->model->file, tensor, reader->error))
         return false;
     float *weights = arena_alloc(&reader->model->arena, 2, size * sizeof *weights);
     *norm = weights;
     if (!weights)
         return out_of_memory(reader->error);
-    if (!tensor_row(&reader->model->file, tensor, 0, weights, weights + size))
-        return FAIL(reader->error, "cannot read tensor %.*s", TEXT_ARGS(tensor->name));
+    if (!matrix_row(&reader->model->file, &row, 0, weights, weights + size))
+        return FAIL(reader->error, CANNOT_READ);
     // Any other layer's fault shows in the logits.
     for (int i = 0; is_draft_layer(reader) && i < size; i++)
         if (!isfinite(weights[i]))
@@ -120,8 +128,9 @@ static bool read_matrix(Reader *reader, const char *name, int columns, int rows,
         use = USE_DRAFT;
     reader->model->sources[reader->model->source_count++] =
         (MatrixSource){matrix, tensor, use, reader->layer, *scale, input};
-    return isfinite(tensor_scale(tensor) * *scale) ||
-           FAIL(reader->error, "the scale of tensor %.*s is not finite", TEXT_ARGS(tensor->name));
+    return matrix_describe(matrix, &reader->model->file, tensor, reader->error) &&
+           (isfinite(matrix->scale * *scale) ||
+            FAIL(reader->error, SCALE_NOT_FINITE, TEXT_ARGS(tensor->name)));
 }
 
 static bool read_attention(Reader *r, Layer *layer) {
@@ -142,19 +151,17 @@ static bool read_attention(Reader *r, Layer *layer) {
 
 // The file has each channel's taps together. The kernel wants each tap's channels together.
 static bool read_taps(Reader *r, DeltaWeights *delta) {
-    size_t channels = delta_channels(&r->model->config);
-    const float *stored;
-    if (!read_floats(r, NAME(r, "ssm_conv1d.weight"), CONV_TAPS, (int)channels, &stored))
-        return false;
-    float *taps = arena_alloc(&r->model->arena, channels, CONV_TAPS * sizeof *taps);
-    if (!taps)
-        return out_of_memory(r->error);
-    for (size_t c = 0; c < channels; c++)
-        for (size_t tap = 0; tap < CONV_TAPS; tap++)
-            taps[(c / DELTA_HEAD * CONV_TAPS + tap) * DELTA_HEAD + c % DELTA_HEAD] =
-                stored[c * CONV_TAPS + tap];
+    int channels = delta_channels(&r->model->config);
+    float *taps = read_floats(r, NAME(r, "ssm_conv1d.weight"), CONV_TAPS, channels);
     delta->taps = taps;
-    return true;
+    for (int head = 0; taps && head < channels / DELTA_HEAD; head++) {
+        float stored[DELTA_HEAD][CONV_TAPS];
+        memcpy(stored, taps, sizeof stored);
+        for (int tap = 0; tap < CONV_TAPS; tap++)
+            for (int c = 0; c < DELTA_HEAD; c++)
+                *taps++ = stored[c][tap];
+    }
+    return taps != NULL;
 }
 
 static bool check_not_joined(Reader *r, const char *name) {
@@ -184,8 +191,8 @@ static bool read_delta_net(Reader *r, Layer *layer) {
            read_matrix(r, "attn_gate", c->dim, heads * DELTA_HEAD, USE_DENSE, &delta->gate) &&
            read_matrix(r, "ssm_alpha", c->dim, heads, USE_DENSE, &delta->alpha) &&
            read_matrix(r, "ssm_beta", c->dim, heads, USE_DENSE, &delta->beta) &&
-           read_taps(r, delta) && read_floats(r, NAME(r, "ssm_a"), heads, 1, &delta->rates) &&
-           read_floats(r, NAME(r, "ssm_dt.bias"), heads, 1, &delta->dt_bias) &&
+           read_taps(r, delta) && (delta->rates = read_floats(r, NAME(r, "ssm_a"), heads, 1)) &&
+           (delta->dt_bias = read_floats(r, NAME(r, "ssm_dt.bias"), heads, 1)) &&
            read_norm(r, "ssm_norm", DELTA_HEAD, &delta->norm) &&
            read_matrix(r, "ssm_out", heads * DELTA_HEAD, c->dim, USE_DENSE, &layer->output) &&
            check_grouping(r);
@@ -218,14 +225,12 @@ static bool read_embedding_and_head(Reader *r) {
     Model *model = r->model;
     const Config *c = &model->config;
     bool tied = !gguf_tensor(&model->gguf, "output.weight");
-    model->embedding = find_tensor(r, "token_embd", c->dim, c->vocabulary);
-    InputTransform rotation = {0};
-    if (!model->embedding || !rotations_find(model, model->embedding, &rotation, r->error))
+    model->embedding = tied ? &model->lm_head : &model->own_embedding;
+    if (!read_matrix(r, "token_embd", c->dim, c->vocabulary, tied ? USE_DENSE : USE_EMBEDDING,
+                     tied ? &model->lm_head : &model->own_embedding))
         return false;
-    model->embedding_signs = rotation.signs;
     return read_norm(r, "output_norm", c->dim, &model->output_norm) &&
-           read_matrix(r, tied ? "token_embd" : "output", c->dim, c->vocabulary,
-                       tied ? USE_EMBEDDING : USE_DENSE, &model->lm_head);
+           (tied || read_matrix(r, "output", c->dim, c->vocabulary, USE_DENSE, &model->lm_head));
 }
 
 bool is_in_mtp_layer(const Model *model, Text name) {
@@ -303,10 +308,8 @@ static bool load_source(Model *model, const MatrixSource *s, const Loader *loade
         return false;
     s->matrix->scale *= s->scale;
     s->matrix->input = s->input;
-    if (s->matrix->data == s->tensor->data)
-        model->bytes_in_place += tensor_weight_bytes(s->tensor);
-    else if (s->use != USE_EMBEDDING)
-        model->bytes_released += tensor_weight_bytes(s->tensor);
+    if (is_in_place(s->matrix))
+        model->bytes_in_place += (uint64_t)s->matrix->rows * s->matrix->stride;
     model->widest = MAX(model->widest, s->matrix->columns);
     return true;
 }
@@ -317,9 +320,9 @@ bool model_load_matrices(Model *model, Pool *pool, Progress progress, Error *err
     bool prefers_codes =
         model->architecture->delta_layers || model->rotations.block > 0 || model->gives_vectors;
     Loader loader = {&model->file, &model->weights, pool, prefers_codes};
-    model->bytes_in_place = model->bytes_released = 0;
+    model->bytes_in_place = 0;
     for (const MatrixSource *s = model->sources; s < model->sources + model->source_count; s++) {
-        bool starts_layer = s->layer >= 0 && s->layer != s[-1].layer; // the LM head comes first
+        bool starts_layer = s->layer >= 0 && s->layer != s[-1].layer; // the embedding comes first
         if ((starts_layer &&
              !keep_going(progress, (double)s->layer / model->config.layers, error)) ||
             !load_source(model, s, &loader, error))

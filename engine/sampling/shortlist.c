@@ -63,8 +63,7 @@ typedef struct {
 static void read_row(Build *build, int row, float *weights) {
     const Matrix *lm_head = build->shortlist->lm_head;
     void *copy = weights + lm_head->columns;
-    if (!file_copy(build->shortlist->file, copy, lm_head->data + row * lm_head->stride,
-                   lm_head->stride))
+    if (!matrix_copy_row(build->shortlist->file, lm_head, row, copy))
         atomic_store(&build->failed, true);
     decode_row(build->kernels, lm_head, copy, weights);
 }
@@ -287,7 +286,7 @@ static float exact_logit(Search *search, int row, bool copy, int thread) {
     const Matrix *lm_head = search->shortlist->lm_head;
     const uint8_t *weights = lm_head->data + row * lm_head->stride;
     uint8_t *buffer = search->workspace->scratch + (size_t)thread * THREAD_SCRATCH;
-    if (copy && file_copy(search->shortlist->file, buffer, weights, lm_head->stride))
+    if (copy && matrix_copy_row(search->shortlist->file, lm_head, row, buffer))
         weights = buffer;
     float logit = dot_floats(search->workspace->cpu.kernels, lm_head, weights, search->hidden,
                              (float *)buffer + lm_head->columns);

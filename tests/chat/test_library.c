@@ -125,7 +125,7 @@ static void a_file_can_recommend_its_sampling(void) {
     bitrun_model model = *bonsai;
     Bytes file = builder_finish(&builder);
     Gguf keys;
-    CHECK(gguf_parse(&keys, file.data, file.size, &error));
+    CHECK(gguf_of_bytes(&keys, file.data, file.size, &error));
     model.sampling = sampling_with_keys(DEFAULT_SAMPLING, &keys);
     bitrun_context *context = new_context(&model, 8, 8);
     bitrun_options options = BITRUN_DEFAULTS;

@@ -2,7 +2,7 @@
 #define _GNU_SOURCE // mkstemp, truncate
 #include "apps/cli/replace.h"
 #include "apps/common/os/os.h"
-#include "base/platform.h"
+#include "base/file.h"
 #include "tests/helpers/test.h"
 
 #ifdef _WIN32
@@ -93,19 +93,18 @@ static void an_ignored_signal_stays_ignored(void) {
 
 static atomic_int threads_ready;
 
-static void *read_last_byte(void *file) {
+static void *read_last_byte(void *view) {
     threads_ready++;
     while (threads_ready < THREADS)
         cpu_yield();
-    const volatile uint8_t *data = ((File *)file)->data;
-    return data[FILE_BYTES - 1] ? file : NULL;
+    return ((const volatile uint8_t *)view)[FILE_BYTES - 1] ? view : NULL;
 }
 
-static bool read_on_many_threads(FILE *unused, const void *file, Error *error) {
+static bool read_on_many_threads(FILE *unused, const void *view, Error *error) {
     (void)unused, (void)error;
     pthread_t threads[THREADS];
     for (int i = 0; i < THREADS; i++)
-        pthread_create(&threads[i], NULL, read_last_byte, (void *)file);
+        pthread_create(&threads[i], NULL, read_last_byte, (void *)view);
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
     return true;
@@ -115,10 +114,13 @@ static void read_a_cut_file(int unused) {
     (void)unused;
     File file;
     if (!freopen(errors, "w", stderr) || truncate(mapped, FILE_BYTES) != 0 ||
-        !file_open(&file, mapped, true, &(Error){""}) || truncate(mapped, 1) != 0)
+        !file_open(&file, mapped, true, &(Error){""}))
+        return;
+    const uint8_t *view = file_view(&file, 0, file.size, &(Error){""});
+    if (!view || truncate(mapped, 1) != 0)
         return;
     catch_lost_mapping("lost\n");
-    replace_target(read_on_many_threads, &file);
+    replace_target(read_on_many_threads, view);
 }
 
 static void a_cut_file_gives_one_line_from_any_number_of_threads(void) {

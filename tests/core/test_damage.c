@@ -31,14 +31,14 @@ static Sample read_sample(const char *path) {
     Sample s = {malloc(model.file.size), model.file.size, .header = model.file.size,
                 .mark_count = 1};
     require(s.data && gguf->key_count + gguf->tensor_count < COUNT(s.marks), "the sample fits");
-    memcpy(s.data, model.file.data, s.size);
+    require(file_read(&model.file, s.data, 0, s.size), "the sample is read");
     for (size_t i = 0; i < gguf->key_count + gguf->tensor_count; i++) {
         Text name =
             i < gguf->key_count ? gguf->keys[i].name : gguf->tensors[i - gguf->key_count].name;
-        s.marks[s.mark_count++] = (size_t)(name.data + name.size - (const char *)model.file.data);
+        s.marks[s.mark_count++] = (size_t)(name.data + name.size - (const char *)gguf->header);
     }
     for (size_t i = 0; i < gguf->tensor_count; i++)
-        s.header = MIN(s.header, (size_t)(gguf->tensors[i].data - model.file.data));
+        s.header = MIN(s.header, (size_t)gguf->tensors[i].offset);
     model_close(&model);
     return s;
 }

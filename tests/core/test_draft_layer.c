@@ -54,16 +54,14 @@ static double error_of_product(uint32_t type) {
     Workspace workspace;
     workspace_init(&workspace, cpu, 2, COLUMNS, &arena);
     Matrix matrix;
-    GgufTensor tensor = {.type = type, .shape = {COLUMNS, ROWS, 1, 1}, .data = bytes};
-    Loader loader = {&(File){0}, &arena, .pool = cpu.pool};
-    static uint8_t kept[sizeof bytes]; // loading gives the file's pages back
-    memcpy(kept, bytes, sizeof bytes);
+    GgufTensor tensor = {.type = type, .shape = {COLUMNS, ROWS, 1, 1}};
+    Loader loader = {&(File){.data = bytes}, &arena, .pool = cpu.pool};
     CHECK(matrix_load(&matrix, &tensor, USE_DRAFT, &loader, &error) &&
           matrix.layout == LAYOUT_NIBBLES);
     matmul(&workspace, *x, 2, &(Product){&matrix, *out, NULL}, 1);
     double squares = 0, errors = 0;
     for (size_t i = 0; i < 2 * (size_t)ROWS; i++) {
-        format_decode(format, row, kept + i / 2 * (COLUMNS / format->weights) * format->bytes,
+        format_decode(format, row, bytes + i / 2 * (COLUMNS / format->weights) * format->bytes,
                       COLUMNS);
         double sum = 0;
         for (int c = 0; c < COLUMNS; c++)
@@ -102,17 +100,24 @@ static uint64_t hash_of_text(void) {
 static void open_changed(const char *path, const char *tensor, bool in_data, int offset,
                          Text bytes) {
     bitrun_options options = BITRUN_DEFAULTS;
-    options.vocabulary_only = options.no_mmap = 1;
+    static uint8_t contents[2 << 20];
+    options.vocabulary_only = 1;
     open_model(path, options);
     Model *m = &model->model;
+    File changed = {.size = m->file.size, .data = contents};
+    CHECK(changed.size <= sizeof contents && file_read(&m->file, contents, 0, changed.size));
     char name[KEY_SIZE];
     int64_t blocks = 0;
     gguf_int(&m->gguf, "qwen35.block_count", &blocks, &error);
     snprintf(name, sizeof name, "blk.%d.%s.weight", (int)blocks - 1, tensor);
     const GgufTensor *t = gguf_tensor(&m->gguf, name);
-    memcpy((char *)(in_data ? (const char *)t->data : t->name.data + t->name.size) + offset,
-           bytes.data, bytes.size);
+    uint64_t at = in_data
+                      ? t->offset
+                      : (uint64_t)((const uint8_t *)t->name.data - m->gguf.header) + t->name.size;
+    memcpy(contents + at + offset, bytes.data, bytes.size);
     gguf_close(&m->gguf);
+    file_close(&m->file);
+    m->file = changed;
     CHECKF(model_parse(m, &error) &&
                load_weights(model, kernels_choose(NULL, &error), &options, &error),
            "%s", error.message);

@@ -55,7 +55,7 @@ static void check_parsed_size(const Expected *expected, Bytes blocks) {
     Bytes file = builder_finish(&builder);
     Gguf gguf;
     Error error;
-    if (CHECKF(gguf_parse(&gguf, file.data, file.size, &error), "%s", error.message)) {
+    if (CHECKF(gguf_of_bytes(&gguf, file.data, file.size, &error), "%s", error.message)) {
         CHECK(gguf.tensors[0].size == blocks.size);
         gguf_close(&gguf);
     }

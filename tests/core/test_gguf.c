@@ -21,7 +21,7 @@ static bool parse(const void *data, size_t size) {
     if (data)
         memcpy(parsed, data, size);
     set_error(&error, "accepted");
-    return gguf_parse(&gguf, parsed, size, &error);
+    return gguf_of_bytes(&gguf, parsed, size, &error);
 }
 
 static bool parse_built(Builder *builder) {
@@ -89,7 +89,7 @@ static void versions_2_and_3_are_read(void) {
         int64_t value = 0;
         CHECK(gguf_int(&gguf, "k", &value, &error) && value == 513);
         const GgufTensor *t = gguf_tensor(&gguf, "t");
-        CHECK(t && t->type == TENSOR_F16 && t->size == 12 && t->data == parsed + 96);
+        CHECK(t && t->type == TENSOR_F16 && t->size == 12 && t->offset == 96);
         CHECK(t && memcmp(t->shape, (uint64_t[]){2, 3, 1, 1}, sizeof t->shape) == 0);
     }
 }
@@ -219,7 +219,7 @@ static void numbers_are_read_however_they_are_typed(void) {
     Gguf keys;
     int64_t integer = 0;
     double real = 0;
-    if (CHECK(gguf_parse(&keys, file.data, file.size, &error))) {
+    if (CHECK(gguf_of_bytes(&keys, file.data, file.size, &error))) {
         CHECK(gguf_float(&keys, "integer", &real, &error) && real == -10000);
         CHECK(gguf_float(&keys, "halves", &real, &error) && real == 0.5);
         CHECK(gguf_int(&keys, "whole", &integer, &error) && integer == 4096);
@@ -271,7 +271,7 @@ static void tensors_are_sized_and_found_by_name(void) {
         return;
     for (size_t i = 0; i < COUNT(cases); i++) {
         const GgufTensor *tensor = gguf_tensor(&gguf, cases[i].name);
-        CHECKF(tensor && tensor->size == cases[i].size && tensor->data[0] == i &&
+        CHECKF(tensor && tensor->size == cases[i].size && parsed[tensor->offset] == i &&
                    strcmp(tensor_type_name(tensor->type), cases[i].name) == 0,
                "%s", cases[i].name);
     }
@@ -290,7 +290,7 @@ static void the_alignment_key_places_the_data(void) {
     static const size_t cases[][2] = {{8, 128}, {24, 144}, {64, 128}, {4096, 4096}}; // after 123
     for (size_t i = 0; i < COUNT(cases); i++)
         if (CHECK_ACCEPTED(parse_aligned((int64_t)cases[i][0], cases[i][0])))
-            CHECK(gguf_tensor(&gguf, "b")->data == parsed + cases[i][1] + cases[i][0]);
+            CHECK(gguf_tensor(&gguf, "b")->offset == cases[i][1] + cases[i][0]);
     static const int64_t wrong[] = {0, 4, 12, -32, 1 << 30};
     for (size_t i = 0; i < COUNT(wrong); i++)
         CHECK_REFUSED(parse_aligned(wrong[i], 32), "general.alignment is");
@@ -318,7 +318,7 @@ static void tensors_may_be_listed_out_of_order(void) {
     add_floats(&builder, "b", 8);
     patch(&builder.tensors, builder.tensors.size - 8, 0, 8);
     if (CHECK_ACCEPTED(parse_built(&builder)))
-        CHECK(gguf_tensor(&gguf, "a")->data == gguf_tensor(&gguf, "b")->data + 32);
+        CHECK(gguf_tensor(&gguf, "a")->offset == gguf_tensor(&gguf, "b")->offset + 32);
 }
 
 // ---- Whole files.
@@ -342,13 +342,28 @@ static void a_cut_at_any_byte_is_refused_with_the_size(void) {
     free(file.data);
 }
 
+// The first guess at a header's size is 16 MB.
+static void a_long_header_is_read_and_no_more(void) {
+    enum { TEXT = 40 << 20, FLOATS = 10 << 20 };
+    Builder builder = {0};
+    builder_key(&builder, "long", GGUF_STRING);
+    bytes_uint(&builder.keys, TEXT, 8);
+    bytes_add(&builder.keys, NULL, TEXT);
+    builder_text(&builder, "last", "found");
+    add_floats(&builder, "w", FLOATS);
+    Text last = {0};
+    if (CHECK_ACCEPTED(parse_built(&builder)))
+        CHECK(gguf_text(&gguf, "last", &last, &error) && text_is(last, "found") &&
+              gguf.header_size < TEXT + 200 && gguf.tensors[0].offset >= gguf.header_size);
+}
+
 static void no_flipped_bit_puts_a_tensor_outside_the_file(void) {
     Bytes file = full_file();
     for (size_t bit = 0; bit < 8 * file.size; bit++) {
         file.data[bit / 8] ^= 1 << bit % 8;
         bool ok = parse(file.data, file.size);
         for (size_t i = 0; ok && i < gguf.tensor_count; i++) {
-            uint64_t start = (uintptr_t)gguf.tensors[i].data - (uintptr_t)parsed;
+            uint64_t start = gguf.tensors[i].offset;
             CHECKF(start <= file.size && gguf.tensors[i].size <= file.size - start, "bit %zu", bit);
         }
         file.data[bit / 8] ^= 1 << bit % 8;
@@ -382,6 +397,7 @@ int main(void) {
     RUN(overlapping_and_duplicate_tensors_are_refused);
     RUN(tensors_may_be_listed_out_of_order);
     RUN(a_cut_at_any_byte_is_refused_with_the_size);
+    RUN(a_long_header_is_read_and_no_more);
     RUN(no_flipped_bit_puts_a_tensor_outside_the_file);
     RUN(foreign_files_are_named);
     forget();

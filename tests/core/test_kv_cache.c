@@ -21,7 +21,8 @@ static void open_model(const char *path) {
     File text;
     bitrun_close(model);
     if (!(model = bitrun_open(path, NULL, NULL)) || !file_open(&text, "LICENSE", false, &error) ||
-        bitrun_tokenize(model, (const char *)text.data, text.size, 0, ids, TOKENS, NULL) < TOKENS)
+        bitrun_tokenize(model, (const char *)file_view(&text, 0, text.size, &error), text.size, 0,
+                        ids, TOKENS, NULL) < TOKENS)
         abort();
     file_close(&text);
 }

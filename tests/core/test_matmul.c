@@ -228,7 +228,7 @@ enum {
     GUARD = 64, // floats on each side of an output
 };
 
-static const Use uses[] = {USE_DENSE, USE_SPARSE_INPUT, USE_EMBEDDING};
+static const Use uses[] = {USE_DENSE, USE_SPARSE_INPUT};
 static Cpu cpus[32]; // each kernel set, with 1 and with 3 threads
 static int cpu_total;
 
@@ -275,16 +275,15 @@ static void must(bool ok, const Error *error) {
     }
 }
 
-static GgufTensor load_from(Weights *weights, const File *file, Use use) {
+static void load_from(Weights *weights, File *file, Use use) {
     Gguf gguf;
     Error error;
-    must(gguf_parse(&gguf, file->data, file->size, &error), &error);
+    must(gguf_read(&gguf, file, &error), &error);
     GgufTensor tensor = gguf.tensors[0];
     gguf_close(&gguf);
     Loader loader = {file, &weights->arena, .pool = cpus[1].pool, weights->prefers_codes};
     must(tensor_check(&tensor, &error), &error);
     must(matrix_load(&weights->matrix, &tensor, use, &loader, &error), &error);
-    return tensor;
 }
 
 // The file is on the heap, where a sanitizer knows its end.
@@ -470,10 +469,10 @@ static void open_as_file(File *file, const Weights *weights, bool map) {
     free(bytes.data);
 }
 
-static void check_rows(const Weights *weights, const File *file, const GgufTensor *tensor) {
+static void check_rows(const Weights *weights, const File *file) {
     float *row = output_new(weights->columns), *buffer = output_new(weights->columns);
     for (int r = 0; r < weights->rows; r++) {
-        bool same = tensor_row(file, tensor, r, row, buffer);
+        bool same = matrix_row(file, &weights->matrix, r, row, buffer);
         for (int c = 0; c < weights->columns; c++)
             same &= row[c] == weight_at(weights, r, c);
         CHECKF(same, "row %d of a %s file", r, file->mapped ? "mapped" : "read");
@@ -482,19 +481,23 @@ static void check_rows(const Weights *weights, const File *file, const GgufTenso
     output_free(buffer, weights->columns);
 }
 
-// Loading gives pages of the file back. It must keep those that are still needed.
+// A file that is read is closed after loading, so the matrix must hold all that it needs.
 static void from_mapped_and_read_files(const Coding *format) {
     Weights weights = random_weights(format, 301, 3 * format->unit);
     float *in = random_inputs(&weights, 1);
-    for (size_t i = 0; i < 2 * COUNT(uses); i++) {
+    for (size_t i = 0; i < 2 * (COUNT(uses) + 1); i++) {
+        Use use = i / 2 < COUNT(uses) ? uses[i / 2] : USE_EMBEDDING;
         File file;
         open_as_file(&file, &weights, i % 2);
-        GgufTensor tensor = load_from(&weights, &file, uses[i / 2]);
-        float *out = one_by_one(&weights, in, 1);
-        check_with_doubles(&weights, in, 1, out, 0);
-        if (uses[i / 2] == USE_EMBEDDING)
-            check_rows(&weights, &file, &tensor);
-        free(out);
+        load_from(&weights, &file, use);
+        file_detach(&file);
+        if (weights.matrix.layout != LAYOUT_COLUMNS)
+            check_rows(&weights, &file);
+        if (use != USE_EMBEDDING) {
+            float *out = one_by_one(&weights, in, 1);
+            check_with_doubles(&weights, in, 1, out, 0);
+            free(out);
+        }
         file_close(&file);
     }
     free(in);

@@ -199,7 +199,7 @@ static void check_huge_model(const char *path, int layers) {
     CHECKF(needed > weights && needed < 1.01 * weights, "%s", error.message);
     options.no_mmap = 1;
     CHECK(!bitrun_open(path, &options, &error));
-    refused_with("to be read instead of mapped");
+    refused_with(has);
 }
 
 static void a_model_larger_than_the_machine_is_refused(void) {
@@ -218,8 +218,8 @@ static void a_model_larger_than_the_machine_is_refused(void) {
     remove(path);
 }
 
-// The second number of statm counts the resident pages, and the third those of files among them.
-enum { RESIDENT = 2, RESIDENT_IN_FILES = 3 };
+// The numbers of statm count all pages, the resident ones, and those of files among them.
+enum { ADDRESSED = 1, RESIDENT = 2, RESIDENT_IN_FILES = 3 };
 
 // Returns -1 if there is no such number.
 static double statm_bytes(int number) {
@@ -247,6 +247,33 @@ static void the_pages_of_rearranged_weights_are_given_back(void) {
         CHECK(statm_bytes(RESIDENT_IN_FILES) - before < (double)model->model.file.size / 2);
     bitrun_close(model);
     remove(path);
+}
+
+static int note_address_space(void *most, double done) {
+    (void)done;
+    *(double *)most = MAX(*(double *)most, statm_bytes(ADDRESSED));
+    return 0;
+}
+
+static void the_file_is_never_held_beside_its_copy(void) {
+    char path[PATH_SIZE];
+    CHECK(write_model(path, 12, 2048, 12288));
+    for (int no_mmap = 0; no_mmap < 2 && statm_bytes(ADDRESSED) > 0; no_mmap++) {
+        double before = statm_bytes(ADDRESSED), most = 0;
+        bitrun_options options = BITRUN_DEFAULTS;
+        options.no_mmap = no_mmap;
+        options.threads = 1;
+        options.progress = note_address_space;
+        options.progress_user = &most;
+        bitrun_model *model = bitrun_open(path, &options, &error);
+        if (CHECKF(model, "%s", error.message))
+            CHECKF(most > before && most - before < 1.7 * (double)model->model.file.size,
+                   "%.0f bytes", most - before);
+        bitrun_close(model);
+    }
+    remove(path);
+    if (statm_bytes(ADDRESSED) <= 0)
+        skip("this needs Linux");
 }
 
 // glibc's malloc would keep these, from the second on, below the small blocks that are still in
@@ -281,6 +308,7 @@ int main(int argc, char **argv) {
         RUN(an_embedding_model_needs_no_lm_head);
         RUN(only_what_cannot_be_paged_must_fit);
         RUN(a_model_larger_than_the_machine_is_refused);
+        RUN(the_file_is_never_held_beside_its_copy);
         RUN(the_pages_of_rearranged_weights_are_given_back);
     }
     return failed_tests > 0;

@@ -298,7 +298,7 @@ static bool load_rope(Rope *rope, const char *scaling, double base, int original
     builder_int(&builder, "qwen3.rope.scaling.original_context_length", GGUF_U32, original_context);
     Bytes file = builder_finish(&builder);
     Gguf gguf;
-    bool ok = gguf_parse(&gguf, file.data, file.size, &error) &&
+    bool ok = gguf_of_bytes(&gguf, file.data, file.size, &error) &&
               rope_load(rope, &gguf, "qwen3", 128, 4 * original_context, &error);
     gguf_close(&gguf);
     free(file.data);
@@ -345,7 +345,7 @@ static void the_old_key_for_linear_scaling_is_read(void) {
     Bytes file = builder_finish(&builder);
     Gguf gguf;
     Rope rope;
-    if (succeeded(gguf_parse(&gguf, file.data, file.size, &error) &&
+    if (succeeded(gguf_of_bytes(&gguf, file.data, file.size, &error) &&
                   rope_load(&rope, &gguf, "llama", 128, 4096, &error)))
         CHECK(rope.frequencies[0] == 0.25);
     gguf_close(&gguf);

@@ -109,10 +109,9 @@ static void check_head(Cpu cpu, int number) {
     Recipe recipe = make_recipe(number);
     for (size_t row = 0; row < ROWS; row++)
         make_vector(weights + row * recipe.width, &recipe, row % recipe.every == 0, 0.05F);
-    GgufTensor tensor = {
-        .type = TENSOR_F32, .shape = {recipe.width, ROWS, 1, 1}, .data = (const uint8_t *)weights};
+    GgufTensor tensor = {.type = TENSOR_F32, .shape = {recipe.width, ROWS, 1, 1}};
     Arena arena = {0};
-    Loader loader = {&(File){0}, &arena, .pool = cpu.pool};
+    Loader loader = {&(File){.data = (const uint8_t *)weights}, &arena, .pool = cpu.pool};
     Error error;
     Matrix head;
     Shortlist shortlist;
@@ -120,7 +119,7 @@ static void check_head(Cpu cpu, int number) {
     Sampler sampler;
     workspace_init(&workspace, cpu, 1, MAX_WIDTH, &arena);
     sampler_init(&sampler, ROWS, &arena);
-    CHECK(matrix_load(&head, &tensor, USE_EMBEDDING, &loader, &error) &&
+    CHECK(matrix_load(&head, &tensor, USE_DENSE, &loader, &error) &&
           shortlist_build(&shortlist, &head, cpu.kernels, &loader, &error));
     for (int i = 0; i < STATES; i++) {
         float state[MAX_WIDTH], whole[ROWS], all[ROWS];

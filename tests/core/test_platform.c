@@ -1,8 +1,9 @@
 // What the engine needs from the system under it: IEEE 754 arithmetic, and a file that stays put.
 #define _XOPEN_SOURCE 700 // mkstemp, futimens
 #define _DARWIN_C_SOURCE
+#define _FILE_OFFSET_BITS 64
+#include "base/file.h"
 #include "base/maths.h"
-#include "base/platform.h"
 #include "tests/helpers/test.h"
 
 #include <fenv.h>
@@ -88,6 +89,8 @@ static void a_change_under_a_mapping_is_noticed(void) {
     CHECK(ftruncate(descriptor, 3) == 0);
     backdate(descriptor); // only the size differs
     CHECK(!file_unchanged(&mapped, &error));
+    CHECK(!file_unchanged(&copied, &error)); // it is still being loaded
+    file_detach(&copied);
     CHECK(file_unchanged(&copied, &error));
 
     file_close(&mapped);
@@ -109,7 +112,7 @@ static void a_file_that_remembers_its_bytes_outlives_a_touch(void) {
     for (FileStamp now = file.compared; now.changed == file.compared.changed;) {
         CHECK(pwrite(descriptor, "h", 1, 0) == 1);
         backdate(descriptor);
-        CHECK(file_stamp(&file, &now));
+        CHECK(descriptor_stamp(file.descriptor, &now));
     }
     for (int i = 0; i < 2; i++)
         CHECK(!file_unchanged(&file, &error) && bitrun_error_kind(&error) == BITRUN_ERROR_MODEL);
@@ -123,7 +126,8 @@ static void a_model_knows_whether_its_file_has_changed(void) {
     char path[PATH_SIZE];
     int descriptor = create(path, "?");
     CHECK(file_open(&demo, "models/demo-bonsai.gguf", true, &(Error){""}));
-    CHECK(pwrite(descriptor, demo.data, demo.size, 0) == (ssize_t)demo.size);
+    CHECK(pwrite(descriptor, file_view(&demo, 0, demo.size, &(Error){""}), demo.size, 0) ==
+          (ssize_t)demo.size);
     bitrun_options options = BITRUN_DEFAULTS;
     bitrun_model *plain = bitrun_open(path, &options, NULL);
     options.hash_file = 1;
@@ -158,8 +162,34 @@ static void renaming_over_a_mapped_file_is_harmless(void) {
     File file;
     Error error;
     if (CHECK(file_open(&file, path, true, &error) && replace_file(newer, path)))
-        CHECK(file_unchanged(&file, &error) && memcmp(file.data, "weights", 7) == 0);
+        CHECK(file_unchanged(&file, &error) &&
+              memcmp(file_view(&file, 0, 7, &error), "weights", 7) == 0);
     file_close(&file);
+    remove(path);
+}
+
+// The file is sparse. A 32-bit program could not hold it whole.
+static void views_show_any_part_of_a_large_file(void) {
+    const uint64_t offsets[] = {0, 4097, MAP_UNIT - 3, (5ULL << 30) + 12345};
+    char path[PATH_SIZE];
+    int descriptor = create(path, "?");
+    for (size_t i = 0; i < COUNT(offsets); i++)
+        CHECK(pwrite(descriptor, &offsets[i], 8, (off_t)offsets[i]) == 8);
+    for (int map = 0; map < 2; map++) {
+        File file;
+        Error error;
+        const uint8_t *views[COUNT(offsets)];
+        CHECK(file_open(&file, path, map, &error));
+        for (size_t i = 0; i < COUNT(offsets); i++)
+            views[i] = file_view(&file, offsets[i], 8, &error);
+        CHECK(map || !file_view(&file, file.size - 4, 8, &error));
+        file_release(&file, views[1]);
+        file_detach(&file);
+        for (size_t i = 0; i < COUNT(offsets); i++)
+            CHECK(i == 1 || (views[i] && memcmp(views[i], &offsets[i], 8) == 0));
+        file_close(&file);
+    }
+    close(descriptor);
     remove(path);
 }
 
@@ -171,6 +201,7 @@ int main(void) {
     RUN(a_file_that_remembers_its_bytes_outlives_a_touch);
     RUN(a_model_knows_whether_its_file_has_changed);
     RUN(a_mapped_file_never_becomes_the_input);
+    RUN(views_show_any_part_of_a_large_file);
     RUN(renaming_over_a_mapped_file_is_harmless);
     return failed_tests > 0;
 }

@@ -83,12 +83,12 @@ static void copy_key(const GgufKey *key) {
         bytes_add(&copy.keys, cursor, key->count * builder_value_size(key->type));
 }
 
-static void copy_tensor(const GgufTensor *tensor) {
+static void copy_tensor(File *file, const GgufTensor *tensor) {
     char name[KEY_SIZE];
     snprintf(name, sizeof name, "%.*s", TEXT_ARGS(tensor->name));
     if (!is_dropped(name))
-        builder_tensor(&copy, name, tensor->type, 2, tensor->shape, tensor->data,
-                       (size_t)tensor->size);
+        builder_tensor(&copy, name, tensor->type, 2, tensor->shape,
+                       file_view(file, tensor->offset, tensor->size, &error), (size_t)tensor->size);
 }
 
 static Bytes finish_copy(const char *path) {
@@ -98,7 +98,7 @@ static Bytes finish_copy(const char *path) {
     for (size_t i = 0; i < model.gguf.key_count; i++)
         copy_key(&model.gguf.keys[i]);
     for (size_t i = 0; i < model.gguf.tensor_count; i++)
-        copy_tensor(&model.gguf.tensors[i]);
+        copy_tensor(&model.file, &model.gguf.tensors[i]);
     model_close(&model);
     left_out_count = 0;
     return builder_finish(&copy);

@@ -59,11 +59,11 @@ static void make_head(Kind kind) {
 static void build(void) {
     Error error;
     arena_free(&s.arena);
-    GgufTensor tensor = {
-        .type = TENSOR_F32, .shape = {COLUMNS, ROWS, 1, 1}, .data = (const uint8_t *)weights};
+    GgufTensor tensor = {.type = TENSOR_F32, .shape = {COLUMNS, ROWS, 1, 1}};
+    s.file.data = (const uint8_t *)weights;
     Loader loader = {&s.file, &s.arena, .pool = s.cpu.pool};
     workspace_init(&s.workspace, s.cpu, 1, COLUMNS, &s.arena);
-    CHECK(matrix_load(&s.head, &tensor, USE_EMBEDDING, &loader, &error));
+    CHECK(matrix_load(&s.head, &tensor, USE_DENSE, &loader, &error));
     CHECK(shortlist_build(&s.shortlist, &s.head, s.cpu.kernels, &loader, &error));
 }
 

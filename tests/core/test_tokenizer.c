@@ -187,7 +187,7 @@ static Vocabulary small(const char *pre) {
 static Tokenizer *open_file(Bytes file) {
     Gguf gguf;
     Tokenizer *tokenizer = NULL;
-    if (CHECK(gguf_parse(&gguf, file.data, file.size, &error)))
+    if (CHECK(gguf_of_bytes(&gguf, file.data, file.size, &error)))
         tokenizer = tokenizer_open(&gguf, chat_markup_of, &error);
     gguf_close(&gguf);
     free(file.data);

@@ -162,4 +162,8 @@ static inline Bytes builder_finish(Builder *builder) {
     return file;
 }
 
+static inline bool gguf_of_bytes(Gguf *gguf, const uint8_t *bytes, size_t size, Error *error) {
+    return gguf_read(gguf, &(File){.data = bytes, .size = size}, error);
+}
+
 #endif

@@ -4,6 +4,7 @@
 
 #include "apps/cli/replace.h"
 #include "apps/common/console.h"
+#include "base/file.h"
 #include "base/maths.h"
 
 #include <errno.h>
@@ -72,7 +73,7 @@ typedef struct {
 
     // These are for the KL divergence only.
     const BaseLogits *base; // NULL for perplexity alone
-    const uint8_t *stored;  // the base's row for this position, in the file
+    uint64_t stored;        // where the next row is in its file
     uint16_t *row;          // a copy of that row
     double *divergences;    // one for each position
     double base_loss;       // the sum of the base's -log p(next)
@@ -96,7 +97,7 @@ static size_t row_size(int vocabulary) {
 static bool compare_with_base(Score *s, const float *logits, int top, int next, double normalizer,
                               Error *error) {
     int vocabulary = s->base->vocabulary, base_top = 0;
-    if (!file_copy(&s->base->file, s->row, s->stored, row_size(vocabulary)))
+    if (!file_read(&s->base->file, s->row, s->stored, row_size(vocabulary)))
         return FAIL(error, "the base file can no longer be read");
     s->stored += row_size(vocabulary);
     float scale[2];
@@ -194,10 +195,11 @@ bool perplexity(const Session *session, Error *error) {
 enum { HEADER = 8 + 3 * sizeof(int32_t) };
 
 static bool check_base(BaseLogits *base, Error *error) {
+    uint8_t header[HEADER];
     int32_t sizes[3];
-    if (base->file.size < HEADER || memcmp(base->file.data, "_logits_", 8) != 0)
+    if (!file_read(&base->file, header, 0, HEADER) || memcmp(header, "_logits_", 8) != 0)
         return FAIL(error, "it was not written by llama-perplexity --kl-divergence-base");
-    memcpy(sizes, base->file.data + 8, sizeof sizes);
+    memcpy(sizes, header + 8, sizeof sizes);
     *base = (BaseLogits){base->file, sizes[0], sizes[1], sizes[2]};
     if (base->context < 3 || base->context > BITRUN_MAX_CONTEXT || base->vocabulary < 1 ||
         base->chunks < 1)
@@ -205,8 +207,8 @@ static bool check_base(BaseLogits *base, Error *error) {
     uint64_t chunk = (uint64_t)base->context * 4 +
                      (uint64_t)scored_in(base->context) * row_size(base->vocabulary);
     return (base->file.size - HEADER) / chunk >= (uint64_t)base->chunks ||
-           FAIL(error, "it is cut short: %zu bytes do not hold %d chunks", base->file.size,
-                base->chunks);
+           FAIL(error, "it is cut short: %llu bytes do not hold %d chunks",
+                (unsigned long long)base->file.size, base->chunks);
 }
 
 static void print_divergence(const Score *s) {
@@ -224,13 +226,15 @@ static void print_divergence(const Score *s) {
     printf("Base perplexity: %.4f\n", exp(s->base_loss / count));
 }
 
-static bool score_against(const Session *session, const BaseLogits *base, Error *error) {
+static bool score_against(const Session *session, BaseLogits *base, Error *error) {
     int vocabulary = bitrun_vocabulary_size(session->run.model);
     if (base->vocabulary != vocabulary)
         return FAIL(error, "the base file is for a vocabulary of %d tokens, but this model has %d",
                     base->vocabulary, vocabulary);
-    const int *ids = (const int *)(base->file.data + HEADER);
-    size_t total = (size_t)base->chunks * base->context;
+    uint64_t total = (uint64_t)base->chunks * base->context;
+    const int *ids = (const int *)file_view(&base->file, HEADER, total * sizeof *ids, error);
+    if (!ids)
+        return false;
     for (size_t i = 0; i < total; i++)
         if (ids[i] < 0 || ids[i] >= base->vocabulary)
             return FAIL(error, "the base file is damaged: there is no token %d", ids[i]);
@@ -238,7 +242,7 @@ static bool score_against(const Session *session, const BaseLogits *base, Error 
     Arena arena = {0};
     Score score = {
         .base = base,
-        .stored = (const uint8_t *)(ids + total),
+        .stored = HEADER + total * sizeof *ids,
         .row = arena_alloc(&arena, 1, row_size(base->vocabulary)),
         .divergences = arena_alloc(&arena, (uint64_t)chunks * base->context, sizeof(double)),
     };

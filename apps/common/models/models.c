@@ -13,11 +13,10 @@ static const Listing demos[] = {
     {"demo-bonsai2", .licence = "MIT", .bytes = 1232480, .memory = 36000000},
 };
 
-// The file is mapped whole, beside what the program allocates. A 32-bit process has 3 GB of
-// addresses, less its code and stacks, and no one mapping may have 2 GB.
+// A 32-bit process has 3 GB of addresses, less its code and stacks. A float LM head is mapped
+// without counting as memory, and the file's size bounds the weights with it.
 static bool fits_address_space(const Listing *listing) {
-    return sizeof(void *) >= 8 ||
-           (listing->bytes <= INT32_MAX && listing->bytes + listing->memory <= 2700000000U);
+    return sizeof(void *) >= 8 || MAX(listing->bytes, listing->memory) <= 2800000000U;
 }
 
 // A longer context and other programs need some memory too.

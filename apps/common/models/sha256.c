@@ -1,4 +1,4 @@
-#include "internal.h"
+#include "sha256.h"
 
 // The first 32 bits of the fractions of the cube roots of the first 64 primes.
 static const uint32_t round_constants[64] = {
