@@ -1,6 +1,7 @@
 # make                   builds ./run and ./serve
 # make core              builds a ./run that only continues a prompt; it needs neither chat/ nor apps/
 # make serve             builds the server alone
+# make web               writes the browser's version into build/web; it needs clang and wasi-libc
 # make demo              writes some Shakespeare with the three small models in models/
 # make models/NAME.gguf  downloads a model that models.txt lists
 # make test              runs the tests
@@ -35,7 +36,8 @@ REQUIRED = -std=c11 -I. -pthread
 WARNINGS = -Wall -Wextra
 # These follow the user's flags, and so win. Fast math and fused multiply-adds would change the
 # bits. The last two change no result, but let loops with a comparison or a square root be vectorized.
-ARITHMETIC = -fno-fast-math -ffp-contract=off -fno-trapping-math -fno-math-errno
+ARITHMETIC_OF_ALL = -fno-fast-math -ffp-contract=off -fno-trapping-math -fno-math-errno
+ARITHMETIC = $(ARITHMETIC_OF_ALL)
 # Some flags are taken out, because overriding them draws a warning, or still links start-up code
 # that flushes subnormal numbers to zero.
 UNSAFE = -ffast-math -funsafe-math-optimizations -ffp-contract=% -ffp-model=% -mdaz-ftz
@@ -245,6 +247,8 @@ dist:
 	cp $(addprefix models/,$(DEMOS) README.md) $(BUILD)/bitrun-$(VERSION)/models
 	tar -czf bitrun-$(VERSION).tar.gz --exclude __pycache__ -C $(BUILD) bitrun-$(VERSION)
 
+-include apps/web/web.mk
+
 demo:
 	@$(MAKE) $(IN_PARALLEL) program
 	@$(RUN) models/demo-bitnet.gguf -p "ROMEO:" -n 160 --seed 1
@@ -304,4 +308,4 @@ help:
 
 .DELETE_ON_ERROR:
 .PHONY: all core help objects program programs fuzz library install uninstall dist demo test test-published test-cross bench bench-depth bench-arm clean FORCE
--include $(wildcard $(BUILD)/*.d $(BUILD)/*/*.d $(BUILD)/*/*/*.d $(BUILD)/*/*/*/*.d)
+-include $(wildcard $(BUILD)/*.d $(BUILD)/*/*.d $(BUILD)/*/*/*.d $(BUILD)/*/*/*/*.d $(BUILD)/wasm/*/*/*/*.d)

@@ -3,7 +3,7 @@
 #include "kernels.h"
 
 extern const Kernels kernels_scalar, kernels_sse2, kernels_ssse3, kernels_avx2, kernels_avxvnni,
-    kernels_avx512, kernels_neon, kernels_dotprod, kernels_i8mm;
+    kernels_avx512, kernels_neon, kernels_dotprod, kernels_i8mm, kernels_wasm;
 
 enum {
     HAS_SSE2 = 1,
@@ -14,6 +14,7 @@ enum {
     HAS_NEON = 32,
     HAS_DOTPROD = 64,
     HAS_I8MM = 128,
+    HAS_SIMD128 = 256,
 };
 
 static const struct {
@@ -29,6 +30,7 @@ static const struct {
     {&kernels_neon, HAS_NEON},
     {&kernels_dotprod, HAS_DOTPROD},
     {&kernels_i8mm, HAS_DOTPROD | HAS_I8MM},
+    {&kernels_wasm, HAS_SIMD128},
 };
 
 #if defined(__x86_64__) || defined(__i386__)
@@ -107,6 +109,10 @@ static unsigned cpu_features(void) {
 #else
     return has(AT_HWCAP, 12) ? HAS_NEON : 0;
 #endif
+}
+#elif defined(__wasm_simd128__)
+static unsigned cpu_features(void) {
+    return HAS_SIMD128;
 }
 #elif defined(__ARM_NEON)
 static unsigned cpu_features(void) {
