@@ -24,7 +24,9 @@ static void wait_while(atomic_int *word, int value) {
         __builtin_wasm_memory_atomic_wait32((int *)word, value, -1);
 }
 
-static void wake_all(atomic_int *word) {
+// Inlined, the instruction may get an offset, which node 20's first compiler adds to the caller's
+// pointer for good.
+__attribute__((noinline)) static void wake_all(atomic_int *word) {
     __builtin_wasm_memory_atomic_notify((int *)word, UINT32_MAX);
 }
 

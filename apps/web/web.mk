@@ -3,6 +3,7 @@
 WEB = $(BUILD)/web
 WASM_CC ?= clang-19 --target=wasm32-wasi
 WASM_CFLAGS ?= -O3
+WASM_LDFLAGS ?= -s
 WASM_COMPILE = $(call safe,$(WASM_CC) -std=c11 -I. -Iapps/web/include $(WARNINGS) $(WASM_CFLAGS)) \
 	-msimd128 -matomics -mbulk-memory -mnontrapping-fptoint $(ARITHMETIC_OF_ALL)
 
@@ -13,7 +14,7 @@ WASM_API = open model_info vocabulary_size tokenize format_chat_with error_kind 
 	context_share context_size context_warning tokens step is_reasoning
 # The stack comes first in memory, so that it traps when it overflows. wasi-libc was not compiled
 # for shared memory, which threads.c allows for. Given -O, clang would run any wasm-opt that it finds.
-WASM_LINK = $(WASM_CC) -mexec-model=reactor -s -o $@ $^ \
+WASM_LINK = $(WASM_CC) -mexec-model=reactor $(WASM_LDFLAGS) -o $@ $^ \
 	$(addprefix -Xlinker ,--import-memory --max-memory=4294967296 --stack-first -zstack-size=2097152 \
 	--no-check-features $(addprefix --export=,malloc free __stack_pointer $(WASM_API:%=bitrun_%)))
 
@@ -23,7 +24,7 @@ WEB_MODULES = $(foreach set,wasm wasm-relaxed,$(WEB)/$(set).wasm $(WEB)/$(set)-t
 web: $(WEB_MODULES) $(WEB_COPIES) $(addprefix $(WEB)/,index.html package.json LICENSE models.txt $(DEMOS:%=models/%))
 
 $(BUILD)/wasm/command: FORCE
-	$(call record,$(WASM_COMPILE))
+	$(call record,$(WASM_COMPILE) $(WASM_LDFLAGS))
 
 # What does not run for each weight or logit is compiled for size.
 $(BUILD)/wasm/%.o: %.c $(BUILD)/wasm/command
