@@ -297,6 +297,8 @@ bench-arm: CASES += bonsai2-2b
 bench-arm: $(RUN) $(RANDOM_MODEL)
 	@BUILD=$(BUILD) RUN=$(RUN) MAKE="$(MAKE)" sh tools/bench_arm.sh $(CASES)
 
+$(DEMOS:%=models/%): ; # they come with the source
+
 models/%.gguf: | $(RUN)
 	@BITRUN_MODELS=models BITRUN_MODEL_LIST="$(MODELS)" $(RUN) pull $*
 

@@ -176,6 +176,16 @@ static void fill_from_ordered(CodeBlock *block, int group, const Matrix *source,
 typedef uint8_t Bytes16 __attribute__((vector_size(16), may_alias, aligned(1)));
 typedef int8_t Signed16 __attribute__((vector_size(16)));
 
+static inline Bytes16 times(Bytes16 bytes, uint8_t factor) {
+#ifdef __wasm__ // it cannot multiply bytes, and clang would take them one by one
+    typedef uint16_t Words8 __attribute__((vector_size(16)));
+    Words8 words = (Words8)bytes;
+    return (Bytes16)((words * factor & 0xff) | (words & 0xff00) * factor);
+#else
+    return bytes * factor;
+#endif
+}
+
 // Appends the next digit of each fraction to `codes`; see take_digits in formats.c. A fraction is
 // kept 128 too low, which tripling preserves, because SSE2 compares only signed bytes.
 static inline Bytes16 add_digit(Bytes16 codes, Bytes16 fractions) {
@@ -205,7 +215,7 @@ static void fill_from_ptq1_0(CodeBlock *restrict block, const Matrix *source, co
             UNROLLED (int f = 0; f < 4; f++) {
                 int quad = 4 * j + f, k = quad < 20 ? f : quad < 30 ? 4 + f % 2 : 6;
                 quads[f] = fractions[k];
-                fractions[k] *= (uint8_t)(k == 6 ? 9 : 3);
+                fractions[k] = times(fractions[k], k == 6 ? 9 : 3);
             }
             UNROLLED (int f = 3; f >= 0; f--)
                 codes = add_digit(codes, quads[f]);

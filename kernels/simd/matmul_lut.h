@@ -165,6 +165,59 @@ INLINE void build_tables(LutTile tile, int slice) {
 
 // ---- The hot loops: each adds one slice to all the rows.
 
+#ifdef __wasm__
+// A JIT keeps the order of the loads, while clang moves each addition down to the store that needs
+// it. So a row's vectors are finished one by one here, or all their entries would be spilled.
+
+// Returns vector v of the sum of a row's entries in the tables from `first` to `end`.
+INLINE U16 look_up(LutTile tile, uint64_t indices, int first, int end, int v) {
+    uint32_t size = tile.vectors * WIDTH;
+    int place = first * entries_of(tile, 0) * tile.vectors + v;
+    U16 sum = {0};
+    UNROLLED (int j = first; j < end; place += entries_of(tile, j++) * tile.vectors) {
+        int by = first_bit(tile, j) - __builtin_ctz(size);
+        uint32_t offset = (uint32_t)(by < 0 ? indices << -by : indices >> by);
+        const uint8_t *entry = (uint8_t *)tile.lut + (offset & ((size << bits_of(tile, j)) - size));
+        OPAQUE(entry); // so that `place` becomes the load's constant offset
+        sum += ((const U16 *)entry)[place];
+    }
+    return sum;
+}
+
+// As the function of this name below.
+INLINE void add_slice_to_rows(LutTile tile, int slice, bool first, bool last) {
+    bool wide = tile.layout == LAYOUT_CODES;
+    const TokenWords factors[2] = {tile.lut->multipliers[2 * slice],
+                                   tile.lut->multipliers[2 * slice + 1]};
+    ROLLED (size_t r = 0; r < tile.rows; r++) {
+        uint64_t indices = tile.indices[r];
+        U16 *kept = tile.sums + r * (wide ? 2 : 1) * tile.vectors;
+        F32 *totals = tile.totals + 2 * r * tile.vectors;
+        float row_scale = last ? tile.row_scales[r] : 0;
+        OPAQUE(kept);
+        OPAQUE(totals);
+        UNROLLED (int v = 0; v < tile.vectors; v++) {
+            U16 a = look_up(tile, indices, 0, wide ? 4 : tables_in(tile), v);
+            U16 b = look_up(tile, indices, 4, wide ? 8 : 4, v);
+            if (!wide && !first)
+                a += kept[v];
+            if (!wide && !last)
+                kept[v] = a;
+            UNROLLED (int i = 2 * v; i < 2 * v + 2; i++) {
+                I32 sum = widen_four((I16)a, i % 2);
+                if (wide)
+                    sum = add_scaled_words(first ? (I32){0} : (I32)kept[i], (I16)a, (I16)b,
+                                           (I16)factors[0].vectors[v], (I16)factors[1].vectors[v],
+                                           i % 2);
+                if (wide && !last)
+                    kept[i] = (U16)sum;
+                if (last)
+                    totals[i] += to_floats(sum) * (row_scale * tile.lut->token_scales[i]);
+            }
+        }
+    }
+}
+#else
 // Adds the entry whose index is `bits` bits of `indices`, from `first` on.
 INLINE void add_entry(U16 *sums, int vectors, const U16 *table, uint64_t indices, int first,
                       int bits) {
@@ -248,6 +301,7 @@ INLINE void add_slice_to_rows(LutTile tile, int slice, bool first, bool last) {
             add_to_totals(tile, r, sums, token_scales);
     }
 }
+#endif
 
 // The sums of LAYOUT_ROWS run on from group to group. LAYOUT_CODES has four slices in a group, and
 // the others two.

@@ -77,7 +77,7 @@ INLINE void add_parts(U8 parts[LINE][2], const SignBlock *block, WeightSource so
     if (source == FROM_BLOCK)
         prefetch(block->signs[j], AHEAD);
     UNROLLED (int v = 0; v < LINE; v++) {
-        U8 bits = ((const U8 *)block->signs[j])[v], nibbles[2] = {bits & 15, bits >> 4};
+        U8 bits = ((const U8 *)block->signs[j])[v], nibbles[2] = {bits & 15, high_nibbles(bits)};
         UNROLLED (int n = 0; n < 2; n++) {
             if (source == FROM_BLOCK_KEPT)
                 unpacked->nibbles[2 * j + n][v] = nibbles[n];

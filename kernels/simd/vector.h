@@ -147,6 +147,14 @@ INLINE U8 take_field(U8 packed, int shift, int place) {
     return (U8)((U16)packed >> (shift - place)) & (uint8_t)(3 << place);
 }
 
+INLINE U8 high_nibbles(U8 bytes) {
+#ifdef __wasm__ // on x86, a JIT would build a mask anew for each shift of bytes
+    return (U8)((U16)bytes >> 4) & 15;
+#else
+    return bytes >> 4;
+#endif
+}
+
 // Puts one quad of int8 activations into every 32-bit lane.
 INLINE U8 repeat_quad(const void *q) {
     int32_t quad;
@@ -173,7 +181,12 @@ INLINE void prefetch_lines(const void *place, size_t ahead, size_t lines) {
 
 // Keeps the compiler from moving loads above this point. Without it, gcc hoists so many loads that
 // it spills registers.
+// For WebAssembly, clang moves arithmetic down to its use, and the loads must be free to follow.
+#ifdef __wasm__
+#define FENCE() (void)0
+#else
 #define FENCE() __asm__ volatile("" ::: "memory")
+#endif
 
 // Hides a pointer's value from the compiler. Without it, gcc derives a separate pointer for each
 // constant offset from it, and spends registers or instructions on them.

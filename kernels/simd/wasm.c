@@ -93,9 +93,13 @@ INLINE U8 average(U8 a, U8 b) {
     return (U8)OP(u8x16_avgr, a, b);
 }
 
+INLINE U16 widen_bytes(U8 bytes, bool high) {
+    return (U16)(high ? wasm_u16x8_extend_high_u8x16((v128_t)bytes)
+                      : wasm_u16x8_extend_low_u8x16((v128_t)bytes));
+}
+
 INLINE U16 add_scaled_bytes(U16 sums, U8 a, U8 b, uint8_t a_factor, uint8_t b_factor, bool high) {
-    U16 words = (U16)(high ? zip_high(a, b) : zip_low(a, b));
-    return sums + (words & 255) * a_factor + (words >> 8) * b_factor;
+    return sums + widen_bytes(a, high) * a_factor + widen_bytes(b, high) * b_factor;
 }
 
 typedef I32 Words;
