@@ -126,7 +126,8 @@ static void a_message_names_its_stop_sequence(void) {
     CHECK_AT(answer_to(MESSAGES, HI ",'stop_sequences':['x','y']"), "stop_reason", "'end_turn'");
 }
 
-// A prompt that the only slot reuses to its last token is the one that came before.
+// A prompt that the only slot reuses to its last token is the one that came before. In both APIs,
+// the results come in the opposite order to their calls.
 static void an_agents_history_gives_the_prompt_of_a_chat(void) {
     START_SCRIPTED("--chat-template qwen3.5 -np 1", "</think>", "\n\n", "Done");
     const char *chat = CHAT_TOOLS
@@ -145,9 +146,9 @@ static void an_agents_history_gives_the_prompt_of_a_chat(void) {
         "{'id':'m','role':'assistant','content':[{'type':'output_text','text':'Wait.'}]},"
         "{'type':'function_call','call_id':'1','name':'clock','arguments':'{\\'at\\':7}'},"
         "{'type':'function_call','call_id':'2','name':'clock','arguments':'{}'},"
+        "{'type':'function_call_output','call_id':'2','output':'Error:\\nno'},"
         "{'type':'function_call_output','call_id':'1','output':[{'type':'input_text','text':'a'},"
-        "{'type':'input_text','text':'b'}]},"
-        "{'type':'function_call_output','call_id':'2','output':'Error:\\nno'}]");
+        "{'type':'input_text','text':'b'}]}]");
     CHECK(number_at(json, "usage.input_tokens") == count);
     CHECK(number_at(json, "usage.input_tokens_details.cached_tokens") >= count - 1);
     json = answer_to(
@@ -159,11 +160,37 @@ static void an_agents_history_gives_the_prompt_of_a_chat(void) {
         "{'type':'thinking','thinking':'Hmm','signature':'a'},{'type':'text','text':'Wait.'},"
         "{'type':'tool_use','id':'1','name':'clock','input':{'at':7}},"
         "{'type':'tool_use','id':'2','name':'clock','input':{}}]},{'role':'user','content':["
+        "{'type':'tool_result','tool_use_id':'2','is_error':true,'content':'no'},"
         "{'type':'tool_result','tool_use_id':'1','content':[{'type':'text','text':'a'},"
-        "{'type':'text','text':'b'}]},"
-        "{'type':'tool_result','tool_use_id':'2','is_error':true,'content':'no'}]}]");
+        "{'type':'text','text':'b'}]}]}]");
     double fresh = number_at(json, "usage.input_tokens");
     CHECK(fresh <= 1 && fresh + number_at(json, "usage.cache_read_input_tokens") == count);
+}
+
+// Each character of `calls` and of `results` is an id, and a result's text is its index. Returns
+// those indexes in the order in which the prompt has them.
+static const char *order_in_prompt(const char *calls, const char *results) {
+    const char *body = "{'messages':[{'role':'user','content':'Hi'},{'role':'ai','tool_calls':[{}";
+    for (; *calls; calls++)
+        body = print("%s,{'id':'%c','function':{'name':'clock'}}", body, *calls);
+    body = print("%s]}", body);
+    for (int i = 0; results[i]; i++)
+        body = print("%s,{'role':'tool','tool_call_id':'%c','content':'#%d'}", body, results[i], i);
+    const char *prompt = text_at(post("/apply-template", print("%s]}", body)).json, "prompt");
+    const char *order = "";
+    while ((prompt = strchr(prompt, '#')) != NULL)
+        order = print("%s%c", order, *++prompt);
+    return order;
+}
+
+static void results_get_the_order_of_their_calls(void) {
+    start_greeter("--chat-template qwen3.5");
+    CHECK_SAME(order_in_prompt("abc", "abc"), "012");
+    CHECK_SAME(order_in_prompt("abc", "cab"), "120");
+    CHECK_SAME(order_in_prompt("abc", "cxa"), "210"); // an unknown id keeps its place
+    CHECK_SAME(order_in_prompt("aab", "baa"), "120"); // equal ids keep their order
+    CHECK_SAME(order_in_prompt("abc", "cb"), "10");
+    CHECK_SAME(order_in_prompt("", "ba"), "01");
 }
 
 static void schemas_and_tool_choices_constrain(void) {
@@ -270,6 +297,7 @@ int main(void) {
     RUN_SERVED(a_message_has_a_block_for_each_part);
     RUN_SERVED(a_message_names_its_stop_sequence);
     RUN_SERVED(an_agents_history_gives_the_prompt_of_a_chat);
+    RUN_SERVED(results_get_the_order_of_their_calls);
     RUN_SERVED(schemas_and_tool_choices_constrain);
     RUN_SERVED(responses_refuses_by_name);
     RUN_SERVED(messages_refuses_by_name);

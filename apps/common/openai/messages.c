@@ -240,6 +240,69 @@ static bool add_message(MessageReader *r, const Json *message) {
     return add(r, role, &out);
 }
 
+// ---- Tool results
+
+enum { MAX_ORDERED_RESULTS = 256 }; // after one reply; pairing takes quadratic time
+
+static bool is_result(const Json *message) {
+    const Json *given = filled_string(message, "role");
+    const char *role = given ? find_role(given->text) : NULL;
+    return role && strcmp(role, "tool") == 0;
+}
+
+// Returns the index of the first result with the call's id that is not paired yet, or -1.
+static int find_result(const Json *call, const Json *const *ids, const bool *is_paired, int count) {
+    const Json *id = filled_string(call, "id");
+    for (int i = 0; id && i < count; i++)
+        if (!is_paired[i] && ids[i] && ids[i]->text.size == id->text.size &&
+            memcmp(ids[i]->text.data, id->text.data, id->text.size) == 0)
+            return i;
+    return -1;
+}
+
+// Chat formats show the model no ids, so it pairs results with calls by their order. The results
+// that follow `reply` have just been added, and this puts them in the order of its calls. One whose
+// id matches no call keeps its place.
+static void order_results(MessageReader *r, const Json *reply) {
+    const Json *ids[MAX_ORDERED_RESULTS];
+    int count = 0, paired = 0;
+    for (const Json *result = reply->next; is_result(result); result = result->next) {
+        if (count == MAX_ORDERED_RESULTS)
+            return;
+        ids[count++] = filled_string(result, "tool_call_id");
+    }
+    bitrun_message *results = (bitrun_message *)(r->messages.data + r->messages.size) - count;
+    bitrun_message ordered[MAX_ORDERED_RESULTS];
+    bool is_paired[MAX_ORDERED_RESULTS] = {false};
+    const Json *calls = json_field(reply, "tool_calls");
+    for (const Json *call = first_item(calls); call; call = next_item(calls, call)) {
+        int index = find_result(call, ids, is_paired, count);
+        if (index >= 0) {
+            is_paired[index] = true;
+            ordered[paired++] = results[index];
+        }
+    }
+    for (int i = 0, next = 0; next < paired; i++)
+        if (is_paired[i])
+            results[i] = ordered[next++];
+}
+
+// ---- The whole list
+
+static bool add_messages(MessageReader *r, const Json *all) {
+    const Json *last_turn = NULL; // the last message that is no result
+    int index = 0;
+    for (const Json *message = all->first; message; message = message->next, index++) {
+        if (!add_message(r, message))
+            return blame_item("messages", index, r->error);
+        if (!is_result(message))
+            last_turn = message;
+        else if (last_turn && !is_result(message->next))
+            order_results(r, last_turn);
+    }
+    return true;
+}
+
 // Chat formats expect one system message at the start, so several there become its paragraphs.
 static bool merge_system_messages(Conversation *c, Arena *arena, Error *error) {
     int systems = 0;
@@ -262,12 +325,10 @@ bool read_messages(const Json *all, Conversation *c, Arena *arena, Error *error)
     if (!json_check_type(all, "messages", JSON_ARRAY, error))
         return false;
     MessageReader reader = {.arena = arena, .error = error};
-    int index = 0;
-    for (const Json *message = all->first; message; message = message->next, index++)
-        if (!add_message(&reader, message)) {
-            free(reader.messages.data);
-            return blame_item("messages", index, error);
-        }
+    if (!add_messages(&reader, all)) {
+        free(reader.messages.data);
+        return false;
+    }
     c->count = (int)(reader.messages.size / sizeof *c->messages);
     c->messages = (bitrun_message *)buffer_keep(&reader.messages, arena, error);
     return c->messages && merge_system_messages(c, arena, error);

@@ -35,12 +35,14 @@ extern const RequestFormat responses_request, messages_request;
 
 // Adds a member to the object that is open, unless the value is NULL.
 void put_member(Buffer *out, const char *key, const Json *value);
+// Writes a message up to the value of its `content`. `call_id` is for a tool's result, or NULL.
+void open_message(Translation *t, const char *role, const Json *call_id);
 // `content` is a string or a list of parts, and may be NULL.
-void put_message(Translation *t, const char *role, const Json *content);
+void put_message(Translation *t, const char *role, const Json *call_id, const Json *content);
 // These three add to the assistant's turn.
 void put_reply_part(Translation *t, const Json *part);
 void put_thought(Translation *t, const Json *text);
-void put_call(Translation *t, const Json *name, const Json *arguments);
+void put_call(Translation *t, const Json *id, const Json *name, const Json *arguments);
 // Writes the assistant's turn, if there is one.
 void end_turn(Translation *t);
 

@@ -17,7 +17,7 @@ static bool put_system(Translation *t) {
         if (!check_content(block, &r->error))
             return blame("system", &r->error) || blame_field(r, "system");
         if (!is_billing_header(block) && !is_word(block, ""))
-            put_message(t, "system", block);
+            put_message(t, "system", NULL, block);
     }
     return true;
 }
@@ -29,16 +29,15 @@ static bool has_type(const Json *block, const char *type) {
 static void put_reply(Translation *t, const Json *content) {
     for (const Json *block = first_item(content); block; block = next_item(content, block))
         if (has_type(block, "tool_use"))
-            put_call(t, json_field(block, "name"), json_field(block, "input"));
+            put_call(t, json_field(block, "id"), json_field(block, "name"),
+                     json_field(block, "input"));
         else
             put_reply_part(t, block);
 }
 
-// Writes a message with `first`, which is JSON or "", and then all blocks but the tools' results.
-static void put_blocks(Translation *t, const char *role, const char *first, const Json *content) {
-    end_turn(t);
-    write_comma(&t->out);
-    write_format(&t->out, "{\"role\":\"%s\",\"content\":[%s", role, first);
+// Finishes an open message with `first`, which is JSON or "", and all blocks but the tool results.
+static void put_blocks(Translation *t, const char *first, const Json *content) {
+    write_format(&t->out, "[%s", first);
     for (const Json *block = first_item(content); block; block = next_item(content, block))
         if (!has_type(block, "tool_result")) {
             write_comma(&t->out);
@@ -50,8 +49,8 @@ static void put_blocks(Translation *t, const char *role, const char *first, cons
 // No chat format has a mark for a tool that failed, so the result says it.
 static void put_result(Translation *t, const Json *block) {
     const Json *is_error = json_field(block, "is_error");
-    put_blocks(t, "tool", is_error && is_error->boolean ? "\"Error:\"" : "",
-               json_field(block, "content"));
+    open_message(t, "tool", json_field(block, "tool_use_id"));
+    put_blocks(t, is_error && is_error->boolean ? "\"Error:\"" : "", json_field(block, "content"));
 }
 
 // The results come first, as the API demands. The other blocks make one message.
@@ -64,8 +63,10 @@ static bool put_user_turn(Translation *t, const char *role, const Json *content)
             has_text = true;
         else
             return false;
-    if (has_text)
-        put_blocks(t, role, "", content);
+    if (has_text) {
+        open_message(t, role, NULL);
+        put_blocks(t, "", content);
+    }
     return true;
 }
 

@@ -11,7 +11,7 @@ static bool put_input_message(Translation *t, const Json *item) {
     if (!role)
         return false;
     if (strcmp(role, "assistant") != 0)
-        put_message(t, role, content);
+        put_message(t, role, NULL, content);
     else
         for (const Json *part = first_item(content); part; part = next_item(content, part))
             put_reply_part(t, part);
@@ -27,7 +27,7 @@ static void put_reasoning(Translation *t, const Json *item) {
 }
 
 static bool put_item(Translation *t, const Json *item) {
-    const Json *type = json_field(item, "type");
+    const Json *type = json_field(item, "type"), *call_id = json_field(item, "call_id");
     if (is_word(type, "item_reference") ||
         (!type && json_field(item, "id") && !json_field(item, "role")))
         return FAIL(&t->request->error, "item_reference is not supported; " STATELESS);
@@ -36,9 +36,9 @@ static bool put_item(Translation *t, const Json *item) {
     if (is_word(type, "reasoning"))
         put_reasoning(t, item);
     else if (is_word(type, "function_call"))
-        put_call(t, json_field(item, "name"), json_field(item, "arguments"));
+        put_call(t, call_id, json_field(item, "name"), json_field(item, "arguments"));
     else if (is_word(type, "function_call_output"))
-        put_message(t, "tool", json_field(item, "output"));
+        put_message(t, "tool", call_id, json_field(item, "output"));
     else
         return refuse_type(t->request, "input", "an item", type);
     return true;
@@ -58,9 +58,9 @@ static bool put_input(Translation *t) {
     if (!refuse_stored(r) || !read_field(r, "instructions", JSON_STRING, &instructions))
         return false;
     if (instructions && instructions->text.size > 0)
-        put_message(t, "system", instructions);
+        put_message(t, "system", NULL, instructions);
     if (json_is(input, JSON_STRING)) {
-        put_message(t, "user", input);
+        put_message(t, "user", NULL, input);
         return true;
     }
     if (!check_type(r, input, "input", JSON_ARRAY))

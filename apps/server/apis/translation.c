@@ -31,10 +31,16 @@ void end_turn(Translation *t) {
     t->parts.size = t->calls.size = 0;
 }
 
-void put_message(Translation *t, const char *role, const Json *content) {
+void open_message(Translation *t, const char *role, const Json *call_id) {
     end_turn(t);
     write_comma(&t->out);
-    write_format(&t->out, "{\"role\":\"%s\",\"content\":", role);
+    write_format(&t->out, "{\"role\":\"%s\"", role);
+    put_member(&t->out, "tool_call_id", call_id);
+    write_format(&t->out, ",\"content\":");
+}
+
+void put_message(Translation *t, const char *role, const Json *call_id, const Json *content) {
+    open_message(t, role, call_id);
     write_json(&t->out, content ? content : &(Json){.type = JSON_NULL});
     write_format(&t->out, "}");
 }
@@ -51,12 +57,14 @@ void put_thought(Translation *t, const Json *text) {
     write_format(&t->parts, "}");
 }
 
-void put_call(Translation *t, const Json *name, const Json *arguments) {
+void put_call(Translation *t, const Json *id, const Json *name, const Json *arguments) {
     write_comma(&t->calls);
     write_format(&t->calls, "{\"function\":{");
     put_member(&t->calls, "name", name);
     put_member(&t->calls, "arguments", arguments);
-    write_format(&t->calls, "}}");
+    write_format(&t->calls, "}");
+    put_member(&t->calls, "id", id);
+    write_format(&t->calls, "}");
 }
 
 // ---- Tools and schemas
