@@ -215,6 +215,19 @@ class Package(unittest.TestCase):
         self.text(1)  # this waits behind the job that frees its contexts
         self.assertEqual(len(self.model._handles.contexts), 1)
 
+    def test_a_batch_stays_within_the_models_memory(self):
+        def contexts_of_a_batch(**limits):
+            with bitrun.Model("demo-bonsai", threads=1, **limits) as model:
+                batch = model.generate_batch(["ROMEO:"] * 8, max_tokens=2)
+                next(batch)
+                return len(model._handles.contexts)
+
+        # The demo's KV cache takes 17 MB for 4,096 tokens.
+        self.assertEqual(contexts_of_a_batch(context=4096), 8)
+        self.assertEqual(contexts_of_a_batch(context=4096, memory=1000), 8)
+        self.assertEqual(contexts_of_a_batch(context=4096, memory=80), 3)
+        self.assertEqual(contexts_of_a_batch(context=4096, memory=40), 1)
+
     def test_both_programs_are_commands(self):
         folder = Path(sys.executable).parent
         version = subprocess.check_output([folder / "bitrun", "--version"], text=True)

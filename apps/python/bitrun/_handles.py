@@ -9,6 +9,8 @@ from bitrun import _native as native
 from bitrun._errors import ArgumentError, TooLongError
 from bitrun._native import INT8_SETTINGS, NativeMessage, NativeOptions, checked, library
 
+SMALL_CONTEXT = 256  # tokens
+
 
 class Handles:
     """What the library has allocated for one model. Only the model's worker calls the methods."""
@@ -55,6 +57,25 @@ class Handles:
             context = checked(library.bitrun_context_share, self.contexts[0], self.options)
             self.contexts.append(context)
         return context
+
+    def count_fitting(self, most: int) -> int:
+        """Return how many contexts, from 1 to `most`, can run at once in the memory.
+
+        When the system runs short, KV caches wait for each other, so only a context's fixed part
+        has to fit. Nothing makes them wait at the limit `memory`, so there they must fit when full.
+        """
+        self.check_open()
+        trial = NativeOptions.from_buffer_copy(self.options)
+        size: int = library.bitrun_context_size(self.contexts[0])
+        trial.context = size if self.options.memory > 0 else min(size, SMALL_CONTEXT)
+        for count in range(most, 1, -1):
+            trial.sequences = trial.fewest_sequences = count
+            context = library.bitrun_context_new(self.model, trial, None)
+            fits = context and not library.bitrun_context_warning(context)
+            library.bitrun_context_free(context)
+            if fits:
+                return count
+        return 1
 
     def give_back(self, context: int) -> None:
         """Only one context stays idle, so that the others' memory returns to the system."""

@@ -109,7 +109,8 @@ class Model:
         """Continue many texts in shared passes, and give a finished Stream for each, in order.
 
         Each has the text that `generate` would give, and raises its own error when it is read.
-        `texts` is read as needed. `parallel` of them run at once: the model's `streams`, or 8.
+        `texts` is read as needed. `parallel` of them run at once: by default the model's `streams`,
+        or else as many as fit the memory, up to 8.
         """
         if isinstance(texts, str):
             raise TypeError("generate_batch takes a list of texts; for one, use generate")
@@ -178,7 +179,8 @@ class Model:
         """Refuse at once what every prompt would be refused for. Return how many run together."""
         self._worker.call(lambda: self._handles.check_options(settings))
         if parallel is None:
-            return min(self._handles.options.sequences or USUAL_PARALLEL, MAX_PARALLEL)
+            streams: int = min(self._handles.options.sequences, MAX_PARALLEL)
+            return streams or self._worker.call(lambda: self._handles.count_fitting(USUAL_PARALLEL))
         if not 1 <= operator.index(parallel) <= MAX_PARALLEL:
             raise ArgumentError(f"parallel is {parallel}, not from 1 to {MAX_PARALLEL}")
         return parallel
