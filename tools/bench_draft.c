@@ -3,6 +3,7 @@
 // wrong one. The Makefile links this with --wrap=sampler_guess, which needs the GNU linker or lld.
 //
 //     bench_draft MODEL.gguf KERNELS ROUNDS PROMPT GENERATE CHANCE...
+#include "apps/cli/inspect/statistics.h"
 #include "engine/context.h"
 
 enum { MOST_TOKENS = 4096, MOST_ROUNDS = 99 };
@@ -73,15 +74,6 @@ static void run_both(bitrun_model *model, bitrun_context *first, bitrun_options 
     }
 }
 
-static int compare_doubles(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double median(double *values, int count) {
-    qsort(values, count, sizeof *values, compare_doubles);
-    return (values[(count - 1) / 2] + values[count / 2]) / 2;
-}
-
 static void compare(bitrun_model *model, bitrun_context *first, bitrun_options options, int rounds,
                     int prompt) {
     double prefill[MOST_ROUNDS], decode[MOST_ROUNDS], seconds[MOST_ROUNDS];
@@ -95,8 +87,8 @@ static void compare(bitrun_model *model, bitrun_context *first, bitrun_options o
         accepted += drafting.context->generation.accepted;
     }
     printf("chance %.2f: decode %.2f times %.1f tokens/s, prefill %.2f times; %d of %d accepted\n",
-           chance, median(decode, rounds), (options.max_tokens - 1) / median(seconds, rounds),
-           median(prefill, rounds), accepted, drafted);
+           chance, median_of(decode, rounds), (options.max_tokens - 1) / median_of(seconds, rounds),
+           median_of(prefill, rounds), accepted, drafted);
 }
 
 int main(int argc, char **argv) {

@@ -5,6 +5,7 @@
 // its own run of indices and then from the others'. A loop lasts as long as its busiest thread,
 // plus a microsecond for the barrier. What happens outside the loops counts in full. The memory
 // bandwidth and the traffic between the cores' caches are ignored, so real speed-ups are lower.
+#include "apps/cli/inspect/statistics.h"
 #include "base/platform.h"
 #include "base/pool.h"
 
@@ -88,10 +89,6 @@ typedef struct {
     long barriers;             // for each generated token
 } Trial;
 
-static int compare_seconds(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 // An interrupt counts in full against one simulated thread, while the others wait for it. So this
 // takes the median step, and `measure` keeps the best round.
 static bool time_steps(Trial *trial, const int *id, double *seconds, Error *error) {
@@ -108,8 +105,7 @@ static bool time_steps(Trial *trial, const int *id, double *seconds, Error *erro
         steps[i] = simulated_seconds() - start;
     }
     trial->barriers = barriers / GENERATED;
-    qsort(steps, GENERATED, sizeof *steps, compare_seconds);
-    *seconds = steps[GENERATED / 2];
+    *seconds = median_of(steps, GENERATED);
     return true;
 }
 

@@ -107,15 +107,8 @@ static bool read_flags(Options *o, RawFlags *raw, char **arguments, Error *error
         {{"-q", "--quiet", "--log-disable"}, .on = &o->quiet},
 
         {{"-t", "--threads"}, .text = &raw->threads},
-        {{"-c", "--ctx-size"}, .integer = &lib->context, .max = BITRUN_MAX_CONTEXT},
-        CACHE_TYPE_FLAGS(lib),
-        {{"-b", "--batch-size"}, .integer = &lib->batch, .min = 1, .max = BITRUN_MAX_CONTEXT},
-        {{"--memory"}, .integer = &lib->memory, .min = 1, .max = INT_MAX},
-        {{"--no-mmap"}, .on = &lib->no_mmap},
-        {{"--mmap"}, .off = &lib->no_mmap},
+        LOADING_FLAGS(lib),
         {{"--kernels"}, .text = &lib->kernels, .modes = ~(unsigned)MODE_SELFTEST},
-        {{"--full-head"}, .on = &lib->full_head},
-        {{"--no-draft"}, .on = &lib->no_draft},
         {{"-np", "--parallel"}, .integer = &o->parallel, .min = -1, .max = MAX_PARALLEL},
 
         {{"--embed"}, .on = &raw->embed},

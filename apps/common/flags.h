@@ -33,9 +33,17 @@ typedef struct {
     bool once;      // only its last value counts, so giving it twice deserves a warning
 } Flag;
 
-// Rows for a table of flags. `lib` points to bitrun_options.
+// The rows of both programs' tables that say how the model is loaded and how large its contexts
+// are. `lib` points to bitrun_options.
 // clang-format off
-#define CACHE_TYPE_FLAGS(lib) \
+#define LOADING_FLAGS(lib) \
+    {{"-c", "--ctx-size"}, .integer = &(lib)->context, .max = BITRUN_MAX_CONTEXT}, \
+    {{"-b", "--batch-size"}, .integer = &(lib)->batch, .min = 1, .max = BITRUN_MAX_CONTEXT}, \
+    {{"--memory"}, .integer = &(lib)->memory, .min = 1, .max = INT_MAX}, \
+    {{"--no-mmap"}, .on = &(lib)->no_mmap}, \
+    {{"--mmap"}, .off = &(lib)->no_mmap}, \
+    {{"--full-head"}, .on = &(lib)->full_head}, \
+    {{"--no-draft"}, .on = &(lib)->no_draft}, \
     {{"-ctk", "--cache-type-k"}, .cache_type = &(lib)->cache_type_k}, \
     {{"-ctv", "--cache-type-v"}, .cache_type = &(lib)->cache_type_v}
 // clang-format on

@@ -182,7 +182,7 @@ static void add(Reply *reply, const Output *output) {
     } else if (is_llama(reply)) {
         write_llama_object(&reply->body, reply, output, true);
     } else {
-        write_text(&reply->body, text_of(reply->index > 0 ? "," : ""));
+        write_comma(&reply->body);
         write_choice(&reply->body, reply, output, true);
     }
 }

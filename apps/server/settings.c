@@ -48,10 +48,6 @@ static bool read_flags(Settings *s, RawFlags *raw, char **arguments, Arena *aren
         {{"--chat-template"}, .text = &lib->chat_format},
         {{"--pooling"}, .text = &raw->pooling},
         {{"--kernels"}, .text = &lib->kernels},
-        {{"--no-mmap"}, .on = &lib->no_mmap},
-        {{"--mmap"}, .off = &lib->no_mmap},
-        {{"--no-draft"}, .on = &lib->no_draft},
-        {{"--full-head"}, .on = &lib->full_head},
 
         {{"--host"}, .text = &s->host},
         {{"--port"}, .integer = &s->port, .max = UINT16_MAX},
@@ -65,10 +61,7 @@ static bool read_flags(Settings *s, RawFlags *raw, char **arguments, Arena *aren
         {{"--ui", "--webui"}, .off = &s->no_page},
 
         {{"-np", "--parallel"}, .integer = &lib->sequences, .min = -1, .max = MAX_SLOTS},
-        {{"-c", "--ctx-size"}, .integer = &lib->context, .max = BITRUN_MAX_CONTEXT},
-        CACHE_TYPE_FLAGS(lib),
-        {{"-b", "--batch-size"}, .integer = &lib->batch, .min = 1, .max = BITRUN_MAX_CONTEXT},
-        {{"--memory"}, .integer = &lib->memory, .min = 1, .max = INT_MAX},
+        LOADING_FLAGS(lib),
         {{"-t", "--threads"}, .integer = &lib->threads, .min = -1, .max = MAX_THREADS},
 
         SAMPLING_FLAGS(lib, &raw->sampling, 0),

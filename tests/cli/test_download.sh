@@ -1,41 +1,27 @@
 #!/bin/sh
 # `bitrun pull` against tests/helpers/http_server.c.
 . tests/helpers/test.sh
+. tests/helpers/mock.sh
 
-if ! command -v curl >/dev/null; then
-    skip_all download "curl is not installed"
-fi
 export BITRUN_MODELS="$TMP/my models" BITRUN_MODEL_LIST="$TMP/list"
 unset HF_ENDPOINT
-# Neither a proxy nor the user's .curlrc may come between curl and the server.
-export no_proxy='*' NO_PROXY='*' CURL_HOME="$TMP"
-: >"$TMP/.curlrc"
 
 # 20,000 numbered lines, so that bytes in the wrong place change the hash.
 awk 'BEGIN { for (i = 0; i < 20000; i++) printf "%09d\n", i }' >"$TMP/content"
 size=200000
 sha256=9eede68c48f64a4472eff7cbc7dd91f9f79dc61bb1825f54a5cfc4032d1dfa52
 
-mkfifo "$TMP/port" "$TMP/release"
-${EMULATOR:-} "$BUILD/tests/helpers/http_server" "$TMP/content" <"$TMP/release" >"$TMP/port" 2>>"$TMP/requests" &
-server=$!
-exec 3>"$TMP/release"
-read -r port <"$TMP/port"
+# A line on descriptor 3 releases a download that is held. It is opened for reading too, so that
+# opening it does not wait for the mock.
+mkfifo "$TMP/requests.input"
+exec 3<>"$TMP/requests.input"
+start_mock requests "$TMP/content"
+port=$mock_port
 
 # A second server has a real model.
 model=models/demo-bonsai.gguf
-mkfifo "$TMP/second port"
-${EMULATOR:-} "$BUILD/tests/helpers/http_server" $model >"$TMP/second port" 2>>"$TMP/second requests" &
-second_server=$!
-read -r second_port <"$TMP/second port"
-cleanup() {
-    kill "$server" "$second_server"
-}
-# Without a port, the URLs below would lead to whatever listens on port 80.
-if [ -z "$port" ] || [ -z "$second_port" ]; then
-    fail "download: $BUILD/tests/helpers/http_server did not start"
-    exit 1
-fi
+start_mock "second requests" $model
+second_port=$mock_port
 pin=/resolve/683f7be2629342a50987627b40881e54761a2430
 
 cat >"$TMP/list" <<END

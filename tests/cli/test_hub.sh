@@ -1,30 +1,18 @@
 #!/bin/sh
 # `bitrun pull` of files that no list has. Two tests/helpers/http_server.c play the hub and its storage.
 . tests/helpers/program.sh
+. tests/helpers/mock.sh
 
-if ! command -v curl >/dev/null; then
-    skip_all hub "curl is not installed"
-fi
-export BITRUN_MODELS="$TMP/my models" HF_HOME="$TMP/hf" CURL_HOME="$TMP" no_proxy='*' NO_PROXY='*'
+export BITRUN_MODELS="$TMP/my models" HF_HOME="$TMP/hf"
 unset HF_TOKEN HUGGING_FACE_HUB_TOKEN HF_TOKEN_PATH HF_HUB_DISABLE_IMPLICIT_TOKEN
 mkdir "$HF_HOME"
 sha256=$({ sha256sum || shasum -a 256 || sha256; } <$bonsai 2>/dev/null | cut -c 1-64)
 
-mkfifo "$TMP/storage port" "$TMP/hub port"
-${EMULATOR:-} "$BUILD/tests/helpers/http_server" $bonsai >"$TMP/storage port" 2>>"$TMP/storage" &
-storage_server=$!
-read -r storage_port <"$TMP/storage port"
+start_mock storage $bonsai
+storage_port=$mock_port
 storage=http://127.0.0.1:$storage_port
-${EMULATOR:-} "$BUILD/tests/helpers/http_server" $bonsai "$sha256" "$storage/file?signed" >"$TMP/hub port" 2>>"$TMP/hub" &
-hub_server=$!
-read -r hub_port <"$TMP/hub port"
-cleanup() {
-    kill "$storage_server" "$hub_server"
-}
-if [ -z "$storage_port" ] || [ -z "$hub_port" ]; then
-    fail "hub: $BUILD/tests/helpers/http_server did not start"
-    exit 1
-fi
+start_mock hub $bonsai "$sha256" "$storage/file?signed"
+hub_port=$mock_port
 export HF_ENDPOINT="http://127.0.0.1:$hub_port"
 
 start() {

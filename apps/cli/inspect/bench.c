@@ -18,23 +18,9 @@ typedef struct {
     double median, low, high;
 } Spread;
 
-static int compare_doubles(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-void sort_doubles(double *values, size_t count) {
-    qsort(values, count, sizeof *values, compare_doubles);
-}
-
-double quantile(const double *sorted, size_t count, double share) {
-    double place = share * (double)(count - 1);
-    size_t below = (size_t)place, above = MIN(below + 1, count - 1);
-    return sorted[below] + (sorted[above] - sorted[below]) * (place - (double)below);
-}
-
 static Spread spread_of(double *values, int count) {
-    sort_doubles(values, count);
-    return (Spread){quantile(values, count, 0.5), values[0], values[count - 1]};
+    double median = median_of(values, count);
+    return (Spread){median, values[0], values[count - 1]};
 }
 
 // ---- The memory bandwidth: the most that generation could read in a second.

@@ -4,6 +4,7 @@
 
 #include "apps/cli/session.h"
 #include "base/platform.h"
+#include "statistics.h"
 
 // --logits writes the logits after each token, as little-endian f32: tokens x vocabulary.
 bool write_logits(const Session *s, Error *error);
@@ -27,9 +28,5 @@ bool print_info(const Options *options, Error *error);
 bool print_selftest(int threads, Error *error);
 // Fails if the options name a kernel set or a chat format that does not exist, and suggests one.
 bool check_names(const bitrun_options *options, Error *error);
-
-void sort_doubles(double *values, size_t count);
-// Returns the value below which this share of the sorted values lies.
-double quantile(const double *sorted, size_t count, double share);
 
 #endif

@@ -16,10 +16,6 @@ int characters_in(Text text) {
     return count;
 }
 
-static const char *comma(size_t index) {
-    return index > 0 ? "," : "";
-}
-
 // JSON has no infinity, so OpenAI writes -9999 for an impossible token.
 static void write_logprob(Buffer *out, float logprob) {
     write_format(out, "%.9g", MAX(logprob, -9999));
@@ -33,8 +29,10 @@ static void write_token_members(Buffer *out, const bitrun_model *model, bitrun_l
     write_format(out, ",\"logprob\":");
     write_logprob(out, token.logprob);
     write_format(out, ",\"bytes\":[");
-    for (size_t i = 0; i < text.size; i++)
-        write_format(out, "%s%d", comma(i), (uint8_t)text.data[i]);
+    for (size_t i = 0; i < text.size; i++) {
+        write_comma(out);
+        write_format(out, "%d", (uint8_t)text.data[i]);
+    }
     write_format(out, "]");
 }
 
@@ -43,11 +41,13 @@ void write_chat_logprobs(Buffer *out, const bitrun_model *model, const Output *o
     const TokenLogprobs *tokens = tokens_of(output, &count);
     write_format(out, "{\"content\":[");
     for (size_t i = 0; i < count; i++) {
-        write_format(out, "%s{", comma(i));
+        write_comma(out);
+        write_format(out, "{");
         write_token_members(out, model, tokens[i].picked);
         write_format(out, ",\"top_logprobs\":[");
         for (int rank = 0; rank < tokens[i].count; rank++) {
-            write_format(out, "%s{", comma(rank));
+            write_comma(out);
+            write_format(out, "{");
             write_token_members(out, model, tokens[i].top[rank]);
             write_format(out, "}");
         }
@@ -73,7 +73,7 @@ static void write_token_name(Buffer *out, Text text) {
 static void write_top_tokens(Buffer *out, const bitrun_model *model, const TokenLogprobs *token) {
     write_format(out, "{");
     for (int rank = 0; rank < token->count; rank++) {
-        write_text(out, text_of(comma(rank)));
+        write_comma(out);
         write_token_name(out, text_of_token(model, token->top[rank].id));
         write_format(out, ":");
         write_logprob(out, token->top[rank].logprob);
@@ -87,12 +87,12 @@ void write_text_logprobs(Buffer *out, const bitrun_model *model, const Output *o
     const TokenLogprobs *tokens = tokens_of(output, &count);
     write_format(out, "{\"tokens\":[");
     for (size_t i = 0; i < count; i++) {
-        write_text(out, text_of(comma(i)));
+        write_comma(out);
         write_token_name(out, text_of_token(model, tokens[i].picked.id));
     }
     write_format(out, "],\"token_logprobs\":[");
     for (size_t i = 0; i < count; i++) {
-        write_text(out, text_of(comma(i)));
+        write_comma(out);
         if (tokens[i].count < 0)
             write_format(out, "null");
         else
@@ -100,7 +100,7 @@ void write_text_logprobs(Buffer *out, const bitrun_model *model, const Output *o
     }
     write_format(out, "],\"top_logprobs\":[");
     for (size_t i = 0; i < count; i++) {
-        write_text(out, text_of(comma(i)));
+        write_comma(out);
         if (tokens[i].count < 0)
             write_format(out, "null");
         else
@@ -108,7 +108,8 @@ void write_text_logprobs(Buffer *out, const bitrun_model *model, const Output *o
     }
     write_format(out, "],\"text_offset\":[");
     for (size_t i = 0; i < count; i++) {
-        write_format(out, "%s%d", comma(i), MAX(*offset, 0));
+        write_comma(out);
+        write_format(out, "%d", MAX(*offset, 0));
         *offset += characters_in(text_of_token(model, tokens[i].picked.id));
     }
     write_format(out, "]}");

@@ -20,6 +20,12 @@ static inline bool blame_item(const char *list, int index, Error *error) {
     return blame(name, error);
 }
 
+// Writes a comma, unless a list or an object has just begun.
+static inline void write_comma(Buffer *out) {
+    if (out->size > 0 && !strchr("[{", out->data[out->size - 1]))
+        write_text(out, text_of(","));
+}
+
 // Writes `before`, such as a brace or a comma, and then "KEY":"TEXT".
 static inline void write_member(Buffer *out, const char *before, const char *key, Text text) {
     write_format(out, "%s\"%s\":", before, key);

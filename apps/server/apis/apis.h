@@ -5,12 +5,6 @@
 
 #include "apps/server/routes.h"
 
-// Writes a comma, unless a list or an object has just begun.
-static inline void write_comma(Buffer *out) {
-    if (out->size > 0 && !strchr("[{", out->data[out->size - 1]))
-        write_text(out, text_of(","));
-}
-
 // ---- translation.c: writes the body of the chat completion
 
 typedef struct {
@@ -43,8 +37,6 @@ void put_message(Translation *t, const char *role, const Json *call_id, const Js
 void put_reply_part(Translation *t, const Json *part);
 void put_thought(Translation *t, const Json *text);
 void put_call(Translation *t, const Json *id, const Json *name, const Json *arguments);
-// Writes the assistant's turn, if there is one.
-void end_turn(Translation *t);
 
 // Writes `tools`. Each must have the type `type` or none, and has its schema under `schema_key`.
 bool put_tools(Translation *t, const char *type, const char *schema_key);

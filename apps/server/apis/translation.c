@@ -18,7 +18,8 @@ bool refuse_type(Request *r, const char *field, const char *what, const Json *ty
 
 // ---- Messages
 
-void end_turn(Translation *t) {
+// Writes the assistant's turn, if there is one.
+static void end_turn(Translation *t) {
     t->out.failed |= t->parts.failed || t->calls.failed;
     if (t->parts.size == 0 && t->calls.size == 0)
         return;
