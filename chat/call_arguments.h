@@ -25,7 +25,8 @@ static inline int wanted_types(const Parts *parts) {
     return is_open && merged.hinted_types ? merged.hinted_types : merged.types;
 }
 
-// Whether a value that is no string may be the parameter. Where only strings are wanted, 1 is "1".
+// Whether the parameter may have this value, which is not a string. If its schema allows only
+// strings, the text 1 is read as "1".
 static inline bool fits_parameter(Compiler *c, const Parts *parts, const Json *value) {
     int wanted = wanted_types(parts);
     return wanted != TYPE_STRING && (wanted & value_type(value)) &&

@@ -117,7 +117,8 @@ static bool check_samples(const ChatSource *source, const ChatFormat *format,
 static bool check_template(const ChatSource *source, const ChatFormat *format,
                            const TemplateTraits *traits, Error *how) {
     bool can_think = chat_thinking(source, format) != THINKS_NEVER;
-    // Turning off a template that always thinks is meant to depart from it.
+    // If the template always thinks, turning thinking off departs from it on purpose. So that case
+    // is not checked.
     bool must_think = can_think && format == chat_format(BONSAI) && always_thinks(traits);
     for (int thinks = must_think; thinks <= can_think; thinks++)
         if (!check_samples(source, format, traits, thinks, how))

@@ -131,8 +131,8 @@ static Value equals(Value a, Value b) {
     return boolean_of(a.kind == b.kind && a.number == b.number && same_text(a.text, b.text));
 }
 
-// A sample's message stands for any text, so whether it holds some word is not known. Only for the
-// tags that the formats treat specially does it speak for itself.
+// A sample's message stands for any text, so a search for a word in it has no known result. The
+// exceptions are the think and tool_response tags, for which the sample's own text decides.
 static bool can_search(Value whole, Value part) {
     bool is_tag = text_has(part.text, "think>") || text_has(part.text, "tool_response>");
     return whole.kind == STRING && part.kind == STRING && is_known(whole) && is_known(part) &&

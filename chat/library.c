@@ -6,7 +6,9 @@
 
 // ---- A model's chat
 
-// The makers' advice on sampling: the file's keys, and for qwen35 PrismML's advice beneath them.
+// The recommended sampling settings: the file's keys, and for qwen35 PrismML's values where the
+// file has none. A model's name is not reliable, so the first Bonsai 27B is recognised by its lack
+// of rotations.
 static Sampling sampling_of_reply(const Gguf *gguf, bool thinks) {
     Sampling s = DEFAULT_SAMPLING;
     if (!text_is(text_key(gguf, "general.architecture"), "qwen35"))

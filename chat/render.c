@@ -120,7 +120,7 @@ static int run_of(const bitrun_message *message, const bitrun_message *end, cons
     return count;
 }
 
-// A caller may write a tool's result as the user's message, but that asks nothing new.
+// A caller may send a tool's result as a user message, which then does not count as a question.
 static int last_question(const Renderer *r, const bitrun_message *messages, int count) {
     for (int i = count - 1; i >= 0; i--) {
         if (!has_role(&messages[i], "user"))

@@ -143,7 +143,8 @@ static void release_held(bitrun_context *c, int kept, bool always) {
     if (reply->held_count == 0)
         return;
     int count = MAX(reply->held_count - kept, 0);
-    ReplyPart part = reply->held[0].part; // the others differ at most in being markup
+    // The held tokens are all answer or all reasoning, apart from markup among them.
+    ReplyPart part = reply->held[0].part;
     size_t size = 0;
     for (const HeldToken *held = reply->held; held < reply->held + count && !g->stream.stopped;
          held++) {
@@ -252,6 +253,6 @@ bool chat_reply_steer(bitrun_context *c) {
         return false;
     int forced = reasoning_forced_token(&reply->reasoning, g->options.reasoning_budget,
                                         g->stream.partial_size > 0);
-    // Only a call can make this fail, and a forced token is no part of one.
+    // Only a tool call can make this fail, and a forced token is never part of one.
     return forced >= 0 && chat_reply_accept(c, forced, &(Error){""});
 }

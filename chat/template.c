@@ -78,7 +78,8 @@ static void read_earlier_reasoning(TemplateTraits *t) {
         {"assistant", SAMPLE_REPLY}};
     Trace trace;
     Text text = jinja_trace(&t->template, &(SampleChat){chat, .count = COUNT(chat)}, &trace);
-    // Where the replies of a model that thinks are unknown, their reasoning is left out.
+    // If the trace cannot show how a thinking model's earlier replies are written, their reasoning
+    // is left out.
     t->drops_old_reasoning = !text_has(text, SAMPLE_THOUGHT " before") &&
                              (text_has(text, SAMPLE_REPLY) || writes_think_tags(t));
     t->keeps_latest_reasoning = text_has(text, "<think>\n" SAMPLE_THOUGHT "\n</think>\n\n");

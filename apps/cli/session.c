@@ -110,7 +110,8 @@ const char *session_int8_hint(const Session *s) {
                : "";
 }
 
-// A text that might fit an int8 KV cache passes, so that its exact length can tell.
+// A text that might fit with an int8 KV cache passes here. It is then tokenized, and its exact
+// length shows whether to advise int8.
 bool session_check_size(const Session *s, const char *subject, Text text, Error *error) {
     enum { CHEAP_BYTES = 1 << 17 }; // a smaller text is tokenized, which gives an exact message
     size_t fewest =

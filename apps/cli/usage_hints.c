@@ -69,7 +69,7 @@ bool refuse_surplus(const Options *o, const char *argument, Error *error) {
                 hint_for_surplus(o, argument));
 }
 
-// A name with a space but no folder or extension, which no file has, is taken for words.
+// Whether a missing file's name looks like a prompt: it has a space, but no folder or extension.
 static bool is_sentence(const char *path) {
     return path && strchr(path, ' ') && !strpbrk(path, "/\\") && !strstr(path, ".gguf") &&
            !has_ending(path, ".txt") && kind_of_path(path) == PATH_MISSING;

@@ -195,7 +195,8 @@ bool add_flag_hint(Error *error) {
     return false;
 }
 
-// A warning and a line of --info are mere text, with no remedy to ask for.
+// Unlike an error, a warning or a line of --info has no bitrun_error_remedy, so this looks at how
+// its text ends.
 const char *int8_flags_after(const char *line) {
     const char *words = strstr(line, "an int8 KV cache");
     return words && strcmp(words, "an int8 KV cache") == 0 ? " (" INT8_FLAGS ")" : "";

@@ -21,7 +21,7 @@ typedef struct {
     int count, submitted, released;
 } Choices;
 
-// Each prompt's choices have the seeds from the request's on, and so can be asked for alone.
+// Choice i of a prompt has the request's seed plus i, so a client can reproduce it alone.
 static EngineJob job_of(const Completion *c, int index) {
     EngineJob job = c->job;
     job.ids = c->prompts[index / c->n].ids;

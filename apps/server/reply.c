@@ -46,8 +46,8 @@ void reply_send_event(Reply *reply, const char *name, Buffer *data) {
 
 // ---- Echo
 
-// The library scores a prompt from its second token on, so the first one is added here. The text
-// may lack a start token that the ids have, and the offsets allow for that.
+// The library gives logprobs from the prompt's second token on, so the first token is added here.
+// The ids may begin with a BOS token that the text lacks, and the text offsets allow for that.
 static void put_prompt_first(Reply *reply, Output *output) {
     const bitrun_model *model = reply->request->service->model;
     const Prompt *prompt = reply->echo;

@@ -27,7 +27,7 @@ static bool check_value_count(Request *r, Text text) {
            FAIL(&r->error, "the JSON has more than %zu values", most);
 }
 
-// The caller holds the parse_mutex. Without a body, it no longer does.
+// The caller holds parse_mutex. If parsing fails, this unlocks it.
 static bool parse_body(Request *r, Text text) {
     r->body = json_parse(text, &r->error);
     if (!r->body)
@@ -162,8 +162,8 @@ static const char *remedy_for_length(const Service *s, size_t count) {
                         : "Start the server with a larger -c, if the memory allows.";
 }
 
-// Anthropic's clients recognise an overflow by the first words here, and LangChain, LiteLLM and Roo
-// by the second.
+// Clients recognise a context overflow by its message. Anthropic's look for the first phrase here,
+// and LangChain, LiteLLM and Roo for the second.
 static bool refuse_length(Request *r, size_t count, const char *or_more, const char *name) {
     r->code = "context_length_exceeded";
     if (r->dialect == DIALECT_MESSAGES)

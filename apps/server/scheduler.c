@@ -93,10 +93,11 @@ static bool gains_by_waiting(Scheduler *s, const EngineJob *job) {
     return false;
 }
 
-// What the job would overwrite in a free slot, in tokens. There is no loss if the prompt continues
-// the slot's own conversation. Otherwise it halves for every few jobs since the slot was freed,
-// because its client may never return. It weighs more if that client has done so before, unless
-// this job is likely to be that client's.
+// The cost of evicting a free slot's cache for this job: the cached tokens that it would overwrite.
+// It is 0 if the prompt continues the slot's own conversation. Otherwise it halves with every few
+// jobs since the slot was freed, because the slot's client may never return. If that client has
+// returned before, the cost is higher and fades more slowly, unless this job reuses most of the
+// cache and so probably is that client's.
 static int loss_in(const Scheduler *s, const Slot *slot, const EngineJob *job) {
     // A chat's next prompt has all of the previous one, except for the think block at its end.
     enum { THINK_BLOCK_TOKENS = 8 };

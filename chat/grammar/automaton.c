@@ -148,7 +148,7 @@ bool cursor_advance(const Rule *rule, Cursor *cursor, int byte) {
     int state = live_state(rule, cursor, begun.codes);
     if (!begun.is_whole)
         return state != DEAD_STATE || live_state(rule, cursor, begun.others) != DEAD_STATE;
-    // Counting stops once it cannot matter, so that the same stack comes round again.
+    // Past the minimum and with no maximum, the count stays as it is, so that DFA states repeat.
     bool counts = cursor->length < rule->least || rule->most != NO_LIMIT;
     *cursor = (Cursor){.state = state, .length = cursor->length + counts};
     return state != DEAD_STATE;

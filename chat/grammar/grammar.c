@@ -30,7 +30,8 @@ Grammar *grammar_new(Error *error) {
     return grammar;
 }
 
-// Half of what is left of two whole budgets, and always enough for a small schema.
+// The limit for the next rules. They get half of what is left of twice the budget, and always a
+// 256th of it, which is enough for a small schema.
 static size_t next_limit(size_t spent, size_t budget) {
     return spent + budget / 256 + (spent < 2 * budget ? budget - spent / 2 : 0);
 }
@@ -139,7 +140,8 @@ static int height_of(const Rule *rule) {
     return MIN(height, NO_MATCH);
 }
 
-// Heights only fall, from NO_MATCH, so a rule that must hold itself keeps that height.
+// Iterates to a fixed point. Heights start at NO_MATCH and only fall, so a rule whose recursion has
+// no base case stays at NO_MATCH.
 bool grammar_settle(Grammar *grammar) {
     for (bool changed = true; changed;) {
         changed = false;
@@ -209,7 +211,7 @@ const Rule *rule_text(Grammar *grammar, Text text) {
     return rule_words(grammar, &text, 1);
 }
 
-// The pairs lean right, so that a sequence of any length takes one frame.
+// The pairs nest to the right, as in (a, (b, c)), so that a sequence of any length takes one frame.
 const Rule *rule_sequence(Grammar *grammar, const Rule *const *parts, int count) {
     const Rule *rest = count > 0 ? parts[count - 1] : rule_string(grammar, "");
     for (int i = count - 2; i >= 0 && rest; i--) {

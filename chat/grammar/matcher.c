@@ -252,7 +252,7 @@ static Position visit_repeat(Search *search, Position position) {
             try_later(search, position);
         return (Position){.rule = rule->second, .below = position.below};
     }
-    // Counting stops once it cannot matter, so that the same stack comes round again.
+    // Past the minimum and with no maximum, the count stays as it is, so that DFA states repeat.
     bool counts = position.done < rule->least || rule->most != NO_LIMIT;
     Position next = {.rule = rule, .below = position.below, .done = position.done + counts};
     if (rule->kind == RULE_REPEAT || search->byte == NO_BYTE || search->byte >= 0x80)
@@ -313,7 +313,7 @@ static Position enter_member(Search *search, Position position) {
         return DONE;
     position.to = index + 1;
     try_later(search, position);
-    // Counting stops once it cannot matter, so that the same stack comes round again.
+    // Past the minimum and with no maximum, the count stays as it is, so that DFA states repeat.
     position.done += position.done < MAX(rule->least, 1) || count_missing(&position) > 0 ||
                      rule->most != NO_LIMIT;
     position.from = BEFORE_END;

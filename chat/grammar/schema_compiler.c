@@ -107,7 +107,7 @@ static const Rule *array_rule(Compiler *c, const Parts *parts, Range count) {
 
 static const Rule *types_rule(Compiler *c, const Parts *parts) {
     Schema merged = parts_merge(parts);
-    // Whoever describes properties and forgets the type still wants an object as an answer.
+    // A schema with "properties" but no "type" is surely meant to give an object as the answer.
     bool takes_hint = merged.types == TYPE_ANY && merged.hinted_types && !is_for_tool(c);
     int types = takes_hint ? merged.hinted_types : merged.types;
     const Rule *options[6];

@@ -28,7 +28,7 @@ static bool unsupported(const Reader *r, const Schema *s, const char *keyword) {
 }
 
 Schema *schema_new(Grammar *grammar, const Json *json) {
-    // In 16 pieces, because the budget counts items and this one is large.
+    // The budget charges for each item and not for its bytes, so this large one counts as 16.
     Schema *s = grammar_alloc(grammar, 16, DIVIDE_UP(sizeof *s, 16));
     Range any = {0, NO_LIMIT};
     if (s)

@@ -74,7 +74,7 @@ static Text scanned_text(const LineReader *lines) {
     return (Text){lines->bytes.data + lines->start, lines->scanned};
 }
 
-// Any line may have a byte-order mark, since files get joined.
+// Any line may begin with a byte-order mark, since the input may be several files joined by cat.
 static Text without_marks(Text text) {
     while (text.size > 0 && text.data[text.size - 1] == '\r')
         text.size--;

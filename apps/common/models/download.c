@@ -109,7 +109,7 @@ static bool cut_part(const Download *d, PartFile *part, Sha256 kept) {
     return truncate_stream(part->file, kept.size) || cannot_write(d, part->path);
 }
 
-// Otherwise nothing shows that a second transfer goes on with the same file.
+// Without a hash or a version, nothing would show that a second transfer continues the same file.
 static bool can_resume(const Download *d) {
     return d->listing->sha256[0] || d->version[0];
 }
@@ -126,7 +126,7 @@ static bool open_part(const Download *d, PartFile *part, const char *kind) {
     }
     if (!part->file)
         return cannot_write(d, part->path);
-    // This cuts nothing, but a stream must seek between a read and a write.
+    // This leaves the size as it is, but C requires a seek between a read and a write.
     if (cut_part(d, part, can_resume(d) ? hash_of_stream(part->file) : sha256_start()))
         return true;
     fclose(part->file);
@@ -248,7 +248,8 @@ static Outcome fetch(Download *d, PartFile *part) {
         if (is_error_page && !cut_part(d, part, before))
             return FAILED;
         again = transfer.http == 404 && !d->listing->is_unlisted && unpin_url(d);
-        if (transfer.http / 100 == 3 && request.token && *request.token) { // but not for HEAD
+        // The hub may redirect the GET although it did not redirect the HEAD.
+        if (transfer.http / 100 == 3 && request.token && *request.token) {
             if (is_url(transfer.location))
                 memcpy(d->remote.url, transfer.location, sizeof d->remote.url);
             request.token = NULL;
@@ -269,7 +270,7 @@ static Outcome with_retries(Outcome (*attempt)(Download *, PartFile *), Download
         most = MAX(most, size_of(part));
         if (outcome != TRY_AGAIN || retries == MAX_RETRIES)
             return outcome == TRY_AGAIN ? FAILED : outcome;
-        const char *cause = d->error->message; // its advice follows a semicolon
+        const char *cause = d->error->message; // any advice after a semicolon is left out
         note("%.*s; trying again in %d s", (int)strcspn(cause, ";"), cause, 1 << retries);
         sleep_seconds(1 << retries);
     }

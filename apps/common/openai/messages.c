@@ -9,7 +9,7 @@ typedef struct {
     Error *error;
 } MessageReader;
 
-// Each value but the first follows a comma or an opening bracket.
+// Each JSON value but the first follows a comma or an opening bracket, so this counts those.
 size_t most_json_values(Text text) {
     size_t count = 1;
     bool is_in_string = false;

@@ -47,7 +47,7 @@ bool refuse_type(Request *r, const char *field, const char *what, const Json *ty
 
 // ---- blocks.c: cuts the output into blocks of thinking, blocks of text, and calls
 
-// The reply's `block` is the one in question. A format collects the finished ones in its `body`.
+// Each function works on reply->block. `close` also appends the finished block to reply->body.
 typedef struct {
     void (*open)(Reply *reply);
     void (*extend)(Reply *reply, Text text);

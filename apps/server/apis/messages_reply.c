@@ -66,8 +66,9 @@ static const BlockFormat blocks = {open_block, extend_block, close_block};
 
 // ---- Why it ended
 
-// The library does not say which stop string it found. Among several, read_job therefore asks for
-// logprobs, which name the tokens. This keeps the last one, and enough of those before it.
+// The library does not say which stop string it found. If there are several, read_job therefore
+// asks for logprobs, which carry the token ids. This keeps the text of the last token, and enough
+// text before it to hold the longest stop string.
 static void keep_last_tokens(Reply *reply, const Output *output) {
     size_t count;
     const TokenLogprobs *tokens = tokens_of(output, &count);
@@ -119,7 +120,7 @@ static void write_tokens(Buffer *out, Usage usage) {
                  usage.prompt - usage.cached, usage.generated, usage.cached);
 }
 
-// It ends after a comma.
+// Writes the message's first members, and a comma after them.
 static void begin_message(Buffer *out, const Reply *reply) {
     write_format(out,
                  "{\"id\":\"msg_%016llx\",\"type\":\"message\",\"role\":\"assistant\","

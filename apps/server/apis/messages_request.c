@@ -116,7 +116,8 @@ static bool put_tool_choice(Translation *t) {
     return true;
 }
 
-// A chat reads `thinking` as it is. An effort would turn thinking on there, but does not here.
+// A chat completion reads `thinking` unchanged. There an effort alone turns thinking on, but in
+// this API it does not, so the effort is passed on only beside `thinking`.
 static bool put_fields(Translation *t) {
     Request *r = t->request;
     put_member(&t->out, "stop", find_field(r, "stop_sequences"));

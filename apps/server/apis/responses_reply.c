@@ -105,7 +105,7 @@ static const BlockFormat items = {open_item, extend_item, close_item};
 
 // ---- The response
 
-// It leaves out the closing brace.
+// Writes the response object without its closing brace.
 static void write_response(Buffer *out, const Reply *reply, const char *status) {
     write_format(out,
                  "{\"id\":\"resp_%016llx\",\"object\":\"response\",\"created_at\":%lld,"

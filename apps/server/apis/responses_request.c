@@ -88,7 +88,7 @@ static bool put_tool_choice(Translation *t) {
            refuse_type(t->request, "tool_choice", "a tool_choice", type);
 }
 
-// The other values ask for parts of items that a reply here never has.
+// The other values of `include` ask for parts of items that this server never sends.
 static bool check_include(Request *r) {
     const Json *list;
     if (!read_field(r, "include", JSON_ARRAY, &list))
@@ -124,7 +124,7 @@ static bool keep_settings(Request *r) {
 static bool put_fields(Translation *t) {
     Request *r = t->request;
     put_member(&t->out, "max_completion_tokens", find_field(r, "max_output_tokens"));
-    // In this API, a last message of the assistant's is finished.
+    // In this API a last assistant message is complete, and is not continued.
     if (!find_field(r, "continue_final_message") && !find_field(r, "add_generation_prompt"))
         write_format(&t->out, ",\"add_generation_prompt\":true");
     return check_include(r) && put_tools(t, "function", "parameters") && put_tool_choice(t) &&
