@@ -4,6 +4,7 @@ The model has random weights, with the tensor names, types and keys of BitNet-em
 transformers computes in floats throughout, so nothing is rounded to int8 as in the engine.
 """
 
+import argparse
 import json
 from pathlib import Path
 
@@ -91,6 +92,7 @@ def write_vectors(name: str, vectors: list[torch.Tensor]) -> None:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     tokenizer = make_tokenizer()
     model, tensors = make_model()
     write_model(tokenizer, tensors)

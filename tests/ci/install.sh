@@ -17,7 +17,7 @@ use_server() {
         sleep 0.1
     done
     url=$(grep -o 'http://127.0.0.1:[0-9]*' "$TMP/log" | sed -n 1p)
-    curl -fsS --noproxy '*' "$url/" | cmp - apps/server/page.html
+    curl -fsS --noproxy '*' "$url/" | cmp - "$TMP/chat_page.html"
     curl -fsS --noproxy '*' "$url/v1/completions" -d '{"prompt": "ROMEO:", "max_tokens": 5, "ignore_eos": true}' |
         grep '"completion_tokens": *5'
     trap - EXIT
@@ -72,7 +72,7 @@ install_from() {
     prefix=$2
     make -s -j2 -C "$1" install PREFIX="$prefix"
     rm -rf "$TMP/examples"
-    mv "$1/examples" "$TMP"
+    mv "$1/examples" "$1/$BUILD/chat_page.html" "$TMP"
     rm -rf "$1"
 }
 

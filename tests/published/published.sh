@@ -6,7 +6,7 @@
 list=${MODELS:-models.txt}
 folder=${MODEL_FOLDER:-models}
 downloads=${MODEL_FOLDER:-$(${EMULATOR:-} "$RUN" list 2>&1 | sed -n 's/.* downloads into //p')}
-answers=${ANSWERS:-tests/known_answers.txt}
+answers=${ANSWERS:-tests/published/known_answers.txt}
 report=${REPORT:-$TMP/report}
 
 answers_for() {

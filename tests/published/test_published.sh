@@ -124,6 +124,14 @@ mistakes_in_the_files_fail() {
     fails_once 's/^models demo-bonsai.gguf/models other.gguf/' 'no answer for it'
 }
 
+# As `make test-published` runs it before any download.
+the_projects_own_list_and_answers_are_read() {
+    mkdir "$TMP/empty"
+    MODEL_FOLDER="$TMP/empty" REPORT="$TMP/report" sh tests/published/published.sh >"$TMP/out"
+    [ "$(lines skip)" -eq "$(grep -c '^[a-z]' models.txt)" ]
+    grep 'No published file is here' "$TMP/report"
+}
+
 # A misspelt name would leave its answers unchecked for good.
 known_answers_name_only_listed_models() {
     sed -n 's/^models //p' tests/published/known_answers.txt | tr ' ' '\n' | grep -v '^\*$' | sort -u >"$TMP/named"
@@ -138,4 +146,5 @@ check wrong_logits_fail
 check a_wrong_or_endless_reply_fails
 check a_wrong_vector_fails
 check mistakes_in_the_files_fail
+check the_projects_own_list_and_answers_are_read
 check known_answers_name_only_listed_models
