@@ -72,7 +72,7 @@ install_from() {
     prefix=$2
     make -s -j2 -C "$1" install PREFIX="$prefix"
     rm -rf "$TMP/examples"
-    mv "$1/examples" "$1/$BUILD/chat_page.html" "$TMP"
+    mv "$1/examples" "$1/build/chat_page.html" "$TMP"
     rm -rf "$1"
 }
 
