@@ -89,7 +89,7 @@ int main(int argc, char **argv) {
 
 static const char usage[] =
     "Usage: run MODEL.gguf -p PROMPT [options]       (the core build of bitrun)\n"
-    "  -n N   tokens to generate (no limit)    -t N   threads (one a fast core)\n"
+    "  -n N   tokens to generate (4096)        -t N   threads (the fast cores)\n"
     "  -c N   context (all that fits)          -s N   seed (random)\n"
     "  --temp X (0.8; 0 is greedy)  --top-k N (40)  --top-p X (0.95)\n"
     "  --min-p X (0.05)  --repeat-penalty X (1)     (the file may set other defaults)\n"

@@ -7,8 +7,7 @@
 // ---- A model's chat
 
 // The recommended sampling settings: the file's keys, and for qwen35 PrismML's values where the
-// file has none. A model's name is not reliable, so the first Bonsai 27B is recognised by its lack
-// of rotations.
+// file has none.
 static Sampling sampling_of_reply(const Gguf *gguf, bool thinks) {
     Sampling s = DEFAULT_SAMPLING;
     if (!text_is(text_key(gguf, "general.architecture"), "qwen35"))

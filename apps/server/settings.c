@@ -18,7 +18,7 @@ const char server_usage[] =
     "  --timeout SECONDS (30)        for a client that stalls\n"
     "\n"
     "  -np N  requests at once (4)   -c N   context of each (all that fits)\n"
-    "  -b N   tokens a pass (64)     -t N   threads (one a fast core)\n"
+    "  -b N   batch size (64)        -t N   threads (the fast cores)\n"
     "  -ctk q8_0 -ctv q8_0           int8 keys and values, in half the memory\n"
     "  --memory MB  --alias NAME  --chat-template NAME  --pooling mean|last\n"
     "  --kernels NAME  --no-mmap  --no-draft  --no-ui  --log-disable\n"
