@@ -116,7 +116,8 @@ the_top_level_is_small() {
 
 # Other programs' flags, such as a compiler's, may be named.
 library_messages_name_no_flags() {
-    flags=$(sed -n '/{{"-/s/"}.*//p' apps/cli/options.c | tr '"' '\n' | grep -e '^-' | paste -s -d '|' -)
+    flags=$(sed -n '/{{"-/s/"}.*//p' apps/cli/options.c apps/common/*flags.h | tr '"' '\n' |
+        grep -e '^-' | paste -s -d '|' -)
     echo "$flags" | grep -e '|--full-head|'
     grep -E '^(base/|kernels/|text/|engine/|chat/|gguf\.|tokenizer\.)' "$TMP/sources" >"$TMP/library"
     xargs grep -n '"' <"$TMP/library" | sed 's| *// .*||' >"$TMP/strings"

@@ -16,7 +16,7 @@ seed_tokenizer() {
 }
 
 seed_options() {
-    grep -ho '"-[a-z-]*"' apps/cli/options.c apps/common/llama_cpp_flags.c | tr -d '"' | while read -r flag; do
+    grep -ho '"-[a-z-]*"' apps/cli/options.c apps/common/*flags.h apps/common/llama_cpp_flags.c | tr -d '"' | while read -r flag; do
         printf 'm\n--ask=a\\x41\n%s\n1' "$flag" >"$1/seed$flag"
     done
 }
