@@ -6,7 +6,8 @@
 
 // ---- A model's chat
 
-// The makers' advice on sampling: the file's keys, and for qwen35 PrismML's advice beneath them.
+// The recommended sampling settings: the file's keys, and for qwen35 PrismML's values where the
+// file has none.
 static Sampling sampling_of_reply(const Gguf *gguf, bool thinks) {
     Sampling s = DEFAULT_SAMPLING;
     if (!text_is(text_key(gguf, "general.architecture"), "qwen35"))

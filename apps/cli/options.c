@@ -14,8 +14,8 @@ const char run_usage[] =
     "  bitrun NAME -p \"Once upon a time\"       continue a text; also -f FILE, a pipe\n"
     "  cat notes | bitrun NAME --ask \"Summarise\"     answer once, or for --each-line\n"
     "\n"
-    "  -n N   tokens to generate (no limit)    -t N   threads (one a fast core)\n"
-    "  -c N   context (all that fits)          -b N   prompt tokens a pass (128)\n"
+    "  -n N   tokens to generate (4096)        -t N   threads (the fast cores)\n"
+    "  -c N   context (all that fits)          -b N   batch size in tokens (128)\n"
     "  -s N   seed (random)                    -e     turn \\n in text into a newline\n"
     "  --temp X (0.8; 0 is greedy)  --top-k N (40)  --top-p X (0.95)\n"
     "  --min-p X (0.05)  --repeat-penalty X (1)     (the file may set other defaults)\n"
@@ -107,15 +107,8 @@ static bool read_flags(Options *o, RawFlags *raw, char **arguments, Error *error
         {{"-q", "--quiet", "--log-disable"}, .on = &o->quiet},
 
         {{"-t", "--threads"}, .text = &raw->threads},
-        {{"-c", "--ctx-size"}, .integer = &lib->context, .max = BITRUN_MAX_CONTEXT},
-        CACHE_TYPE_FLAGS(lib),
-        {{"-b", "--batch-size"}, .integer = &lib->batch, .min = 1, .max = BITRUN_MAX_CONTEXT},
-        {{"--memory"}, .integer = &lib->memory, .min = 1, .max = INT_MAX},
-        {{"--no-mmap"}, .on = &lib->no_mmap},
-        {{"--mmap"}, .off = &lib->no_mmap},
+        LOADING_FLAGS(lib),
         {{"--kernels"}, .text = &lib->kernels, .modes = ~(unsigned)MODE_SELFTEST},
-        {{"--full-head"}, .on = &lib->full_head},
-        {{"--no-draft"}, .on = &lib->no_draft},
         {{"-np", "--parallel"}, .integer = &o->parallel, .min = -1, .max = MAX_PARALLEL},
 
         {{"--embed"}, .on = &raw->embed},

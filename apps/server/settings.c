@@ -18,7 +18,7 @@ const char server_usage[] =
     "  --timeout SECONDS (30)        for a client that stalls\n"
     "\n"
     "  -np N  requests at once (4)   -c N   context of each (all that fits)\n"
-    "  -b N   tokens a pass (64)     -t N   threads (one a fast core)\n"
+    "  -b N   batch size (64)        -t N   threads (the fast cores)\n"
     "  -ctk q8_0 -ctv q8_0           int8 keys and values, in half the memory\n"
     "  --memory MB  --alias NAME  --chat-template NAME  --pooling mean|last\n"
     "  --kernels NAME  --no-mmap  --no-draft  --no-ui  --log-disable\n"
@@ -48,10 +48,6 @@ static bool read_flags(Settings *s, RawFlags *raw, char **arguments, Arena *aren
         {{"--chat-template"}, .text = &lib->chat_format},
         {{"--pooling"}, .text = &raw->pooling},
         {{"--kernels"}, .text = &lib->kernels},
-        {{"--no-mmap"}, .on = &lib->no_mmap},
-        {{"--mmap"}, .off = &lib->no_mmap},
-        {{"--no-draft"}, .on = &lib->no_draft},
-        {{"--full-head"}, .on = &lib->full_head},
 
         {{"--host"}, .text = &s->host},
         {{"--port"}, .integer = &s->port, .max = UINT16_MAX},
@@ -65,10 +61,7 @@ static bool read_flags(Settings *s, RawFlags *raw, char **arguments, Arena *aren
         {{"--ui", "--webui"}, .off = &s->no_page},
 
         {{"-np", "--parallel"}, .integer = &lib->sequences, .min = -1, .max = MAX_SLOTS},
-        {{"-c", "--ctx-size"}, .integer = &lib->context, .max = BITRUN_MAX_CONTEXT},
-        CACHE_TYPE_FLAGS(lib),
-        {{"-b", "--batch-size"}, .integer = &lib->batch, .min = 1, .max = BITRUN_MAX_CONTEXT},
-        {{"--memory"}, .integer = &lib->memory, .min = 1, .max = INT_MAX},
+        LOADING_FLAGS(lib),
         {{"-t", "--threads"}, .integer = &lib->threads, .min = -1, .max = MAX_THREADS},
 
         SAMPLING_FLAGS(lib, &raw->sampling, 0),

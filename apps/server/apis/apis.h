@@ -5,12 +5,6 @@
 
 #include "apps/server/routes.h"
 
-// Writes a comma, unless a list or an object has just begun.
-static inline void write_comma(Buffer *out) {
-    if (out->size > 0 && !strchr("[{", out->data[out->size - 1]))
-        write_text(out, text_of(","));
-}
-
 // ---- translation.c: writes the body of the chat completion
 
 typedef struct {
@@ -35,14 +29,14 @@ extern const RequestFormat responses_request, messages_request;
 
 // Adds a member to the object that is open, unless the value is NULL.
 void put_member(Buffer *out, const char *key, const Json *value);
+// Writes a message up to the value of its `content`. `call_id` is for a tool's result, or NULL.
+void open_message(Translation *t, const char *role, const Json *call_id);
 // `content` is a string or a list of parts, and may be NULL.
-void put_message(Translation *t, const char *role, const Json *content);
+void put_message(Translation *t, const char *role, const Json *call_id, const Json *content);
 // These three add to the assistant's turn.
 void put_reply_part(Translation *t, const Json *part);
 void put_thought(Translation *t, const Json *text);
-void put_call(Translation *t, const Json *name, const Json *arguments);
-// Writes the assistant's turn, if there is one.
-void end_turn(Translation *t);
+void put_call(Translation *t, const Json *id, const Json *name, const Json *arguments);
 
 // Writes `tools`. Each must have the type `type` or none, and has its schema under `schema_key`.
 bool put_tools(Translation *t, const char *type, const char *schema_key);
@@ -53,7 +47,7 @@ bool refuse_type(Request *r, const char *field, const char *what, const Json *ty
 
 // ---- blocks.c: cuts the output into blocks of thinking, blocks of text, and calls
 
-// The reply's `block` is the one in question. A format collects the finished ones in its `body`.
+// Each function works on reply->block. `close` also appends the finished block to reply->body.
 typedef struct {
     void (*open)(Reply *reply);
     void (*extend)(Reply *reply, Text text);

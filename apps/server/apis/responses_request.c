@@ -11,7 +11,7 @@ static bool put_input_message(Translation *t, const Json *item) {
     if (!role)
         return false;
     if (strcmp(role, "assistant") != 0)
-        put_message(t, role, content);
+        put_message(t, role, NULL, content);
     else
         for (const Json *part = first_item(content); part; part = next_item(content, part))
             put_reply_part(t, part);
@@ -27,7 +27,7 @@ static void put_reasoning(Translation *t, const Json *item) {
 }
 
 static bool put_item(Translation *t, const Json *item) {
-    const Json *type = json_field(item, "type");
+    const Json *type = json_field(item, "type"), *call_id = json_field(item, "call_id");
     if (is_word(type, "item_reference") ||
         (!type && json_field(item, "id") && !json_field(item, "role")))
         return FAIL(&t->request->error, "item_reference is not supported; " STATELESS);
@@ -36,9 +36,9 @@ static bool put_item(Translation *t, const Json *item) {
     if (is_word(type, "reasoning"))
         put_reasoning(t, item);
     else if (is_word(type, "function_call"))
-        put_call(t, json_field(item, "name"), json_field(item, "arguments"));
+        put_call(t, call_id, json_field(item, "name"), json_field(item, "arguments"));
     else if (is_word(type, "function_call_output"))
-        put_message(t, "tool", json_field(item, "output"));
+        put_message(t, "tool", call_id, json_field(item, "output"));
     else
         return refuse_type(t->request, "input", "an item", type);
     return true;
@@ -58,9 +58,9 @@ static bool put_input(Translation *t) {
     if (!refuse_stored(r) || !read_field(r, "instructions", JSON_STRING, &instructions))
         return false;
     if (instructions && instructions->text.size > 0)
-        put_message(t, "system", instructions);
+        put_message(t, "system", NULL, instructions);
     if (json_is(input, JSON_STRING)) {
-        put_message(t, "user", input);
+        put_message(t, "user", NULL, input);
         return true;
     }
     if (!check_type(r, input, "input", JSON_ARRAY))
@@ -88,7 +88,7 @@ static bool put_tool_choice(Translation *t) {
            refuse_type(t->request, "tool_choice", "a tool_choice", type);
 }
 
-// The other values ask for parts of items that a reply here never has.
+// The other values of `include` ask for parts of items that this server never sends.
 static bool check_include(Request *r) {
     const Json *list;
     if (!read_field(r, "include", JSON_ARRAY, &list))
@@ -124,7 +124,7 @@ static bool keep_settings(Request *r) {
 static bool put_fields(Translation *t) {
     Request *r = t->request;
     put_member(&t->out, "max_completion_tokens", find_field(r, "max_output_tokens"));
-    // In this API, a last message of the assistant's is finished.
+    // In this API a last assistant message is complete, and is not continued.
     if (!find_field(r, "continue_final_message") && !find_field(r, "add_generation_prompt"))
         write_format(&t->out, ",\"add_generation_prompt\":true");
     return check_include(r) && put_tools(t, "function", "parameters") && put_tool_choice(t) &&

@@ -18,7 +18,8 @@ bool refuse_type(Request *r, const char *field, const char *what, const Json *ty
 
 // ---- Messages
 
-void end_turn(Translation *t) {
+// Writes the assistant's turn, if there is one.
+static void end_turn(Translation *t) {
     t->out.failed |= t->parts.failed || t->calls.failed;
     if (t->parts.size == 0 && t->calls.size == 0)
         return;
@@ -31,10 +32,16 @@ void end_turn(Translation *t) {
     t->parts.size = t->calls.size = 0;
 }
 
-void put_message(Translation *t, const char *role, const Json *content) {
+void open_message(Translation *t, const char *role, const Json *call_id) {
     end_turn(t);
     write_comma(&t->out);
-    write_format(&t->out, "{\"role\":\"%s\",\"content\":", role);
+    write_format(&t->out, "{\"role\":\"%s\"", role);
+    put_member(&t->out, "tool_call_id", call_id);
+    write_format(&t->out, ",\"content\":");
+}
+
+void put_message(Translation *t, const char *role, const Json *call_id, const Json *content) {
+    open_message(t, role, call_id);
     write_json(&t->out, content ? content : &(Json){.type = JSON_NULL});
     write_format(&t->out, "}");
 }
@@ -51,12 +58,14 @@ void put_thought(Translation *t, const Json *text) {
     write_format(&t->parts, "}");
 }
 
-void put_call(Translation *t, const Json *name, const Json *arguments) {
+void put_call(Translation *t, const Json *id, const Json *name, const Json *arguments) {
     write_comma(&t->calls);
     write_format(&t->calls, "{\"function\":{");
     put_member(&t->calls, "name", name);
     put_member(&t->calls, "arguments", arguments);
-    write_format(&t->calls, "}}");
+    write_format(&t->calls, "}");
+    put_member(&t->calls, "id", id);
+    write_format(&t->calls, "}");
 }
 
 // ---- Tools and schemas
