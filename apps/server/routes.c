@@ -1,7 +1,7 @@
 // Finds the handler for a path, and turns its failure into an HTTP status.
 #include "routes.h"
 
-// The Makefile generates these from page.html.
+// The Makefile generates these from apps/common/page/ and page.js.
 extern const unsigned char chat_page[];
 extern const size_t chat_page_size;
 
@@ -20,6 +20,19 @@ static bool serve_health(Request *r) {
     return true;
 }
 
+// What the chat page needs to know. A request that does not choose thinks if `thinks` is true.
+static void write_chat_facts(Buffer *out, const Service *service) {
+    const char *format = bitrun_model_info(service->model, "chat_format");
+    const char *reasoning = bitrun_model_info(service->model, "reasoning");
+    int flag = service->settings->library.reasoning;
+    bool thinks = flag < 0 ? reasoning && strcmp(reasoning, "on") == 0 : flag;
+    if (format)
+        write_member(out, ",", "chat_format", text_of(format));
+    else
+        write_format(out, ",\"chat_format\":null");
+    write_format(out, ",\"thinks\":%s", !reasoning ? "null" : thinks ? "true" : "false");
+}
+
 // It has the members of OpenAI's API, and then those of vLLM and of Anthropic. The context is that
 // of a slot. Anthropic gives the epoch if it knows no date.
 static void write_model(Buffer *out, const Service *service) {
@@ -29,6 +42,7 @@ static void write_model(Buffer *out, const Service *service) {
                  (long long)service->started);
     write_format(out, ",\"context_length\":%d,\"max_model_len\":%d,\"max_input_tokens\":%d",
                  service->context_size, service->context_size, service->context_size);
+    write_chat_facts(out, service);
     write_member(out, ",\"type\":\"model\",", "display_name", name);
     write_format(out, ",\"created_at\":\"1970-01-01T00:00:00Z\",\"lifecycle\":\"active\"}");
 }

@@ -31,6 +31,25 @@ static void health_models_and_the_page_are_served(void) {
     CHECK(strstr(page.body, "chat/completions") && strstr(page.body, "</script>"));
 }
 
+static void the_model_says_whether_it_chats_and_thinks(void) {
+    static const struct {
+        const char *model, *flags, *format, *thinks;
+    } cases[] = {
+        {DEMO, "", "'bonsai'", "null"},
+        {DEMO, "--reasoning on", "'bonsai'", "null"},
+        {QWEN35, "--chat-template qwen3.5", "'qwen3.5'", "true"},
+        {QWEN35, "--chat-template qwen3.5 --reasoning off", "'qwen3.5'", "false"},
+        {"models/demo-bonsai2.gguf", "", "'qwen3.5'", "false"},
+        {"tests/fixtures/llama-i2_s.gguf", "", "null", "null"},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        start(cases[i].model, cases[i].flags);
+        const Json *list = get("/v1/models").json;
+        CHECK_AT(list, "data.0.chat_format", cases[i].format);
+        CHECK_AT(list, "data.0.thinks", cases[i].thinks);
+    }
+}
+
 static void chats_and_completions_come_plain_or_streamed(void) {
     static const char *const paths[] = {CHAT, "/chat/completions", TEXT, "/completions"};
     start_greeter("");
@@ -277,6 +296,7 @@ static void json_has_no_long_blank_run(void) {
 
 int main(void) {
     RUN_SERVED(health_models_and_the_page_are_served);
+    RUN_SERVED(the_model_says_whether_it_chats_and_thinks);
     RUN_SERVED(chats_and_completions_come_plain_or_streamed);
     RUN_SERVED(a_stream_has_usage_only_if_asked_and_keeps_its_connection);
     RUN_SERVED(usage_and_timings_count_the_cached_tokens);
