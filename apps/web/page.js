@@ -46,7 +46,7 @@ function parseOffer(line) {
 
 // Without the list, the page still has the demos, what it has kept and the user's files.
 async function fetchCatalog() {
-    const response = await fetch("models.txt").catch(() => null);
+    const response = await fetch("models.txt", {cache: "no-cache"}).catch(() => null);
     const text = response?.ok ? await response.text().catch(() => "") : "";
     const lines = text.split("\n").filter(line => /^[^#\s]+\s+https?:\/\//.test(line));
     return lines.map(parseOffer)
@@ -221,6 +221,8 @@ async function openEngine(name, source, options) {
     const {chatFormat, reasoning, warnings, threads, context} = engine.info;
     const canChat = chatFormat !== null && !DEMOS.has(name);
     setModel({name, canChat, thinks: canChat ? reasoning : null});
+    if (DEMOS.has(name))
+        field("#message").placeholder = "Try ROMEO:";
     $("#model").title += `: ${threads} ${threads === 1 ? "thread" : "threads"}, ` +
                          `a context of ${context} tokens`;
     showLine("#warnings", warnings.join("\n"));
@@ -299,8 +301,9 @@ function beginOpening(name, open) {
     showProgress(`Opening ${name}`, null);
     setLoading(true);
     const done = open(controller.signal).catch(error => {
+        const cause = error.message.replace(/^(the model|.*?\.gguf): /i, ""); // `name` says which
         if (!controller.signal.aborted)
-            showError(`Cannot open ${name}: ${error.message}`);
+            showError(`Cannot open ${name}: ${cause}`);
     });
     opening = {controller, done: done.finally(() => setLoading(false))};
 }
@@ -371,7 +374,7 @@ function demoRow([name, megabytes]) {
 function hubRow(offer) {
     const {name, bytes, licence, megabytes = 0} = offer;
     const open = () => beginOpening(name, signal => openOffer(offer, true, signal));
-    const facts = `${formatBytes(megabytes * 1e6)} of memory · ${licence}`;
+    const facts = `Needs ${formatBytes(megabytes * 1e6)} · ${licence}`;
     return offerRow(name, facts, [button(`Download ${formatBytes(bytes)}`, open)]);
 }
 
@@ -413,12 +416,13 @@ function section(title, text, rows) {
 function hubSection(offers) {
     const fitting = offers.filter(({megabytes = 0}) => megabytes <= megabytesAvailable());
     const hosts = new Set(fitting.map(({url = ""}) => url.split("/")[2]));
+    const about = `From ${[...hosts].join(", ")}, with the memory that each needs.`;
     const rows = fitting.map(hubRow), rest = offers.length - fitting.length;
     const tooLarge =
         `${rest} ${rest === 1 ? "model is" : "models are"} too large for this browser.`;
     if (rest)
         rows.push(element("p", [tooLarge], {class: "muted"}));
-    return section("Chat models", hosts.size ? `From ${[...hosts].join(", ")}` : "", rows);
+    return section("Chat models", hosts.size ? about : "", rows);
 }
 
 async function showPicker() {

@@ -7,12 +7,14 @@ import os
 import re
 import threading
 from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 from page_driver import LAN_HOST, MARKUP, NO_STORAGE, PHONE, Tab
 from playwright.sync_api import expect
+
+from serve_web import Isolating
 
 WEB = Path(os.environ["WEB"])
 # Under another name the page lets a demo chat. This one's format can think.
@@ -67,7 +69,7 @@ class Hub(BaseHTTPRequestHandler):
         pass
 
 
-class Site(SimpleHTTPRequestHandler):
+class Site(Isolating):
     """$WEB, cross-origin isolated, with the spy and the server's `files` laid over it."""
 
     def __init__(self, *arguments):
@@ -78,17 +80,9 @@ class Site(SimpleHTTPRequestHandler):
             return super().do_GET()
         self.send_response(200)
         self.send_header("Content-Type", self.guess_type(self.path))
+        self.send_header("Cache-Control", "no-store")
         self.end_headers()
         self.wfile.write(self.server.files[self.path].encode())
-
-    def end_headers(self):
-        self.send_header("Cross-Origin-Opener-Policy", "same-origin")
-        self.send_header("Cross-Origin-Embedder-Policy", "require-corp")
-        self.send_header("Cache-Control", "no-store")
-        super().end_headers()
-
-    def log_message(self, *_):
-        pass
 
 
 @contextmanager
@@ -248,7 +242,8 @@ def test_web_page_switches_thinking_and_outgrows_the_context(open_chat):
 
 
 def test_web_page_keeps_a_download_and_checks_it_once(open_chat, site, hub):
-    chat = open_chat("document.cookie = 'visitor=1'")  # a cookie is for all ports of its host
+    chat = open_chat()
+    chat.page.context.add_cookies([{"name": "visitor", "value": "1", "url": hub.url}])
     assert hub.requests == [] and chat.page.evaluate("crossOriginIsolated")
     chat.pick("good", "Download")
     chat.wait_for_model("good")
@@ -284,11 +279,12 @@ def test_web_page_keeps_no_bad_download(open_chat):
     chat.wait_for_model("moved")
 
 
-@pytest.mark.parametrize("storage", ["full", "forbidden", "absent"])
+@pytest.mark.parametrize("storage", ["full", "filling", "forbidden", "absent"])
 def test_web_page_runs_a_model_that_it_cannot_keep(open_chat, storage):
-    script = NO_STORAGE if storage == "forbidden" else ""
+    no_estimate = "delete StorageManager.prototype.estimate"
+    script = {"forbidden": NO_STORAGE, "filling": no_estimate}.get(storage, "")
     chat = open_chat(script, LAN_HOST if storage == "absent" else "127.0.0.1")
-    if storage == "full":
+    if storage in ("full", "filling"):
         quota = {"origin": chat.page.url.rstrip("/"), "quotaSize": 100_000}
         devtools = chat.page.context.new_cdp_session(chat.page)
         devtools.send("Storage.overrideQuotaForOrigin", quota)
