@@ -281,7 +281,7 @@ def test_web_page_keeps_no_bad_download(open_chat):
 
 @pytest.mark.parametrize("storage", ["full", "filling", "forbidden", "absent"])
 def test_web_page_runs_a_model_that_it_cannot_keep(open_chat, storage):
-    no_estimate = "delete StorageManager.prototype.estimate"
+    no_estimate = "delete window.StorageManager?.prototype.estimate"
     script = {"forbidden": NO_STORAGE, "filling": no_estimate}.get(storage, "")
     chat = open_chat(script, LAN_HOST if storage == "absent" else "127.0.0.1")
     if storage in ("full", "filling"):
