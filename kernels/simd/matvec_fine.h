@@ -65,7 +65,7 @@ INLINE void add_fine_tile(float *out, const CodeBlock *block, size_t row, size_t
     Quads partial[FINE_VECTORS][2];
     UNROLLED (int i = 0; i < 2 * FINE_VECTORS; i++)
         partial[i / 2][i % 2] = (Quads){0};
-    UNROLLED (int j = 0; j < subgroups; j++) {
+    IN_ORDER (int j = 0; j < subgroups; j++) {
         FENCE();
         U8 quads[5] = {[4] = repeat_quad(&x[j / 2].flips[j % 2])};
         UNROLLED (int field = 0; field < 4; field++)

@@ -101,7 +101,7 @@ INLINE void dot_signs(SignSums sums, const SignBlock *block, WeightSource source
         sums[v][0] = sums[v][1] = (U16){0} - group->magnitude;
     ROLLED (size_t quarter = 0; quarter < 4; quarter++) {
         U8 parts[LINE][2] = {0};
-        UNROLLED (size_t i = 0; i < 4; i++) {
+        IN_ORDER (size_t i = 0; i < 4; i++) {
             add_parts(parts, block, source, unpacked, group, quarter, i);
             UNROLLED (int v = 0; v < 2 * LINE; v++)
                 PIN(parts[v / 2][v % 2]);

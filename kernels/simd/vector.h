@@ -81,6 +81,12 @@ enum {
 #define FLUSHES_SUBNORMALS 0
 #endif
 
+#ifdef __wasm__
+#define HAS_PREFETCH 0
+#else
+#define HAS_PREFETCH 1
+#endif
+
 enum { AHEAD = 8192 }; // bytes between a prefetch and its use
 
 #define INLINE static inline __attribute__((always_inline))
@@ -179,13 +185,15 @@ INLINE void prefetch_lines(const void *place, size_t ahead, size_t lines) {
         prefetch(place, ahead + 64 * i);
 }
 
-// Keeps the compiler from moving loads above this point. Without it, gcc hoists so many loads that
-// it spills registers.
-// For WebAssembly, clang moves arithmetic down to its use, and the loads must be free to follow.
+// FENCE keeps the compiler from moving loads above this point. Without it, gcc hoists so many loads
+// that it spills registers. IN_ORDER is a loop whose iterations are fenced. For WebAssembly,
+// clang would move the arithmetic down past it instead, so there the loop stays rolled.
 #ifdef __wasm__
 #define FENCE() (void)0
+#define IN_ORDER ROLLED
 #else
 #define FENCE() __asm__ volatile("" ::: "memory")
+#define IN_ORDER UNROLLED
 #endif
 
 // Hides a pointer's value from the compiler. Without it, gcc derives a separate pointer for each

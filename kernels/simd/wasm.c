@@ -58,8 +58,12 @@ INLINE U8 lookup(const uint8_t table[16], U8 indices) {
     return shuffle(*(const U8 *)table, indices);
 }
 
+// A JIT builds each constant anew, and this needs fewer than convert_halves. The product moves the
+// exponent, of a subnormal number too. Infinities and NaNs then get the largest one.
 INLINE F32 load_halves(const uint16_t *halves) {
-    return convert_halves(halves);
+    F32 moved = (F32)((U32)wasm_i32x4_load16x4(halves) << 13 & 0x8fffe000) * 0x1p112F;
+    U32 is_special = (U32)((F32)wasm_f32x4_abs((v128_t)moved) >= 0x1p16F);
+    return (F32)((U32)moved | is_special >> 24 << 23);
 }
 
 INLINE I16 load_bytes(const int8_t *bytes) {
