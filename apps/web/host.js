@@ -14,90 +14,91 @@ export const nodeModule = name => import(`node:${name}`);
 /** @typedef {import("./bitrun.js").BitrunError["kind"]} Kind */
 
 export class BitrunError extends Error {
-  /**
-   * @param {Kind} kind
-   * @param {string} message
-   */
-  constructor(kind, message) {
-    super(message);
-    this.name = "BitrunError";
-    this.kind = kind;
-  }
+    /**
+     * @param {Kind} kind
+     * @param {string} message
+     */
+    constructor(kind, message) {
+        super(message);
+        this.name = "BitrunError";
+        this.kind = kind;
+    }
 }
 
 /** A Worker that runs worker.js, and whose methods can be called. */
 export class Remote {
-  /** @type {Map<number, {resolve: Function, reject: Function, onEvent?: Function}>} */
-  #calls = new Map();
-  #nextId = 0;
-  /** @type {unknown} why it can no longer be called */
-  #fault;
-  #worker;
+    /** @type {Map<number, {resolve: Function, reject: Function, onEvent?: Function}>} */
+    #calls = new Map();
+    #nextId = 0;
+    /** @type {unknown} why it can no longer be called */
+    #fault;
+    #worker;
 
-  static async start() {
-    if (!isNode)
-      return new Remote(new Worker(new URL("worker.js", import.meta.url), { type: "module" }));
-    const threads = await nodeModule("worker_threads");
-    // Some of node's flags, such as --input-type, do not suit a Worker.
-    return new Remote(new threads.Worker(new URL("worker.js", import.meta.url), { execArgv: [] }));
-  }
+    static async start() {
+        if (!isNode)
+            return new Remote(new Worker(new URL("worker.js", import.meta.url), {type: "module"}));
+        const threads = await nodeModule("worker_threads");
+        // Some of node's flags, such as --input-type, do not suit a Worker.
+        return new Remote(
+            new threads.Worker(new URL("worker.js", import.meta.url), {execArgv: []}));
+    }
 
-  /** @param {any} worker */
-  constructor(worker) {
-    /** @param {any} error */
-    const fail = error => {
-      const cause = error.message ?? "worker.js cannot be loaded";
-      this.close(new BitrunError("system", `a Worker has failed: ${cause}`));
-    };
-    this.#worker = worker;
-    listen(worker, message => this.#receive(message));
-    if (isNode)
-      worker.on("error", fail);
-    else
-      worker.onerror = fail;
-  }
+    /** @param {any} worker */
+    constructor(worker) {
+        /** @param {any} error */
+        const fail = error => {
+            const cause = error.message ?? "worker.js cannot be loaded";
+            this.close(new BitrunError("system", `a Worker has failed: ${cause}`));
+        };
+        this.#worker = worker;
+        listen(worker, message => this.#receive(message));
+        if (isNode)
+            worker.on("error", fail);
+        else
+            worker.onerror = fail;
+    }
 
-  /** @param {any} message */
-  #receive(message) {
-    const call = this.#calls.get(message.id);
-    if ("event" in message)
-      return call?.onEvent?.(message.event);
-    this.#calls.delete(message.id);
-    if (this.#calls.size === 0)
-      this.#worker.unref?.(); // an idle model does not keep node running
-    if (message.error)
-      call?.reject(new BitrunError(message.error.kind, message.error.message));
-    else
-      call?.resolve(message.result);
-  }
+    /** @param {any} message */
+    #receive(message) {
+        const call = this.#calls.get(message.id);
+        if ("event" in message)
+            return call?.onEvent?.(message.event);
+        this.#calls.delete(message.id);
+        if (this.#calls.size === 0)
+            this.#worker.unref?.(); // an idle model does not keep node running
+        if (message.error)
+            call?.reject(new BitrunError(message.error.kind, message.error.message));
+        else
+            call?.resolve(message.result);
+    }
 
-  /**
-   * @param {string} method
-   * @param {unknown[]} args
-   * @param {(event: any) => void} [onEvent]
-   * @returns {Promise<any>}
-   */
-  call(method, args = [], onEvent) {
-    return new Promise((resolve, reject) => {
-      if (this.#fault)
-        throw this.#fault;
-      const id = this.#nextId++;
-      this.#worker.postMessage({ id, method, args });
-      this.#worker.ref?.();
-      this.#calls.set(id, { resolve, reject, onEvent });
-    });
-  }
+    /**
+     * @param {string} method
+     * @param {unknown[]} args
+     * @param {(event: any) => void} [onEvent]
+     * @returns {Promise<any>}
+     */
+    call(method, args = [], onEvent) {
+        return new Promise((resolve, reject) => {
+            if (this.#fault)
+                throw this.#fault;
+            const id = this.#nextId++;
+            this.#worker.postMessage({id, method, args});
+            this.#worker.ref?.();
+            this.#calls.set(id, {resolve, reject, onEvent});
+        });
+    }
 
-  /**
-   * Ends the Worker, and with it the Workers that it has started.
-   * @param {unknown} reason what open and later calls throw
-   */
-  async close(reason) {
-    this.#fault ??= reason;
-    this.#calls.forEach(call => call.reject(reason));
-    this.#calls.clear();
-    await this.#worker.terminate();
-  }
+    /**
+     * Ends the Worker, and with it the Workers that it has started.
+     * @param {unknown} reason what open and later calls throw
+     */
+    async close(reason) {
+        this.#fault ??= reason;
+        this.#calls.forEach(call => call.reject(reason));
+        this.#calls.clear();
+        await this.#worker.terminate();
+    }
 }
 
 /**
@@ -105,10 +106,10 @@ export class Remote {
  * @param {(message: any) => void} receive
  */
 function listen(port, receive) {
-  if (isNode)
-    port.on("message", receive);
-  else
-    port.onmessage = (/** @type {MessageEvent} */ event) => receive(event.data);
+    if (isNode)
+        port.on("message", receive);
+    else
+        port.onmessage = (/** @type {MessageEvent} */ event) => receive(event.data);
 }
 
 /**
@@ -116,14 +117,14 @@ function listen(port, receive) {
  * @param {Record<string, (notify: (event: unknown) => void, ...args: any[]) => unknown>} methods
  */
 export async function serve(methods) {
-  const port = isNode ? (await nodeModule("worker_threads")).parentPort : global;
-  listen(port, async ({ id, method, args }) => {
-    try {
-      const result = await methods[method](event => port.postMessage({ id, event }), ...args);
-      port.postMessage({ id, result });
-    } catch (error) {
-      const { kind = "system", message } = /** @type {BitrunError} */ (error);
-      port.postMessage({ id, error: { kind, message } });
-    }
-  });
+    const port = isNode ? (await nodeModule("worker_threads")).parentPort : global;
+    listen(port, async ({id, method, args}) => {
+        try {
+            const result = await methods[method](event => port.postMessage({id, event}), ...args);
+            port.postMessage({id, result});
+        } catch (error) {
+            const {kind = "system", message} = /** @type {BitrunError} */ (error);
+            port.postMessage({id, error: {kind, message}});
+        }
+    });
 }

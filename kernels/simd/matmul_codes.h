@@ -132,6 +132,7 @@ static void add_group_for_many(float *out, const CodeBlock *block, UnpackedGroup
 
 static inline void matmul_codes(float *out, const CodeBlock *blocks, int groups, const ByteGroup *x,
                                 int tokens, void *scratch) {
+    preload(blocks, groups * sizeof *blocks);
     memset(out, 0, sizeof *out * tokens * PANEL);
     for (const CodeBlock *block = blocks; block < blocks + groups; block++, x += tokens) {
         UNROLLED (int few = 1; few <= MOST_TOKENS; few++)

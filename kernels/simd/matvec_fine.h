@@ -100,6 +100,7 @@ INLINE void fine_times_tokens(float *out, const Panel *panel, const Activations 
 }
 
 static void matvec_fine(float *out, const Panel *panel, const Activations *x, int tokens) {
+    preload(panel_blocks(panel), panel->matrix->stride);
     memset(out, 0, sizeof *out * tokens * PANEL);
     if (panel->matrix->input_group == 64)
         fine_times_tokens(out, panel, x, tokens, 4);

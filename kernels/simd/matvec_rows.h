@@ -46,13 +46,13 @@ typedef struct {
     int rows, tokens;
 } RowTile;
 
-// Points the tile at the listed rows from the i-th on, `apart` places from each other. Past the
-// list's end it repeats the last.
-INLINE void take_rows(RowTile *tile, const Matrix *matrix, const int *rows, int i, int apart,
-                      int count) {
+// Points the tile at the listed rows from the i-th on. Past the list's end it repeats the last.
+INLINE void take_rows(RowTile *tile, const Matrix *matrix, const int *rows, int i, int count) {
     int lead = (int)MIN(DIVIDE_UP(AHEAD, matrix->stride), LOOKAHEAD);
+    for (int k = i; i % PANEL < tile->rows && k < MIN(i + PANEL, count); k++)
+        preload(matrix->data + rows[k] * matrix->stride, matrix->stride);
     UNROLLED (int r = 0; r < tile->rows; r++) {
-        int place = MIN(i + r * apart, count - 1);
+        int place = MIN(i + r, count - 1);
         tile->codes[r] = (const U8 *)(matrix->data + rows[place] * matrix->stride);
         tile->coming[r] = matrix->data + rows[place + lead] * matrix->stride;
         prefetch(tile->coming[r], 0); // rows do not start on cache lines
@@ -98,11 +98,8 @@ __attribute__((noinline)) static void rows_times_one(int32_t *sums, const Matrix
                                                      const Activations *x) {
     RowTile tile = {.prepared = {x->prepared}, .rows = 2, .tokens = 1};
     int vectors = DIVIDE_UP(matrix->columns / 4, WIDTH);
-    // Without prefetch instructions, each row of the pair walks through its own half of the list,
-    // so that the CPU sees two streams that it can foresee.
-    int apart = HAS_PREFETCH ? 1 : DIVIDE_UP(count, 2);
-    for (int i = 0; i < (HAS_PREFETCH ? count : apart); i += HAS_PREFETCH ? 2 : 1) {
-        take_rows(&tile, matrix, rows, i, apart, count);
+    for (int i = 0; i < count; i += 2) {
+        take_rows(&tile, matrix, rows, i, count);
         I32 lanes[2] = {0};
         int v = 0;
         for (; v + VECTORS_IN_INT16 <= vectors; v += VECTORS_IN_INT16)
@@ -112,7 +109,7 @@ __attribute__((noinline)) static void rows_times_one(int32_t *sums, const Matrix
         if (v < vectors)
             add_two_rows(lanes, &tile, v, 1);
         UNROLLED (int r = 0; r < 2; r++)
-            sums[MIN(i + r * apart, count - 1)] = sum_lanes(lanes[r]) - tile.prepared[0]->sum;
+            sums[MIN(i + r, count - 1)] = sum_lanes(lanes[r]) - tile.prepared[0]->sum;
     }
 }
 
@@ -167,7 +164,7 @@ INLINE void rows_times_few(int32_t *sums, const Matrix *matrix, const int *rows,
     UNROLLED (int t = 0; t < tokens; t++)
         tile.prepared[t] = x[t].prepared;
     for (int i = 0; i < count; i += tile.rows) {
-        take_rows(&tile, matrix, rows, i, 1, count);
+        take_rows(&tile, matrix, rows, i, count);
         Four results[ROW_TILE_TOKENS] = {0};
         for (int v = 0; v < vectors; v += slice)
             add_row_vectors(results, &tile, v, MIN(v + slice, vectors));

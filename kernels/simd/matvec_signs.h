@@ -182,6 +182,7 @@ static void matvec_signs(float *out, const Panel *panel, const Activations *x, i
     const SignBlock *blocks = (const SignBlock *)panel_blocks(panel);
     int groups = panel->matrix->columns / GROUP;
     _Alignas(64) UnpackedSigns unpacked;
+    preload(blocks, groups * sizeof *blocks);
     memset(out, 0, sizeof *out * tokens * PANEL);
     for (int g = 0; tokens == 1 && g < groups; g++)
         add_signs(out, &blocks[g], FROM_BLOCK, &unpacked, x, g);

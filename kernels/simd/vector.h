@@ -185,6 +185,13 @@ INLINE void prefetch_lines(const void *place, size_t ahead, size_t lines) {
         prefetch(place, ahead + 64 * i);
 }
 
+// Stands in for prefetches where there are none: it reads a byte of each cache line. The misses of
+// so tight a loop overlap, while those of a kernel would come one after the other.
+INLINE void preload(const void *bytes, size_t size) {
+    for (size_t i = 0; !HAS_PREFETCH && i < size; i += 64)
+        (void)((const volatile uint8_t *)bytes)[i];
+}
+
 // FENCE keeps the compiler from moving loads above this point. Without it, gcc hoists so many loads
 // that it spills registers. IN_ORDER is a loop whose iterations are fenced. For WebAssembly,
 // clang would move the arithmetic down past it instead, so there the loop stays rolled.
