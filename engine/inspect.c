@@ -145,7 +145,7 @@ int bitrun_describe(const char *path, const bitrun_options *given,
         report_key(to, "architecture", gguf, "general.architecture");
         report_tensors(to, gguf);
         report_key(to, "tokenizer", gguf, "tokenizer.ggml.model");
-        report_key(to, "split", gguf, "tokenizer.ggml.pre");
+        report_key(to, "pre-tokenizer", gguf, "tokenizer.ggml.pre");
         if (ok) {
             report_shape(to, m);
             report_memory(to, m, &options);

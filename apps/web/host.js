@@ -64,7 +64,7 @@ export class Remote {
         if ("event" in message)
             return call?.onEvent?.(message.event);
         this.#calls.delete(message.id);
-        if (this.#calls.size === 0)
+        if (this.#calls.size === 0 && !this.#fault)
             this.#worker.unref?.(); // an idle model does not keep node running
         if (message.error)
             call?.reject(new BitrunError(message.error.kind, message.error.message));

@@ -19,9 +19,12 @@ typedef struct Helper {
 
 static Helper *helpers;
 
+__attribute__((noinline)) static void wait_once(atomic_int *word, int value) {
+    __builtin_wasm_memory_atomic_wait32((int *)word, value, -1);
+}
 static void wait_while(atomic_int *word, int value) {
     while (atomic_load(word) == value)
-        __builtin_wasm_memory_atomic_wait32((int *)word, value, -1);
+        wait_once(word, value);
 }
 
 // Inlined, the instruction may get an offset, which node 20's first compiler adds to the caller's

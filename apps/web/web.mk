@@ -43,7 +43,11 @@ $(filter-out %-threads.wasm,$(WEB_MODULES)): $(WEB)/%.wasm: $(BUILD)/wasm/%.o $(
 	@mkdir -p $(@D)
 	$(WASM_LINK)
 
-$(WEB)/index.html: $(PAGE) $(wildcard apps/web/page.js)
+# For tests/ci/cross.sh.
+$(BUILD)/wasm/test_kernels-%: $(BUILD)/wasm/%.o $(BUILD)/wasm/tests/core/test_kernels.o $(WASM_OBJECTS)
+	$(WASM_CC) -o $@ $(filter-out %/binding.o,$^) -Wl,-zstack-size=8388608
+
+$(WEB)/index.html: $(PAGE) $(sort $(wildcard apps/web/page/*.js))
 	@mkdir -p $(@D)
 	$(JOIN_PAGE)
 

@@ -9,7 +9,7 @@
 : "${MAKE:=make}"
 : "${ZIG:=zig}"
 : "${TARGETS:=x86_64 simde i686 aarch64 aarch64_clang armv6 armv7 armv7_clang riscv64 windows musl
-    bare macos freebsd windows_arm64 android}"
+    wasm bare macos freebsd windows_arm64 android}"
 export WINEDEBUG=-all WINEPREFIX="$TMP/wine" LC_ALL=C.UTF-8
 
 # needs PROGRAMS: if one of them is missing, skips the target and fails.
@@ -70,20 +70,24 @@ build() {
         done
         [ "$(wc -c <"$TMP/логиты")" -eq $((1021 * 4)) ]
     }
-    # Sparse, so it takes no room.
-    run_on_5_gb() {
+    # The file is sparse, so it takes no room.
+    runs_a_file_of_5_gb() {
         cp models/demo-bitnet.gguf "$TMP/large.gguf"
         truncate -s 5G "$TMP/large.gguf"
-        $emulator "$dir/run$exe" "$TMP/large.gguf" -p A -n 2 2>"$TMP/err"
+        $emulator "$dir/run$exe" "$TMP/large.gguf" -p ROMEO: -n 8 --seed 1 | grep 'this is angry'
     }
-    explains_5_gb() {
-        if run_on_5_gb; then false; fi
-        grep '5368709120 bytes.*needs a 64-bit build' "$TMP/err"
+    # -R leaves it the 3 GB of addresses that a 32-bit kernel does. The weights are random.
+    opens_bonsai2_9b_in_3_gb() {
+        $MAKE -s BUILD="$BUILD" "$BUILD/tools/random_model"
+        "$BUILD/tools/random_model" bonsai2-9b "$TMP/9b.gguf"
+        $emulator -R 0xbf000000 "$dir/run" "$TMP/9b.gguf" -p 1 -n 1 -c 1024 2>"$TMP/err"
+        grep 'generation: 1 token' "$TMP/err"
+        rm "$TMP/9b.gguf"
     }
-    # All three need little memory. The second file is too large to map, and the third leaves no room.
+    # The second has too many weights to map, and the third needs too much memory.
     lists_only_what_32_bits_can_hold() {
         printf "%s file:///none %s $(printf %064d 0) MIT %s\n" \
-            small 1187801280 1 large 2182184672 1 crowded 2100000000 700 >"$TMP/list"
+            small 2182184672 1 large 3278680768 1 crowded 2100000000 2950 >"$TMP/list"
         BITRUN_MODEL_LIST=$TMP/list $emulator "$dir/run$exe" list >"$TMP/out"
         [ "$(awk 'NR > 1 && NR < 5 { print $6 }' "$TMP/out" | paste -s -d ' ' -)" = "yes no no" ]
     }
@@ -213,6 +217,19 @@ the_dll_works_and_exports_exactly_the_header() {
         sed -n '/Name Pointer] Table/,/^$/s/.*[0-9]] //p' | sort | diff - "$TMP/declared"
 }
 
+# node runs them as WASI programs. tests/ci/web.py has the hashes of whole models.
+both_wasm_sets_pass_the_kernel_tests() {
+    wasi='const wasi = new (require("node:wasi").WASI)({version: "preview1"});
+        const code = new WebAssembly.Module(require("node:fs").readFileSync(process.argv[1]));
+        process.exitCode = wasi.start(new WebAssembly.Instance(code, wasi.getImportObject()));'
+    relaxed=$(node --v8-options | grep -o -m 1 -e --experimental-wasm-relaxed-simd || true)
+    for name in wasm wasm-relaxed; do
+        $MAKE -s -j2 BUILD="$BUILD" "$BUILD/wasm/test_kernels-$name"
+        node ${relaxed:+"$relaxed"} -e "$wasi" "$BUILD/wasm/test_kernels-$name" >"$TMP/out"
+        grep -F "$name" "$TMP/out"
+    done
+}
+
 # ---- Systems that nothing here can run
 
 # make_only GOALS, at -O1 since that is quick.
@@ -281,10 +298,14 @@ for target in $TARGETS; do
         check avxvnni_gives_the_same_bits
         check both_sets_pass_the_selftest_on_haswell
         ;;
+    wasm)
+        needs clang-19 wasm-ld-19 node || continue
+        check both_wasm_sets_pass_the_kernel_tests
+        ;;
     i686)
         needs i686-linux-gnu-gcc qemu-i386 || continue
         build i686-linux-gnu-gcc
-        qemu i386 n270 ssse3 explains_5_gb
+        qemu i386 n270 ssse3 runs_a_file_of_5_gb
         qemu i386 max avx2 $all
         ;;
     aarch64)
@@ -311,8 +332,8 @@ for target in $TARGETS; do
     armv7)
         needs arm-linux-gnueabihf-gcc qemu-arm || continue
         build arm-linux-gnueabihf-gcc
-        qemu arm cortex-a7,neon=off scalar explains_5_gb
-        qemu arm cortex-a7 neon $all passes_the_http_tests
+        qemu arm cortex-a7,neon=off scalar runs_a_file_of_5_gb
+        qemu arm cortex-a7 neon $all passes_the_http_tests opens_bonsai2_9b_in_3_gb
         ;;
     armv7_clang)
         needs clang arm-linux-gnueabihf-gcc qemu-arm || continue
