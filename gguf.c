@@ -290,7 +290,8 @@ static bool parse_start(Gguf *gguf, File *file, size_t size, Cursor *cursor, Err
     return gguf->header && parse(gguf, cursor, error);
 }
 
-// Only parsing tells where the header ends. A copy is then made again, without what follows it.
+// Only parsing tells where the header ends, so the view grows until it is enough. If the view is a
+// copy, it is then read once more at its exact size, so as to hold no weights.
 bool gguf_read(Gguf *gguf, File *file, Error *error) {
     enum { FIRST_GUESS = 1 << 24 }; // bytes; the largest vocabularies take about 11 MB
     *gguf = (Gguf){0};

@@ -1,5 +1,7 @@
 #include "file.h"
 
+#include <errno.h>
+
 struct View {
     View *next;
     uint8_t *pages; // a mapping, or from pages_alloc
@@ -42,6 +44,7 @@ bool file_read(const File *file, void *to, uint64_t offset, size_t size) {
 }
 
 static View *add_view(File *file, uint64_t offset, uint64_t size) {
+    errno = ENOMEM;
     View *view = size <= PTRDIFF_MAX - MAP_UNIT ? calloc(1, sizeof *view) : NULL;
     if (!view)
         return NULL;
@@ -62,13 +65,14 @@ const uint8_t *file_view(File *file, uint64_t offset, uint64_t size, Error *erro
         return file->data + offset;
     View *view = add_view(file, offset, size);
     if (!view) {
-        set_error_as(BITRUN_ERROR_MEMORY, error, "cannot %s %llu bytes of it: out of memory%s",
-                     file->mapped ? "map" : "hold", (unsigned long long)size, ADDRESS_HINT);
+        set_error_as(BITRUN_ERROR_MEMORY, error, "cannot %s %llu bytes of it: %s%s",
+                     file->mapped ? "map" : "hold", (unsigned long long)size, strerror(errno),
+                     errno == ENOMEM ? ADDRESS_HINT : "");
         return NULL;
     }
     if (file->mapped || file_read(file, view->pages, offset, view->size))
         return view->pages + view->skipped;
-    set_error(error, CANNOT_READ);
+    set_error(error, CANNOT_READ ": %s", strerror(errno));
     file_release(file, view->pages);
     return NULL;
 }

@@ -69,7 +69,9 @@ bool descriptor_read(int descriptor, void *to, uint64_t offset, size_t size) {
     for (size_t done = 0; done < size;) {
         ssize_t got = pread(descriptor, (uint8_t *)to + done, MIN(size - done, (size_t)1 << 30),
                             (off_t)(offset + done));
-        if (got == 0 || (got < 0 && errno != EINTR))
+        if (got == 0)
+            errno = EIO; // the file has shrunk
+        if (got <= 0 && errno != EINTR)
             return false;
         done += (size_t)MAX(got, 0);
     }

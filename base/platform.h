@@ -18,6 +18,7 @@ typedef struct {
 int descriptor_open(const char *path, Error *error);
 void descriptor_close(int descriptor);
 bool descriptor_stamp(int descriptor, FileStamp *stamp);
+// This and pages_map leave the cause of a failure in errno.
 bool descriptor_read(int descriptor, void *to, uint64_t offset, size_t size);
 
 enum { MAP_UNIT = 1 << 16 }; // Windows' unit, and a multiple of every system's page size

@@ -40,11 +40,11 @@ static Demand demand_of(const Config *config, const bitrun_options *options) {
     };
 }
 
-// If the plan of `other` has room for one more sequence of the same size, this context takes that.
+// A context that asks for what `other` did takes its plan, however much memory is free by now. So
+// it accepts the same prompts, and if they do not fit together, they take turns.
 static bool plan_context(bitrun_context *c, const bitrun_context *other, Error *error) {
     Demand *demand = &c->demand;
-    if (other && c->shared->users <= other->plan.sequences &&
-        kv_types_equal(demand->types, other->demand.types) &&
+    if (other && kv_types_equal(demand->types, other->demand.types) &&
         demand->wanted.capacity == other->demand.wanted.capacity &&
         demand->least.capacity == other->demand.least.capacity) {
         c->plan = other->plan;

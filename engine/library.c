@@ -114,20 +114,17 @@ static bool load_matrices(bitrun_model *m, Pool *pool, const bitrun_options *opt
 }
 
 // The text is the same without a draft layer, so it gets only what the contexts of these options
-// leave. There is no runner yet, so its size is an estimate on the high side.
-static uint64_t room_for_draft_layer(const bitrun_model *m, const bitrun_options *o, int threads) {
+// leave.
+static uint64_t room_for_draft_layer(const bitrun_model *m, const bitrun_options *o, Pool *pool) {
     const Config *c = &m->model.config;
     Plan plan = {o->context > 0 ? o->context : MIN(CHAT_CONTEXT, c->context), 2,
                  .sequences = MAX(o->fewest_sequences, 1)};
-    uint64_t batch = o->batch > 0 ? MIN(o->batch, BITRUN_MAX_CONTEXT) : DEFAULT_BATCH;
-    uint64_t row =
-        4 * c->dim + 2 * c->hidden_dim + 2 * delta_channels(c) + 4 * c->heads * c->head_dim;
+    int batch = o->batch > 0 ? MIN(o->batch, BITRUN_MAX_CONTEXT) : DEFAULT_BATCH;
     Demand demand = {
         c,
         kv_types_of(o),
-        .runner = (uint64_t)threads * THREAD_SCRATCH + HUGE_PAGE +
-                  MANY_TOKENS * PREPARED_COLUMNS_SIZE(c->hidden_dim) +
-                  sizeof(float) * (batch * row + (uint64_t)LOGIT_ROWS * c->vocabulary),
+        .runner =
+            HUGE_PAGE + runner_count(&m->model, (Cpu){m->kernels, pool}, batch, plan.sequences),
         .context = draft_state_bytes(&m->model, MAX(c->context, o->context)) +
                    sizeof(float) * (WAITING_PAIRS * c->dim + 8ULL * c->vocabulary +
                                     MIN(c->context, BITRUN_MAX_CONTEXT)),
@@ -139,7 +136,7 @@ static void add_draft_layer(bitrun_model *m, Pool *pool, const bitrun_options *o
     Model *model = &m->model;
     if (options->no_draft || model->mtp_layers == 0)
         return;
-    model_load_draft_layer(model, pool, room_for_draft_layer(m, options, pool_threads(pool)));
+    model_load_draft_layer(model, pool, room_for_draft_layer(m, options, pool));
     budget_add_model(&m->budget, model, m->budget.shortlist, tokenizer_bytes(m->tokenizer));
     if (*model->draft.fault.message)
         set_error(&m->draft_warning, "the draft layer is left out, so generation is slower: %s",

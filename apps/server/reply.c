@@ -39,7 +39,7 @@ void reply_free(Reply *reply) {
 
 void reply_send_event(Reply *reply, const char *name, Buffer *data) {
     reply->is_broken = reply->is_broken || data->failed ||
-                       !http_named_event(reply->request->connection, name, written(data));
+                       !http_event(reply->request->connection, name, written(data));
     reply->last_event = clock_seconds();
     free(data->data);
 }

@@ -10,7 +10,7 @@ int IMPORT(on_text)(void *user, const char *text, size_t size);
 int IMPORT(on_reasoning)(void *user, const char *text, size_t size);
 int IMPORT(on_logits)(void *user, int position, const float *logits);
 
-_Static_assert(sizeof(Error) == 512 && sizeof(bitrun_message) == 8, "engine.js knows these two");
+_Static_assert(sizeof(Error) == 512 && sizeof(bitrun_message) == 8, "the scripts know these two");
 
 // The caller frees them.
 bitrun_options *EXPORT(options_new)(void) {

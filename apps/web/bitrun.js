@@ -22,6 +22,28 @@ function unlessAborted(promise, signal) {
     });
 }
 
+/**
+ * Copies data for the Worker, also from a framework's proxies. What JSON lacks becomes a string, so
+ * that the checks there refuse it by name.
+ * @param {unknown} data
+ */
+function plain(data) {
+    /** @type {(key: string, value: unknown) => unknown} */
+    const replace = (_, value) => {
+        const isOdd = typeof value === "number" ? !Number.isFinite(value)
+                                                : ["function", "bigint"].includes(typeof value);
+        return isOdd ? String(value) : value;
+    };
+    return JSON.parse(JSON.stringify(data, replace));
+}
+
+/**
+ * Gives a stream's context back. The stream may have ended already, and the model may be closed.
+ * @param {[Remote, number]} stream
+ */
+const end = ([remote, id]) => remote.call("end", [id]).catch(() => {});
+const dropped = new FinalizationRegistry(end);
+
 class Stream {
     /** @type {"stop" | "length" | null} */
     finishReason = null;
@@ -29,6 +51,8 @@ class Stream {
     /** @type {number | null} */
     tokensPerSecond = null;
     static #nextId = 0;
+    #id = Stream.#nextId++;
+    #isReturned = false;
     #pieces;
 
     /**
@@ -38,7 +62,8 @@ class Stream {
      */
     constructor(remote, prompt, {signal, onReasoning, ...options}) {
         // The caller may change its messages before it reads the stream.
-        this.#pieces = this.#read(remote, structuredClone([prompt, options]), signal, onReasoning);
+        this.#pieces = this.#read(remote, plain([prompt, options]), signal, onReasoning);
+        dropped.register(this, [remote, this.#id]);
     }
 
     /**
@@ -49,14 +74,13 @@ class Stream {
      * @returns {AsyncGenerator<string, void>}
      */
     async * #read(remote, request, signal, onReasoning) {
-        const id = Stream.#nextId++;
-        const end = () => remote.call("end", [id]).catch(() => {}); // the model may be closed
+        const release = end.bind(null, [remote, this.#id]);
         signal?.throwIfAborted();
-        signal?.addEventListener("abort", end);
+        signal?.addEventListener("abort", release);
         try {
-            await unlessAborted(remote.call("begin", [id, ...request]), signal);
-            while (!this.finishReason) {
-                const step = await unlessAborted(remote.call("step", [id]), signal);
+            await unlessAborted(remote.call("begin", [this.#id, ...request]), signal);
+            while (!this.finishReason && !this.#isReturned) {
+                const step = await unlessAborted(remote.call("step", [this.#id]), signal);
                 Object.assign(this, step.status);
                 if (step.reasoning)
                     onReasoning?.(step.reasoning);
@@ -66,8 +90,8 @@ class Stream {
                     throw new BitrunError(step.error.kind, step.error.message);
             }
         } finally {
-            signal?.removeEventListener("abort", end);
-            end();
+            signal?.removeEventListener("abort", release);
+            release();
         }
     }
 
@@ -75,7 +99,9 @@ class Stream {
         return this.#pieces.next();
     }
 
+    // A generator would first finish a `next` that is waiting for a long prefill.
     return() {
+        this.#isReturned = true;
         return this.#pieces.return();
     }
 
@@ -91,7 +117,13 @@ class Stream {
 function forWorker(source) {
     if (source instanceof URL)
         return source.href;
-    return typeof source === "string" && !isNode ? new URL(source, location.href).href : source;
+    if (typeof source !== "string" || isNode)
+        return source;
+    try {
+        return new URL(source, location.href).href;
+    } catch {
+        throw new BitrunError("argument", `${source} is not a URL`);
+    }
 }
 
 /** @type {import("./bitrun.js").open} */
@@ -99,7 +131,7 @@ export async function open(source, {onProgress, signal, ...options} = {}) {
     signal?.throwIfAborted();
     const remote = await Remote.start();
     try {
-        const opening = remote.call("open", [forWorker(source), options], onProgress);
+        const opening = remote.call("open", [forWorker(source), plain(options)], onProgress);
         return {
             info: await unlessAborted(opening, signal),
             generate: (text, given = {}) => new Stream(remote, {text}, given),

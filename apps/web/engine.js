@@ -96,6 +96,8 @@ export class Engine {
      * @returns {Promise<import("./bitrun.js").Info>}
      */
     async open(report, source, {sha256, memory, threads, kernels, ...options}) {
+        check(/^[0-9a-f]{64}$/i.test(sha256 ?? "0".repeat(64)),
+              "sha256 must be 64 hexadecimal digits");
         threads = await chooseThreads(threads);
         const settings = {kernels: chooseKernels(kernels), threads, bytes: chooseMemory(memory)};
         const module = this.#module = await Module.start(settings, this.#host);
@@ -119,6 +121,9 @@ export class Engine {
             this.#reader = null;
             reader.close?.();
         }
+        if (this.#fact("embedding_size"))
+            throw new BitrunError(
+                "model", `${reader.name}: this is an embedding model, which writes no text`);
         this.#idle.push(this.#firstContext);
         this.#contextSize = module.c.bitrun_context_size(this.#firstContext);
         return this.#describe(threads);
@@ -130,30 +135,34 @@ export class Engine {
      */
     #checkHash(name, expected) {
         const found = this.#module.text(this.#module.pointer("source_sha256"));
-        if (found !== String(expected).toLowerCase())
+        if (found !== expected.toLowerCase())
             throw new BitrunError("model", `${name}: its SHA-256 is ${found}, not ${expected}`);
+    }
+
+    /** @param {string} key of bitrun_model_info */
+    #fact(key) {
+        const module = this.#module;
+        const address = module.withScratch(
+            scratch => module.c.bitrun_model_info(this.#model, scratch.string(key)));
+        return address ? module.text(address) : null;
     }
 
     /** @param {number} threads */
     #describe(threads) {
-        const {c} = this.#module;
-        const textAt = (/** @type {number} */ address) =>
-            address ? this.#module.text(address) : null;
-        const fact = (/** @type {string} */ key) => this.#module.withScratch(
-            scratch => textAt(c.bitrun_model_info(this.#model, scratch.string(key))));
+        const cuts = this.#module.c.bitrun_context_warning(this.#firstContext);
         const warnings = [
-            fact("faulty_kernels") &&
+            this.#fact("faulty_kernels") &&
                 "the SIMD kernels compute wrongly here, so slow ones are used",
-            fact("chat_warning"),
-            fact("draft_warning"),
-            textAt(c.bitrun_context_warning(this.#firstContext)),
+            this.#fact("chat_warning"),
+            this.#fact("draft_warning"),
+            cuts && this.#module.text(cuts),
         ];
         return {
-            architecture: fact("architecture") ?? "",
-            chatFormat: fact("chat_format"),
-            reasoning: fact("reasoning") ? fact("reasoning") === "on" : null,
+            architecture: this.#fact("architecture") ?? "",
+            chatFormat: this.#fact("chat_format"),
+            reasoning: this.#fact("reasoning") ? this.#fact("reasoning") === "on" : null,
             context: this.#contextSize,
-            kernels: fact("kernels") ?? "",
+            kernels: this.#fact("kernels") ?? "",
             threads,
             warnings: warnings.flatMap(warning => warning ? [warning] : []),
         };

@@ -61,8 +61,13 @@ export class Remote {
     /** @param {any} message */
     #receive(message) {
         const call = this.#calls.get(message.id);
-        if ("event" in message)
-            return call?.onEvent?.(message.event);
+        if ("event" in message) {
+            try {
+                return call?.onEvent?.(message.event);
+            } catch (error) {
+                return call?.reject(error);
+            }
+        }
         this.#calls.delete(message.id);
         if (this.#calls.size === 0 && !this.#fault)
             this.#worker.unref?.(); // an idle model does not keep node running

@@ -92,7 +92,11 @@ export async function runHelper(ready, code, memory, stackTop) {
     const exports = await instantiate(code, memory, {});
     exports.__stack_pointer.value = stackTop;
     ready(true);
-    exports.run_helper(stackTop);
+    try {
+        exports.run_helper(stackTop);
+    } finally {
+        exports.lose_helper();
+    }
 }
 
 export class Module {
@@ -136,7 +140,9 @@ export class Module {
     /** @param {number} address from an allocation */
     granted(address) {
         if (!address)
-            throw new BitrunError("memory", "out of memory");
+            throw new BitrunError(
+                "memory",
+                `the module needs more than its ${Math.floor(this.limit / 1e6)} MB of memory`);
         return address >>> 0;
     }
 

@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 
-#include <stdatomic.h>
+#include <errno.h>
 
 // Sizes and offsets are doubles, which are exact up to 2^53.
 double IMPORT(source_size)(void);
@@ -27,11 +27,12 @@ bool descriptor_stamp(int descriptor, FileStamp *stamp) {
 
 bool descriptor_read(int descriptor, void *to, uint64_t offset, size_t size) {
     (void)descriptor;
+    errno = EIO;
     return source_read(to, (double)offset, size);
 }
 
-// These two stand for changes.c. A browser refuses to read a file that has changed, and no sequence
-// is saved here, so the file need not be hashed.
+// These two stand for changes.c. source_read fails if the file has changed, and no sequence is
+// saved here, so the file need not be hashed.
 bool file_remember(File *file, Error *error) {
     (void)file, (void)error;
     return true;
@@ -100,13 +101,6 @@ int cpu_count(void) {
 // A page is not told. Nearly every CPU that runs a browser has this much for each core.
 size_t cpu_cache_bytes(void) {
     return 512 << 10;
-}
-
-// A Worker cannot yield, and its shortest sleep is longer than most of the pool's loops. This takes
-// about as long as a system's yield, so an idle thread still goes to sleep within a millisecond.
-void cpu_yield(void) {
-    for (volatile int i = 0; i < 200; i++)
-        continue;
 }
 
 long process_id(void) {

@@ -45,13 +45,15 @@ async function readerOfPath(path) {
     if (!fs.statSync(place).isFile())
         throw new Error("this is a directory, a pipe or a device, not a model file");
     const descriptor = fs.openSync(place);
+    const {size, mtimeMs} = fs.fstatSync(descriptor);
     /** @type {Reader["read"]} */
     const read = (to, offset) => {
-        if (fs.readSync(descriptor, to, 0, to.length, offset) < to.length)
-            throw new Error("the file has shrunk");
+        const count = fs.readSync(descriptor, to, 0, to.length, offset);
+        if (count < to.length || fs.fstatSync(descriptor).mtimeMs !== mtimeMs)
+            throw new Error("the file has changed");
     };
     const close = () => fs.closeSync(descriptor);
-    return {name: path, size: fs.fstatSync(descriptor).size, read, close};
+    return {name: path, size, read, close};
 }
 
 /**

@@ -1,7 +1,9 @@
 // Threads on Workers that share the module's memory. A Worker starts only while its parent is idle,
-// so engine.js starts them all first, as helpers that wait for pthread_create. wasi-libc has no
+// so module.js starts them all first, as helpers that wait for pthread_create. wasi-libc has no
 // locks, so only the first thread may allocate; the pool's tasks never do.
 #include "web.h"
+
+#include "base/platform.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -18,18 +20,19 @@ typedef struct Helper {
 } Helper;
 
 static Helper *helpers;
+static atomic_bool is_helper_lost;
 
+// Inside a loop, node 20's baseline compiler loses the pointer across this instruction.
 __attribute__((noinline)) static void wait_once(atomic_int *word, int value) {
     __builtin_wasm_memory_atomic_wait32((int *)word, value, -1);
 }
+
 static void wait_while(atomic_int *word, int value) {
     while (atomic_load(word) == value)
         wait_once(word, value);
 }
 
-// Inlined, the instruction may get an offset, which node 20's first compiler adds to the caller's
-// pointer for good.
-__attribute__((noinline)) static void wake_all(atomic_int *word) {
+static void wake_all(atomic_int *word) {
     __builtin_wasm_memory_atomic_notify((int *)word, UINT32_MAX);
 }
 
@@ -55,6 +58,19 @@ void EXPORT(run_helper)(uint8_t *stack_top) {
         helper->start(helper->argument);
         set_and_wake(&helper->is_busy, 0);
     }
+}
+
+// JavaScript calls this in a helper that has trapped, whose task will never finish.
+void EXPORT(lose_helper)(void) {
+    atomic_store(&is_helper_lost, true);
+}
+
+// A Worker cannot yield, and its shortest sleep is longer than most of the pool's loops. This takes
+// about as long as a system's yield, so an idle thread still goes to sleep within a millisecond.
+void cpu_yield(void) {
+    for (int i = 0; i < 400; i++)
+        if (atomic_load(&is_helper_lost))
+            abort();
 }
 
 int pthread_create(pthread_t *thread, const void *attributes, void *(*start)(void *),

@@ -1,4 +1,4 @@
-// How the C side of the WebAssembly module meets engine.js.
+// How the C side of the WebAssembly module meets JavaScript.
 #ifndef WEB_H
 #define WEB_H
 

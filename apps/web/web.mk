@@ -4,8 +4,9 @@ WEB = $(BUILD)/web
 WASM_CC ?= clang-19 --target=wasm32-wasi
 WASM_CFLAGS ?= -O3
 WASM_LDFLAGS ?= -s
+# wasi-libc's header calls errno thread-local, but the library has it as a plain variable.
 WASM_COMPILE = $(call safe,$(WASM_CC) -std=c11 -I. -Iapps/web/include $(WARNINGS) $(WASM_CFLAGS)) \
-	-msimd128 -matomics -mbulk-memory -mnontrapping-fptoint $(ARITHMETIC_OF_ALL)
+	-msimd128 -matomics -mbulk-memory -mnontrapping-fptoint -D_Thread_local= $(ARITHMETIC_OF_ALL)
 
 WASM_SOURCES = $(filter-out $(addprefix base/,platform.c topology.c changes.c) kernels/simd/wasm.c, \
 	$(LIBRARY:$(BUILD)/%.o=%.c)) apps/common/models/sha256.c $(wildcard apps/web/*.c)

@@ -53,6 +53,7 @@ bool descriptor_stamp(int descriptor, FileStamp *stamp) {
 
 bool descriptor_read(int descriptor, void *to, uint64_t offset, size_t size) {
     uint8_t *next = to;
+    errno = EIO;
     for (DWORD got; size > 0; next += got, offset += got, size -= got) {
         OVERLAPPED place = {.Offset = (DWORD)offset, .OffsetHigh = (DWORD)(offset >> 32)};
         if (!ReadFile(handle_of(descriptor), next, (DWORD)MIN(size, 1 << 30), &got, &place) ||
@@ -64,6 +65,7 @@ bool descriptor_read(int descriptor, void *to, uint64_t offset, size_t size) {
 
 void *pages_map(int descriptor, uint64_t offset, size_t size) {
     HANDLE mapping = CreateFileMappingW(handle_of(descriptor), NULL, PAGE_READONLY, 0, 0, NULL);
+    errno = mapping ? ENOMEM : EIO;
     if (!mapping)
         return NULL;
     void *pages = MapViewOfFile(mapping, FILE_MAP_READ, (DWORD)(offset >> 32), (DWORD)offset, size);

@@ -4,12 +4,10 @@ static float *allocate_rows(Runner *r, int width) {
     return arena_alloc(&r->arena, r->batch, width * sizeof(float));
 }
 
-bool runner_init(Runner *r, const Model *model, const Kernels *kernels, int threads, int batch,
-                 Error *error) {
+static void allocate_scratch(Runner *r) {
+    const Model *model = r->model;
     const Config *c = &model->config;
-    *r = (Runner){.model = model, .cpu = {kernels, pool_create(threads, error)}, .batch = batch};
-    if (!r->cpu.pool)
-        return false;
+    int batch = r->batch;
     r->segments = arena_alloc(&r->arena, batch, sizeof *r->segments);
     r->x = allocate_rows(r, c->dim);
     r->branch = allocate_rows(r, c->dim);
@@ -33,6 +31,14 @@ bool runner_init(Runner *r, const Model *model, const Kernels *kernels, int thre
     r->logits = arena_reserve(&r->arena, MIN(batch, LOGIT_ROWS), c->vocabulary * sizeof(float));
     workspace_init(&r->workspace, r->cpu, batch, model->widest, &r->arena);
     attention_init(&r->attention, r->cpu, c, batch, &r->arena);
+}
+
+bool runner_init(Runner *r, const Model *model, const Kernels *kernels, int threads, int batch,
+                 Error *error) {
+    *r = (Runner){.model = model, .cpu = {kernels, pool_create(threads, error)}, .batch = batch};
+    if (!r->cpu.pool)
+        return false;
+    allocate_scratch(r);
     return !r->arena.failed ||
            FAIL_AS(MEMORY, error, "out of memory for a batch of %d tokens", batch);
 }
@@ -47,4 +53,10 @@ void runner_free(Runner *r) {
 uint64_t runner_bytes(const Runner *r, int sequences) {
     uint64_t unused = MAX(MIN(r->batch, LOGIT_ROWS) - MAX(sequences, FEW_TOKENS), 0);
     return r->arena.bytes - unused * r->model->config.vocabulary * sizeof(float);
+}
+
+uint64_t runner_count(const Model *model, Cpu cpu, int batch, int sequences) {
+    Runner r = {.model = model, .cpu = cpu, .batch = batch, .arena = {.counts_only = true}};
+    allocate_scratch(&r);
+    return runner_bytes(&r, sequences);
 }

@@ -57,6 +57,8 @@ bool runner_init(Runner *runner, const Model *model, const Kernels *kernels, int
 void runner_free(Runner *runner);
 // The memory that it takes while it generates for this many sequences.
 uint64_t runner_bytes(const Runner *runner, int sequences);
+// The same for a runner that does not exist yet.
+uint64_t runner_count(const Model *model, Cpu cpu, int batch, int sequences);
 
 // ---- transformer.c
 

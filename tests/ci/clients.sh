@@ -1,8 +1,8 @@
 #!/bin/sh
 # The server with real clients: the openai SDK and LangChain (clients.py), the anthropic SDK and
 # agent frameworks (clients_agents.py), and its own page in headless Chromium (page.py and
-# page_markdown.py). If WEB names the folder of `make web`, the page there is tested too
-# (page_web.py). It needs Python, pip and chromium.
+# page_markdown.py). If WEB names the folder of `make web`, its page (page_web.py) and
+# bitrun.js (web.py) are tested too. It needs Python, pip and chromium, and for those node.
 . tests/helpers/test.sh
 
 requirements=tests/ci/requirements-clients.txt

@@ -56,15 +56,15 @@ def in_node(folder, script, **args):
         args = json.dumps(args | {"origin": origin, "module": (WEB / "bitrun.js").as_uri()})
         call = f"(async args => {{{PRELUDE}{script}}})({args})"
         source = f"console.log(JSON.stringify(await {call}))".encode()
-        command = ["node", *RELAXED, "--input-type=module"]
-        return json.loads(subprocess.check_output(command, input=source, timeout=120))
+        command = ["node", *RELAXED, "--expose-gc", "--input-type=module"]
+        return json.loads(subprocess.check_output(command, input=source, timeout=60))
 
 
 def in_chromium(browser, folder, script, isolated=True, **args):
     with serving(folder, isolated) as origin, browser.new_page() as page:
         page.goto(f"{origin}/package.json")
         args |= {"origin": origin, "module": "./bitrun.js"}
-        limit = "new Promise((_, fail) => setTimeout(fail, 120_000, new Error('it hangs')))"
+        limit = "new Promise((_, fail) => setTimeout(fail, 60_000, new Error('it hangs')))"
         call = f"(async () => {{{PRELUDE}{script}}})()"
         return page.evaluate(f"args => Promise.race([{call}, {limit}])", args)
 
@@ -128,6 +128,20 @@ def test_the_fastest_module_that_a_page_allows_is_chosen(browser, folder):
     for isolated in [True, False]:
         info = in_chromium(browser, folder, script, isolated, path=BONSAI)
         assert (info["kernels"], info["threads"]) == ("wasm-relaxed", 2 if isolated else 1)
+
+
+def test_a_dropped_stream_gives_its_context_back(folder):
+    script = """
+    const model = await open(args.path), sizes = [];
+    for (let i = 0; i < 30; i++) {
+        await model.generate("ROMEO:").next();
+        gc();
+        await new Promise(later => setTimeout(later, 5));
+        sizes.push(await model.memoryBytes());
+    }
+    return sizes.at(-1) - sizes[0];
+    """
+    assert in_node(folder, script, path=BONSAI2) < 15e6
 
 
 def test_each_module_is_small():
@@ -227,7 +241,13 @@ FAULTS = {
     "open(at('index.html'))": "model: ORIGIN/index.html: not a GGUF file: it is a web page",
     "open(new Uint8Array())": "model: the model: the file is empty",
     "open(bytes.slice(0, 99999))": "model: the model: the file is cut short",
-    "open(bytes, {sha256: '00'})": "model: the model: its SHA-256 is ",
+    "open(bytes, {sha256: '0'.repeat(64)})": "model: the model: its SHA-256 is ",
+    "open(bytes, {sha256: ''})": "argument: sha256 must be 64",
+    "open(bytes, {onprogress() {}})": "argument: there is no option onprogress",
+    "open(bytes, {onProgress() { throw new RangeError('mine') }})": "RangeError: mine",
+    "open(at('tests/fixtures/embedding/model.gguf'))": "model: ORIGIN/tests/fixtures/embedding/",
+    "all(model.generate('A', {topP: NaN}))": "argument: topP must be a number",
+    "all(model.chat(new Proxy([{role: 'user', content: 'A', f() {}}], {}), {maxTokens: 1}))": "none",
     "open(bytes, {memory: 8})": "memory: ",
     "open(bytes, {contxt: 1})": "argument: there is no option contxt",
     "open(bytes, {threads: 0})": "argument: threads must be a whole number from 1",

@@ -27,13 +27,6 @@ static int between(int least, int most) {
     return least + (int)(random_bits() % (uint32_t)(most - least + 1));
 }
 
-static float gaussian(void) {
-    float sum = -6;
-    for (int i = 0; i < 12; i++)
-        sum += (float)(random_bits() >> 8) * 0x1p-24F;
-    return sum;
-}
-
 // Student's t with two degrees of freedom has no finite variance.
 static void make_noise(void) {
     for (int i = 0; i < NOISE; i++) {

@@ -30,13 +30,6 @@ static struct {
     float state[COLUMNS], whole[ROWS], shortlisted[ROWS];
 } s;
 
-static float gaussian(void) {
-    float sum = -6;
-    for (int i = 0; i < 12; i++)
-        sum += (float)(random_bits() >> 8) * 0x1p-24F;
-    return sum;
-}
-
 static float make_weight(Kind kind, int row, int column) {
     float weight = gaussian() / 8;
     if (kind == OUTLIERS)

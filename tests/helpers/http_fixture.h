@@ -40,14 +40,14 @@ static inline void flood(Connection *connection) {
     static const char data[1 << 16];
     busy++;
     http_begin_events(connection);
-    while (http_event(connection, (Text){data, sizeof data}))
+    while (http_event(connection, NULL, (Text){data, sizeof data}))
         continue;
     busy--;
 }
 
 static inline void send_events(Connection *connection, bool fails) {
     http_begin_events(connection);
-    http_event(connection, text_of("0123456789"));
+    http_event(connection, NULL, text_of("0123456789"));
     if (fails)
         http_error(connection, 500, "a \"fault\"", "p", "c");
     else

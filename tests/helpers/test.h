@@ -62,4 +62,11 @@ static inline uint32_t random_bits(void) {
     return (uint32_t)(next_random(&state) >> 32);
 }
 
+static inline float gaussian(void) {
+    float sum = -6;
+    for (int i = 0; i < 12; i++)
+        sum += (float)(random_bits() >> 8) * 0x1p-24F;
+    return sum;
+}
+
 #endif

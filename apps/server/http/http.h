@@ -65,10 +65,9 @@ void http_error(Connection *connection, int status, const char *message, const c
                 const char *code);
 // Starts a 200 reply of the type text/event-stream. Returns false if the client is gone.
 bool http_begin_events(Connection *connection);
-// Sends one `data:` event. The data holds no line break. Returns false if the client is gone.
-bool http_event(Connection *connection, Text data);
-// The same, after an `event:` line unless the name is NULL.
-bool http_named_event(Connection *connection, const char *name, Text data);
+// Sends one `data:` event, after an `event:` line unless the name is NULL. The data holds no line
+// break. Returns false if the client is gone.
+bool http_event(Connection *connection, const char *name, Text data);
 void http_end_events(Connection *connection);
 
 // That of the current request.

@@ -137,7 +137,7 @@ void http_error(Connection *connection, int status, const char *message, const c
         connection->dropped = true;
     if (connection->reply != REPLY_STREAMING)
         http_reply(connection, status, "application/json", written(&json));
-    else if (http_named_event(connection, is_for_anthropic ? "error" : NULL, written(&json)))
+    else if (http_event(connection, is_for_anthropic ? "error" : NULL, written(&json)))
         http_end_events(connection);
     free(json.data);
 }
@@ -155,7 +155,7 @@ bool http_begin_events(Connection *connection) {
     return send_written(connection, &out);
 }
 
-bool http_named_event(Connection *connection, const char *name, Text data) {
+bool http_event(Connection *connection, const char *name, Text data) {
     if (connection->reply != REPLY_STREAMING || !wants_body(connection))
         return false;
     Buffer out = {0};
@@ -169,10 +169,6 @@ bool http_named_event(Connection *connection, const char *name, Text data) {
     write_text(&out, data);
     write_text(&out, text_of(chunked ? "\n\n\r\n" : "\n\n"));
     return send_written(connection, &out);
-}
-
-bool http_event(Connection *connection, Text data) {
-    return http_named_event(connection, NULL, data);
 }
 
 void http_end_events(Connection *connection) {
