@@ -26,6 +26,7 @@ SPY = """
 import {open as realOpen} from "./bitrun.js?real";
 export async function open(source, options) {
     (window.opened ??= []).push({isBlob: source instanceof Blob, sha256: options.sha256 ?? null});
+    (window.memories ??= []).push(options.memory);
     const model = await realOpen(source, options);
     const spy = method => (input, options) => {
         (window.sent ??= []).push({messages: input});
@@ -70,12 +71,15 @@ class Hub(BaseHTTPRequestHandler):
 
 
 class Site(Isolating):
-    """$WEB, cross-origin isolated, with the spy and the server's `files` laid over it."""
+    """$WEB, cross-origin isolated, with the spy and the server's `files` laid over it. A path
+    that ends in one of the server's `unavailable` gets a 503."""
 
     def __init__(self, *arguments):
         super().__init__(*arguments, directory=WEB)
 
     def do_GET(self):
+        if self.path.endswith(self.server.unavailable):
+            return self.send_error(503)
         if self.path not in self.server.files:
             return super().do_GET()
         self.send_response(200)
@@ -141,6 +145,7 @@ def site(hub):
     lines += [line("large", memory=2000), line("huge", memory=3600)]
     with listen(Site) as site:
         site.files = {"/bitrun.js": SPY, "/models.txt": "\n".join(lines)}
+        site.unavailable = ()
         yield site
 
 
@@ -277,6 +282,52 @@ def test_web_page_keeps_no_bad_download(open_chat):
     assert chat.page.locator("#error").is_hidden() and chat.page.evaluate(KEPT) == 0
     chat.pick("moved", "Download")
     chat.wait_for_model("moved")
+
+
+def test_web_page_keeps_a_download_through_an_outage_and_then_checks_it(open_chat, site, hub):
+    chat, site.unavailable = open_chat(), (".wasm",)
+    for count, name in enumerate(["good", "wrong"], 1):
+        chat.pick(name, "Download")
+        expect(chat.error).to_contain_text(re.compile(f"Cannot open {name}: .*503"))
+        assert chat.page.evaluate(KEPT) == count
+        chat.show_offers()
+    site.unavailable = ()
+    hub.requests.clear()
+    chat.page.reload()
+    chat.pick("wrong", "Open")
+    expect(chat.error).to_contain_text(re.compile("Cannot open wrong: .*SHA-256"))
+    assert chat.page.evaluate(KEPT) == 1
+    chat.show_offers()
+    chat.pick("good", "Open")
+    chat.wait_for_model("good")
+    assert chat.page.evaluate("opened") == [{"isBlob": True, "sha256": SHA256}] * 2
+    assert hub.requests == []
+
+
+def test_web_page_keeps_its_model_after_a_wrong_file_and_names_that_once(open_chat):
+    chat = open_good(open_chat)
+    chat.show_offers()
+    chat.pick_file("README.md")
+    expect(chat.error).to_contain_text("Cannot open")
+    assert chat.page.locator("#model").text_content() == "good"
+    assert chat.error.text_content() == "Cannot open README.md: it is not a GGUF file"
+    chat.ask("Hi", maxTokens=2, ignoreEos=True)
+    assert "2 tokens" in chat.note.text_content()
+    chat.show_offers()
+    chat.pick_file({"name": "cut.part", "mimeType": "text/plain", "buffer": MODEL[:1000]})
+    expect(chat.error).to_contain_text("Cannot open cut.part: ")
+    assert chat.error.text_content().count("cut.part") == 1
+
+
+def test_web_page_gives_every_model_the_same_memory(open_chat):
+    chat = open_good(open_chat, "Object.defineProperty(navigator, 'deviceMemory', {value: 2})")
+    chat.show_offers()
+    chat.pick("demo-bonsai", "Open")
+    chat.wait_for_model("demo-bonsai")
+    chat.show_offers()
+    chat.pick_file(WEB / "models/demo-bitnet.gguf")
+    chat.wait_for_model("demo-bitnet")
+    assert chat.page.evaluate("memories") == [1000] * 3
 
 
 @pytest.mark.parametrize("storage", ["full", "filling", "forbidden", "absent"])
