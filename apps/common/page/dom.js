@@ -1,5 +1,5 @@
-// The files of this folder, and then the server's or the browser's page.js, are joined into one
-// script. That last file calls startPage() in chat.js.
+// The files of this folder, and then apps/server/page.js or those of apps/web/page/, are joined
+// into one script. The last of them calls startPage() in chat.js.
 //
 // This file builds elements. What a model or a server says enters the page only as text nodes.
 
