@@ -17,7 +17,7 @@ export interface OpenOptions {
     sha256?: string;
     /** In tokens. The default is what the model was trained for, as far as it fits. */
     context?: number;
-    /** The most MB that the model and its context may take. */
+    /** The most MB that the module may take, with the model and its contexts. */
     memory?: number;
     /** A page that is not cross-origin isolated gets one thread. */
     threads?: number;

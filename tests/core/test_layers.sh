@@ -89,6 +89,7 @@ chat            api base gguf kernels text engine/model engine/forward engine/sa
 apps/common     api base chat/grammar/json.h
 apps/cli        api base chat/grammar/json.h apps/common run
 apps/server     api base chat/grammar/json.h apps/common
+apps/web        api base apps/common
 examples        api
 EOF
 }
