@@ -309,7 +309,7 @@ bool gguf_read(Gguf *gguf, File *file, Error *error) {
 void gguf_close(Gguf *gguf) {
     free(gguf->keys);
     free(gguf->tensors);
-    *gguf = (Gguf){0};
+    memset(gguf, 0, sizeof *gguf);
 }
 
 const GgufKey *gguf_key(const Gguf *gguf, const char *name) {

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-struct View {
-    View *next;
+struct FileView {
+    FileView *next;
     uint8_t *pages; // a mapping, or from pages_alloc
     size_t skipped; // bytes before the part, because a mapping begins at a multiple of MAP_UNIT
     size_t size;    // with those
@@ -43,9 +43,9 @@ bool file_read(const File *file, void *to, uint64_t offset, size_t size) {
     return true;
 }
 
-static View *add_view(File *file, uint64_t offset, uint64_t size) {
+static FileView *add_view(File *file, uint64_t offset, uint64_t size) {
     errno = ENOMEM;
-    View *view = size <= PTRDIFF_MAX - MAP_UNIT ? calloc(1, sizeof *view) : NULL;
+    FileView *view = size <= PTRDIFF_MAX - MAP_UNIT ? calloc(1, sizeof *view) : NULL;
     if (!view)
         return NULL;
     view->skipped = file->mapped ? offset % MAP_UNIT : 0;
@@ -63,7 +63,7 @@ static View *add_view(File *file, uint64_t offset, uint64_t size) {
 const uint8_t *file_view(File *file, uint64_t offset, uint64_t size, Error *error) {
     if (file->data)
         return file->data + offset;
-    View *view = add_view(file, offset, size);
+    FileView *view = add_view(file, offset, size);
     if (!view) {
         set_error_as(BITRUN_ERROR_MEMORY, error, "cannot %s %llu bytes of it: %s%s",
                      file->mapped ? "map" : "hold", (unsigned long long)size, strerror(errno),
@@ -78,10 +78,10 @@ const uint8_t *file_view(File *file, uint64_t offset, uint64_t size, Error *erro
 }
 
 void file_release(File *file, const uint8_t *part) {
-    View **link = &file->views;
+    FileView **link = &file->views;
     while (*link && (*link)->pages + (*link)->skipped != part)
         link = &(*link)->next;
-    View *view = *link;
+    FileView *view = *link;
     if (!view)
         return;
     *link = view->next;

@@ -9,7 +9,7 @@
 #define CANNOT_READ "the file cannot be read, or has changed"
 #define ADDRESS_HINT (sizeof(void *) < 8 ? "; a 32-bit program has 4 GB at most" : "")
 
-typedef struct View View;
+typedef struct FileView FileView;
 
 typedef struct {
     uint64_t size;
@@ -17,7 +17,7 @@ typedef struct {
     bool mapped;         // views are mappings, and not copies
     int descriptor;      // 0 if there is none
     FileStamp stamp;     // from when it was opened
-    View *views;         // the newest first
+    FileView *views;     // the newest first
     // These belong to changes.c.
     uint64_t fingerprint; // 0 unless file_remember was called
     FileStamp compared;   // from when the file was last hashed and compared with `fingerprint`

@@ -29,7 +29,7 @@ void EXPORT(options_set)(bitrun_options *options, const char *name, double value
 #define SET(field, converted)                                                                      \
     if (strcmp(name, #field) == 0)                                                                 \
     options->field = (converted)
-#define SET_ADDRESS(field) SET(field, (void *)(uintptr_t)value)
+#define SET_ADDRESS(field) SET(field, (void *)(uintptr_t)value) // NOLINT(*-no-int-to-ptr)
     SET(context, (int)value);
     SET(batch, (int)value);
     SET(threads, (int)value);

@@ -247,7 +247,7 @@ FAULTS = {
     "open(bytes, {onProgress() { throw new RangeError('mine') }})": "RangeError: mine",
     "open(at('tests/fixtures/embedding/model.gguf'))": "model: ORIGIN/tests/fixtures/embedding/",
     "all(model.generate('A', {topP: NaN}))": "argument: topP must be a number",
-    "all(model.chat(new Proxy([{role: 'user', content: 'A', f() {}}], {}), {maxTokens: 1}))": "none",
+    "all(model.chat(new Proxy([{role: 'user', content: 'A', at}], {}), {maxTokens: 1}))": "none",
     "open(bytes, {memory: 8})": "memory: ",
     "open(bytes, {contxt: 1})": "argument: there is no option contxt",
     "open(bytes, {threads: 0})": "argument: threads must be a whole number from 1",
