@@ -226,7 +226,7 @@ both_wasm_sets_pass_the_kernel_tests() {
     for name in wasm wasm-relaxed; do
         $MAKE -s -j2 BUILD="$BUILD" "$BUILD/wasm/test_kernels-$name"
         node ${relaxed:+"$relaxed"} -e "$wasi" "$BUILD/wasm/test_kernels-$name" >"$TMP/out"
-        grep -F "$name" "$TMP/out"
+        grep '^ok matvec_signs_equals_scalar' "$TMP/out" # with scalar alone, it is skipped
     done
 }
 

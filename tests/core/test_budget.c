@@ -174,6 +174,9 @@ static void shared_contexts_fit_together(void) {
                                                            contexts[i]->plan.checkpoints);
     }
     CHECK(bytes < 24ULL * MB);
+    bitrun_context *unplanned = bitrun_context_share(contexts[0], NULL, NULL);
+    CHECK(bitrun_context_size(unplanned) == size);
+    bitrun_context_free(unplanned);
     for (int i = 0; i < 5; i++)
         bitrun_context_free(contexts[i]);
     bitrun_close(model);
