@@ -34,6 +34,8 @@ void EXPORT(options_set)(bitrun_options *options, const char *name, double value
     SET(batch, (int)value);
     SET(threads, (int)value);
     SET(memory, (int)value);
+    SET(cache_type_k, (int)value);
+    SET(cache_type_v, (int)value);
     SET(max_tokens, (int)value);
     SET(seed, (int64_t)value);
     SET(temperature, value);

@@ -19,6 +19,9 @@ export interface OpenOptions {
     context?: number;
     /** The most MB that the module may take, with the model and its contexts. */
     memory?: number;
+    /** "q8_0" makes the keys, or the values, of the KV cache int8, in half the memory. */
+    cacheTypeK?: "int16"|"q8_0";
+    cacheTypeV?: "int16"|"q8_0";
     /** A page that is not cross-origin isolated gets one thread. */
     threads?: number;
     /** The default is "wasm-relaxed" where the browser has relaxed SIMD. */

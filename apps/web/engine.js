@@ -53,6 +53,8 @@ export class Engine {
     #onLogits = () => {};
     #output = {text: "", reasoning: ""}; // of the step that is running
     #contextSize = 0;
+    /** @type {Record<string, unknown>} the OPEN_OPTIONS that the caller has given */
+    #options = {};
     #firstContext = 0;
     /** @type {number[]} contexts; the last has run last, and so has the most to reuse */
     #idle = [];
@@ -101,6 +103,7 @@ export class Engine {
         threads = await chooseThreads(threads);
         const settings = {kernels: chooseKernels(kernels), threads, bytes: chooseMemory(memory)};
         const module = this.#module = await Module.start(settings, this.#host);
+        this.#options = options;
         // Bad options are refused before a long download.
         module.withScratch(scratch => writeOptions(scratch, OPEN_OPTIONS, options, {}));
         const reader = this.#reader =
@@ -174,7 +177,7 @@ export class Engine {
      */
     #withContext(use) {
         this.#module.withScratch(scratch => {
-            const options = writeOptions(scratch, {}, {}, {context: this.#contextSize});
+            const options = writeOptions(scratch, OPEN_OPTIONS, this.#options, {});
             const context = this.#idle.pop() ?? this.#module.pointer("bitrun_context_share",
                                                                      this.#firstContext, options);
             let isKept = false;

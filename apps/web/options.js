@@ -39,6 +39,12 @@ function flag(value, name) {
 }
 
 /** @type {Converter} */
+function cacheType(value, name) {
+    check(value === "int16" || value === "q8_0", `${name} must be "int16" or "q8_0"`);
+    return Number(value === "q8_0");
+}
+
+/** @type {Converter} */
 const string = (value, name, scratch) => scratch.string(value, name);
 
 /** @type {Converter} */
@@ -52,6 +58,8 @@ const json = (value, name, scratch) =>
 /** @type {Record<string, [string, Converter]>} the field of bitrun_options for each option */
 export const OPEN_OPTIONS = {
     context: ["context", integer(1)],
+    cacheTypeK: ["cache_type_k", cacheType],
+    cacheTypeV: ["cache_type_v", cacheType],
     chatFormat: ["chat_format", string],
 };
 

@@ -49,7 +49,7 @@ no_symbol_is_in_llama_cpps_name_space() {
     theirs="$theirs|unicode_(map|ranges|set)|gguf_(add|find|free|get|init|remove|set|type|write)"
     (cd "$BUILD" && find gguf.o tokenizer.o base engine kernels text chat -name '*.o' -exec nm -g {} +) |
         awk 'NF == 3 { print $3 }' >"$TMP/symbols"
-    grep -x gguf_parse "$TMP/symbols"
+    grep -x gguf_read "$TMP/symbols"
     if grep -E "^($theirs)" "$TMP/symbols"; then false; fi
 }
 

@@ -188,6 +188,20 @@ def test_an_option_means_what_its_flag_does(folder, options, flags):
     assert text == continued(*usual, *flags.split()) != continued(*usual)
 
 
+def test_every_context_gets_the_int8_cache(folder):
+    script = """
+    const model = await open(args.path, {cacheTypeK: "q8_0", cacheTypeV: "q8_0"});
+    const holder = model.generate("A"); // of the first context
+    await holder.next();
+    const logits = Buffer.from((await model.logits("ROMEO: hello")).buffer).toString("base64");
+    await holder.return();
+    return logits;
+    """
+    flags = ["-p", "ROMEO: hello", "-ctk", "q8_0", "-ctv", "q8_0", "--logits", "/dev/stdout"]
+    logits = subprocess.check_output([RUN, BONSAI, *flags], stderr=subprocess.DEVNULL)
+    assert base64.b64decode(in_node(folder, script, path=BONSAI)) == logits
+
+
 def test_a_chat_thinks_and_fits_a_schema(run):
     script = """
     const model = await open(at(args.path));
