@@ -348,14 +348,14 @@ for target in $TARGETS; do
     windows)
         needs x86_64-w64-mingw32-gcc wine || continue
         build x86_64-w64-mingw32-gcc .exe
-        on wine "$(native_kernels)" wine $all takes_any_name run_on_5_gb passes_the_http_tests \
+        on wine "$(native_kernels)" wine $all takes_any_name runs_a_file_of_5_gb passes_the_http_tests \
             the_core_chooses_its_kernels
         check the_dll_works_and_exports_exactly_the_header
         ;;
     musl)
         needs musl-gcc || continue
         build musl-gcc
-        on "this CPU" "$(native_kernels)" "" $all takes_any_name run_on_5_gb passes_the_http_tests
+        on "this CPU" "$(native_kernels)" "" $all takes_any_name runs_a_file_of_5_gb passes_the_http_tests
         ;;
     bare)
         needs gcc aarch64-linux-gnu-gcc qemu-aarch64 || continue
