@@ -9,14 +9,13 @@ import random
 import re
 import shutil
 import subprocess
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from statistics import median
 
 from playwright.sync_api import Page, sync_playwright
 
-from serve_web import web_server
+from serve_web import serving
 
 RUN = os.environ.get("RUN", "./run")
 WEB = os.environ.get("WEB", "build/web")
@@ -42,18 +41,14 @@ MEASURE = """async ([options, prompt, maxTokens]) => {
 
 
 @contextmanager
-def page_of_web(isolated: bool = True) -> Iterator[Page]:
+def page_of_web() -> Iterator[Page]:
     """Give an empty page with a file input, at the origin of the folder."""
-    with web_server(WEB, isolated=isolated) as server, sync_playwright() as playwright:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with serving(WEB) as origin, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
         page = browser.new_page()
-        page.goto(f"http://127.0.0.1:{server.server_port}/package.json")
+        page.goto(f"{origin}/package.json")
         page.set_content("<input type=file>")
-        try:
-            yield page
-        finally:
-            server.shutdown()
+        yield page
 
 
 def native(model: str, kernels: str, prompt: str) -> list[float]:

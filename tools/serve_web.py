@@ -1,6 +1,9 @@
 """Serve the folder that `make web` writes, on loopback, with the two headers that allow threads."""
 
 import argparse
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -20,6 +23,17 @@ class Isolating(Plain):
 def web_server(folder: str, port: int = 0, isolated: bool = True) -> ThreadingHTTPServer:
     handler = partial(Isolating if isolated else Plain, directory=folder)
     return ThreadingHTTPServer(("127.0.0.1", port), handler)
+
+
+@contextmanager
+def serving(folder: str, isolated: bool = True) -> Iterator[str]:
+    """Serve in the background on a free port, and give the origin."""
+    with web_server(folder, isolated=isolated) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 def main() -> None:

@@ -1,5 +1,5 @@
 // An open model in its Worker: the calls of bitrun.h that bitrun.js asks for.
-import {BitrunError, isNode, nodeModule} from "./host.js";
+import {BitrunError, isNode, nodeModule, sendable} from "./host.js";
 import {chooseKernels, Module} from "./module.js";
 import {
     check,
@@ -171,15 +171,19 @@ export class Engine {
         };
     }
 
+    /** @param {Scratch} scratch */
+    #newContext(scratch) {
+        const options = writeOptions(scratch, OPEN_OPTIONS, this.#options, {});
+        return this.#module.pointer("bitrun_context_share", this.#firstContext, options);
+    }
+
     /**
      * Lends a context to `use`, which returns whether it keeps it.
      * @param {(context: number, scratch: Scratch) => boolean} use
      */
     #withContext(use) {
         this.#module.withScratch(scratch => {
-            const options = writeOptions(scratch, OPEN_OPTIONS, this.#options, {});
-            const context = this.#idle.pop() ?? this.#module.pointer("bitrun_context_share",
-                                                                     this.#firstContext, options);
+            const context = this.#idle.pop() ?? this.#newContext(scratch);
             let isKept = false;
             try {
                 isKept = use(context, scratch);
@@ -264,14 +268,7 @@ export class Engine {
             tokensPerSecond: tokens > first && now > then ? (tokens - first) / (now - then) : null,
         };
         const flaw = reason === RUNNING ? null : this.#findFlaw(stream, reason);
-        return {
-            ...this.#output,
-            status,
-            error: flaw &&
-                       {
-                           kind: flaw.kind, message: flaw.message
-                       }
-        };
+        return {...this.#output, status, error: flaw && sendable(flaw)};
     }
 
     /**

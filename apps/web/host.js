@@ -25,6 +25,14 @@ export class BitrunError extends Error {
     }
 }
 
+/**
+ * A message between Workers would drop an error's kind.
+ * @param {{kind?: Kind, message: string}} error
+ */
+export function sendable({kind = "system", message}) {
+    return {kind, message};
+}
+
 /** A Worker that runs worker.js, and whose methods can be called. */
 export class Remote {
     /** @type {Map<number, {resolve: Function, reject: Function, onEvent?: Function}>} */
@@ -128,8 +136,7 @@ export async function serve(methods) {
             const result = await methods[method](event => port.postMessage({id, event}), ...args);
             port.postMessage({id, result});
         } catch (error) {
-            const {kind = "system", message} = /** @type {BitrunError} */ (error);
-            port.postMessage({id, error: {kind, message}});
+            port.postMessage({id, error: sendable(/** @type {Error} */ (error))});
         }
     });
 }

@@ -98,7 +98,7 @@ int cpu_count(void) {
     return 1;
 }
 
-// A page is not told. Nearly every CPU that runs a browser has this much for each core.
+// Browsers do not report it. Nearly every CPU that runs one has this much for each core.
 size_t cpu_cache_bytes(void) {
     return 512 << 10;
 }

@@ -7,13 +7,11 @@ import hashlib
 import json
 import os
 import subprocess
-import threading
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from serve_web import web_server
+from serve_web import serving
 
 WEB = Path(os.environ["WEB"]).resolve()
 RUN = os.environ["RUN"]
@@ -32,14 +30,6 @@ const fault = promise => promise.then(() => "none", e => `${e.kind ?? e.name}: $
 """
 V8_FLAGS = subprocess.check_output(["node", "--v8-options"], text=True)
 RELAXED = [flag for flag in ["--experimental-wasm-relaxed-simd"] if flag in V8_FLAGS]
-
-
-@contextmanager
-def serving(folder, isolated):
-    with web_server(str(folder), isolated=isolated) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
 
 
 @pytest.fixture(scope="module")
